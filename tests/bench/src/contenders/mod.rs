@@ -1,0 +1,45 @@
+//! Who takes part, and in what. A contender sits out the scenarios that it has no means for.
+
+mod channels;
+#[cfg(target_os = "linux")]
+mod event_loops;
+mod opensm;
+mod rayon;
+mod tokio;
+
+use crate::case::{Case, Entries};
+use crate::scenarios::ORDER;
+
+/// Every case that can run on this machine, in the order of the report.
+pub fn all() -> Vec<Case> {
+    let mut cases = Vec::new();
+    let mut enter = |contender, entries: Entries| {
+        cases.extend(entries.into_iter().map(|(scenario, run)| Case {
+            scenario,
+            contender,
+            run,
+        }));
+    };
+
+    enter("crossbeam", channels::entries::<channels::Crossbeam>());
+    enter("kanal", channels::entries::<channels::Kanal>());
+    enter("std", channels::entries::<channels::Std>());
+    enter("rayon", rayon::entries());
+    enter("tokio", tokio::entries());
+    match opensm::entries() {
+        Ok(entries) => enter("opensm", entries),
+        Err(why) => eprintln!("postlude-bench: skipping opensm (Debian's libopensm-dev): {why}"),
+    }
+    #[cfg(target_os = "linux")]
+    {
+        enter("epoll", event_loops::raw_entries());
+        enter("mio", event_loops::mio_entries());
+        enter("calloop", event_loops::calloop_entries());
+    }
+
+    cases.sort_by_key(|case| {
+        let rank = ORDER.iter().position(|s| s.name == case.scenario.name);
+        rank.unwrap_or(ORDER.len())
+    });
+    cases
+}

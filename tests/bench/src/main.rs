@@ -1,0 +1,56 @@
+//! Measures postlude beside its peers in one interleaved run.
+//!
+//! `docs/performance.md` describes the method, and `--help` the options.
+
+mod case;
+mod contenders;
+mod harness;
+mod options;
+mod report;
+mod scenarios;
+mod tally;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use options::Options;
+
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
+
+fn main() -> ExitCode {
+    let outcome = match Options::from_env() {
+        Ok(Some(options)) => run(&options),
+        Ok(None) => print(options::HELP),
+        Err(error) => {
+            eprintln!("postlude-bench: {error}; try --help");
+            return ExitCode::from(2);
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("postlude-bench: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    if cfg!(debug_assertions) {
+        eprintln!("postlude-bench: this is a debug build; for real figures use --release");
+    }
+    let cases = options.select(contenders::all())?;
+    let rows = harness::measure(&cases, &options.plan)?;
+    if options.tsv {
+        print(&report::tsv(&rows))
+    } else {
+        print(&report::table(&rows))
+    }
+}
+
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,106 @@
+//! The jobs, and the parts of them that all contenders share.
+
+#[cfg(target_os = "linux")]
+pub mod chain;
+pub mod workers;
+
+use std::time::Instant;
+
+use crate::case::{Length, Sample, Scenario};
+use crate::{Result, tally};
+
+/// The room in every bounded queue.
+pub const CAPACITY: usize = 1024;
+/// How many messages the one-thread scenarios post before they drain.
+pub const BATCH: u64 = 64;
+/// How many ids `by-id` posts to in turn.
+pub const IDS: u32 = 8;
+/// The payload of `packets`: 256 bytes.
+pub type Packet = [tally::Message; 16];
+
+/// Longer samples, for scenarios in which threads wait for the scheduler's time slices.
+const CROWDED: Length = Length::Timed(2);
+
+/// One thread posts a batch to one queue, then drains it.
+pub static SAME_THREAD: Scenario = Scenario::new("same-thread");
+/// One thread posts once to each of a batch of queues, then drains them.
+pub static IDLE_MAILBOXES: Scenario = Scenario::new("idle-mailboxes");
+/// One producer and one worker.
+pub static ONE_TO_ONE: Scenario = Scenario::new("1-to-1");
+/// Two producers, and two workers that share a queue.
+pub static TWO_TO_TWO: Scenario = Scenario::new("2-to-2");
+/// Eight producers, and four workers that share a queue.
+pub static EIGHT_TO_FOUR: Scenario = Scenario::lasting("8-to-4", CROWDED);
+/// `1-to-1` beside two threads that never sleep.
+pub static BESIDE_HOGS: Scenario = Scenario::lasting("beside-hogs", CROWDED);
+/// One producer and two workers, with 1 µs of work a message.
+pub static SLOW_HANDLER: Scenario = Scenario::new("slow-handler");
+/// The time that two idle workers take over 16 messages of 200 µs.
+pub static SLOW_BURST: Scenario = Scenario::lasting("slow-burst", Length::Fixed(5));
+/// One producer posts in turn to 64 serial handlers on two workers.
+pub static HANDLERS_64: Scenario = Scenario::new("64-handlers");
+/// The same with 100 handlers.
+pub static HANDLERS_100: Scenario = Scenario::new("100-handlers");
+/// The same with 1,000 handlers.
+pub static HANDLERS_1000: Scenario = Scenario::new("1000-handlers");
+/// One producer posts by numeric id to handlers on one worker.
+pub static BY_ID: Scenario = Scenario::new("by-id");
+/// One producer takes a packet and shares it with two handlers on two workers.
+pub static PACKETS: Scenario = Scenario::new("packets");
+/// Two threads bounce one message; an operation is there and back.
+pub static PING_PONG: Scenario = Scenario::new("ping-pong");
+/// A thread posts a request to a worker and blocks until it completes.
+pub static ROUND_TRIP: Scenario = Scenario::new("round-trip");
+/// A thread streams requests to a worker, and a callback hears each one complete.
+pub static COMPLETIONS: Scenario = Scenario::new("completions");
+/// The time from a post to its handler, after 2 ms with no work.
+pub static WAKE: Scenario = Scenario::lasting("wake", Length::Fixed(100));
+/// The CPU time that two workers use in 20 ms with no work.
+pub static IDLE: Scenario = Scenario::lasting("idle", Length::Fixed(20));
+
+/// The order of the report. Scenarios that are not named here follow.
+pub static ORDER: [&Scenario; 18] = [
+    &SAME_THREAD,
+    &IDLE_MAILBOXES,
+    &ONE_TO_ONE,
+    &TWO_TO_TWO,
+    &EIGHT_TO_FOUR,
+    &BESIDE_HOGS,
+    &SLOW_HANDLER,
+    &SLOW_BURST,
+    &HANDLERS_64,
+    &HANDLERS_100,
+    &HANDLERS_1000,
+    &BY_ID,
+    &PACKETS,
+    &PING_PONG,
+    &ROUND_TRIP,
+    &COMPLETIONS,
+    &WAKE,
+    &IDLE,
+];
+
+/// Times `post` and the handling of all that it posted, and checks the tally.
+pub fn timed(messages: u64, post: impl FnOnce() -> Result<()>) -> Result<Sample> {
+    timed_fan_out(messages, 1, post)
+}
+
+/// Like [`timed`], where each message is recorded `times` times.
+pub fn timed_fan_out(
+    messages: u64,
+    times: u64,
+    post: impl FnOnce() -> Result<()>,
+) -> Result<Sample> {
+    let start = Instant::now();
+    post()?;
+    tally::wait_for(messages * times)?;
+    let elapsed = start.elapsed();
+    tally::verify(messages, times)?;
+    Ok(Sample::per_operation(elapsed, messages))
+}
+
+/// The sequence numbers `0..messages`, cut into runs of [`BATCH`].
+pub fn batches(messages: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
+    let starts = (0..messages).step_by(BATCH as usize);
+    starts.map(move |start| start..messages.min(start + BATCH))
+}

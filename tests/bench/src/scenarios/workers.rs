@@ -1,0 +1,194 @@
+//! The scenarios that need only "post this to some workers", written once for all contenders.
+
+use std::hint::black_box;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Barrier, LazyLock};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use super::*;
+use crate::case::Entries;
+use crate::harness::percentile;
+use crate::tally::Message;
+
+/// What a worker does with a message. It is a type so that every contender can inline it.
+pub trait Job: 'static {
+    fn run(message: Message);
+}
+
+/// Threads that do the job `J` for each message posted. Dropping them stops them.
+pub trait Workers<J: Job>: Sized + Sync {
+    fn start(workers: usize) -> Result<Self>;
+
+    /// Waits for room if the queue is bounded and full.
+    fn post(&self, message: Message) -> Result<()>;
+}
+
+/// A way to run workers, whatever their job.
+pub trait Runtime {
+    type Workers<J: Job>: Workers<J>;
+}
+
+pub fn entries<R: Runtime>() -> Entries {
+    let mut entries: Entries = vec![
+        (&ONE_TO_ONE, |n| stream::<R, Record>(n, 1, 1)),
+        (&TWO_TO_TWO, |n| stream::<R, Record>(n, 2, 2)),
+        (&EIGHT_TO_FOUR, |n| stream::<R, Record>(n, 8, 4)),
+        (&BESIDE_HOGS, beside_hogs::<R>),
+        (&SLOW_HANDLER, |n| stream::<R, Slow>(n, 1, 2)),
+        (&SLOW_BURST, slow_burst::<R>),
+        (&WAKE, wake::<R>),
+    ];
+    if cpu_nanos_of_other_threads().is_ok() {
+        entries.push((&IDLE, idle::<R>));
+    }
+    entries
+}
+
+/// Long enough for every contender's workers to fall asleep.
+const REST: Duration = Duration::from_millis(2);
+
+pub struct Record;
+
+impl Job for Record {
+    #[inline]
+    fn run(message: Message) {
+        tally::record(message);
+    }
+}
+
+struct Slow;
+
+impl Job for Slow {
+    fn run(message: Message) {
+        work_for(Duration::from_micros(1));
+        tally::record(message);
+    }
+}
+
+/// Works for a while, and notes when it finished.
+struct Stamp<const MICROS: u64>;
+
+static LAST_FINISH: AtomicU64 = AtomicU64::new(0);
+
+impl<const MICROS: u64> Job for Stamp<MICROS> {
+    fn run(message: Message) {
+        if MICROS > 0 {
+            work_for(Duration::from_micros(MICROS));
+        }
+        LAST_FINISH.fetch_max(now(), Relaxed);
+        tally::record(message);
+    }
+}
+
+fn now() -> u64 {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    EPOCH.elapsed().as_nanos() as u64
+}
+
+fn work_for(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}
+
+fn stream<R: Runtime, J: Job>(messages: u64, producers: usize, workers: usize) -> Result<Sample> {
+    let workers = R::Workers::<J>::start(workers)?;
+    let (ready, go) = (Barrier::new(producers + 1), Barrier::new(producers + 1));
+    let produce = |first| {
+        ready.wait();
+        go.wait();
+        let mut share = (first..messages).step_by(producers);
+        share.try_for_each(|sequence| workers.post(Message::new(sequence)))
+    };
+    thread::scope(|scope| {
+        let spawn = |first| scope.spawn(move || produce(first));
+        let threads: Vec<_> = (0..producers as u64).map(spawn).collect();
+        ready.wait();
+        timed(messages, || {
+            go.wait();
+            let mut threads = threads.into_iter();
+            threads.try_for_each(|thread| thread.join().map_err(|_| "a producer panicked")?)
+        })
+    })
+}
+
+fn beside_hogs<R: Runtime>(messages: u64) -> Result<Sample> {
+    let stop = AtomicBool::new(false);
+    let hog = || while !black_box(stop.load(Relaxed)) {};
+    thread::scope(|scope| {
+        scope.spawn(hog);
+        scope.spawn(hog);
+        let sample = scope.spawn(|| stream::<R, Record>(messages, 1, 1)).join();
+        stop.store(true, Relaxed);
+        sample.map_err(|_| "panicked")?
+    })
+}
+
+fn slow_burst<R: Runtime>(bursts: u64) -> Result<Sample> {
+    let times = burst_times::<R, 200>(2, bursts, 16)?;
+    Ok(Sample::new(percentile(&times, 50)))
+}
+
+fn wake<R: Runtime>(wakes: u64) -> Result<Sample> {
+    let times = burst_times::<R, 0>(1, wakes, 1)?;
+    Ok(Sample {
+        nanos: percentile(&times, 50),
+        p99: Some(percentile(&times, 99)),
+    })
+}
+
+/// The sorted times from each burst's first post, to rested workers, until its last job ends.
+fn burst_times<R: Runtime, const MICROS: u64>(
+    workers: usize,
+    bursts: u64,
+    length: u64,
+) -> Result<Vec<f64>> {
+    let workers = R::Workers::<Stamp<MICROS>>::start(workers)?;
+    let mut times = Vec::new();
+    thread::sleep(REST);
+    for burst in 0..bursts {
+        let end = (burst + 1) * length;
+        let start = now();
+        for sequence in burst * length..end {
+            workers.post(Message::new(sequence))?;
+        }
+        // One sleep covers the work and the next rest, so this thread disturbs neither.
+        thread::sleep(Duration::from_micros(MICROS * length / 2) + REST);
+        tally::wait_for(end)?;
+        times.push((LAST_FINISH.load(Relaxed) - start) as f64);
+    }
+    tally::verify(bursts * length, 1)?;
+    times.sort_by(f64::total_cmp);
+    Ok(times)
+}
+
+fn idle<R: Runtime>(milliseconds: u64) -> Result<Sample> {
+    let workers = R::Workers::<Record>::start(2)?;
+    let mut messages = (0..BATCH).map(Message::new);
+    timed(BATCH, || messages.try_for_each(|m| workers.post(m)))?;
+    thread::sleep(REST * 2);
+    let before = cpu_nanos_of_other_threads()?;
+    thread::sleep(Duration::from_millis(milliseconds));
+    let used = cpu_nanos_of_other_threads()?.saturating_sub(before);
+    Ok(Sample::new(used as f64))
+}
+
+/// Read from Linux's scheduler, where a single wake-up shows.
+fn cpu_nanos_of_other_threads() -> Result<u64> {
+    let this_thread = fs::canonicalize("/proc/thread-self")?;
+    let mut total = 0;
+    for task in fs::read_dir(fs::canonicalize("/proc/self/task")?)? {
+        let task = task?.path();
+        let figures = match fs::read_to_string(task.join("schedstat")) {
+            Ok(figures) => figures,
+            Err(error) if task == this_thread => return Err(error.into()),
+            // A thread of the sample before has just gone.
+            Err(_) => continue,
+        };
+        if task != this_thread {
+            total += figures.split(' ').next().unwrap_or("").parse::<u64>()?;
+        }
+    }
+    Ok(total)
+}
