@@ -1,0 +1,30 @@
+//! The driver's result codes, as `cuda.h` numbers them.
+#![allow(
+    missing_docs,
+    reason = "each is `CUDA_ERROR_` and its name in the header"
+)]
+
+pub const INVALID_VALUE: u32 = 1;
+pub const OUT_OF_MEMORY: u32 = 2;
+pub const NOT_INITIALIZED: u32 = 3;
+pub const NO_DEVICE: u32 = 100;
+pub const INVALID_DEVICE: u32 = 101;
+pub const INVALID_CONTEXT: u32 = 201;
+pub const PEER_ACCESS_UNSUPPORTED: u32 = 217;
+pub const INVALID_PTX: u32 = 218;
+pub const INVALID_HANDLE: u32 = 400;
+pub const ILLEGAL_STATE: u32 = 401;
+pub const NOT_FOUND: u32 = 500;
+pub const NOT_READY: u32 = 600;
+pub const ILLEGAL_ADDRESS: u32 = 700;
+pub const PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
+pub const LAUNCH_FAILED: u32 = 719;
+pub const NOT_PERMITTED: u32 = 800;
+pub const STREAM_CAPTURE_UNSUPPORTED: u32 = 900;
+pub const STREAM_CAPTURE_INVALIDATED: u32 = 901;
+pub const UNKNOWN: u32 = 999;
+
+/// Whether `code` ruins its context for good.
+pub(crate) fn is_sticky(code: u32) -> bool {
+    matches!(code, 700 | 702 | 710 | 714..=719)
+}
