@@ -3,29 +3,16 @@
 use std::time::Duration;
 
 use crate::Result;
+use crate::budget::Budget;
 
 /// A job that several contenders do.
 pub struct Scenario {
     pub name: &'static str,
-    pub length: Length,
-}
-
-/// How many operations make a sample.
-#[derive(Clone, Copy)]
-pub enum Length {
-    /// As many as fill this multiple of the plan's sample time.
-    Timed(u32),
-    /// This many, whatever they take.
-    Fixed(u64),
 }
 
 impl Scenario {
     pub const fn new(name: &'static str) -> Self {
-        Self::lasting(name, Length::Timed(1))
-    }
-
-    pub const fn lasting(name: &'static str, length: Length) -> Self {
-        Self { name, length }
+        Self { name }
     }
 }
 
@@ -46,8 +33,8 @@ impl Sample {
     }
 }
 
-/// Sets up, times and checks the given number of operations, and tears down.
-pub type Run = fn(u64) -> Result<Sample>;
+/// Sets up, times and checks one sample, and tears down.
+pub type Run = fn(Budget) -> Result<Sample>;
 
 pub struct Case {
     pub scenario: &'static Scenario,

@@ -4,27 +4,24 @@ use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::Duration;
 
-use crate::case::{Case, Length, Sample};
+use crate::budget::Budget;
+use crate::case::{Case, Sample};
 use crate::{Result, tally};
 
 pub struct Plan {
     pub samples: usize,
-    pub sample_time: Duration,
-    /// Overrides every scenario's length.
-    pub operations: Option<u64>,
+    pub budget: Budget,
 }
 
 impl Plan {
-    pub const FULL: Self = Self::new(15, Duration::from_millis(25));
-    pub const QUICK: Self = Self::new(5, Duration::from_millis(15));
-
-    const fn new(samples: usize, sample_time: Duration) -> Self {
-        Self {
-            samples,
-            sample_time,
-            operations: None,
-        }
-    }
+    pub const FULL: Self = Self {
+        samples: 11,
+        budget: Budget::Time(Duration::from_millis(25)),
+    };
+    pub const QUICK: Self = Self {
+        samples: 5,
+        budget: Budget::Time(Duration::from_millis(15)),
+    };
 }
 
 /// A case's samples, summed up in nanoseconds.
@@ -56,17 +53,13 @@ pub fn percentile(sorted: &[f64], percent: usize) -> f64 {
 
 /// Returns the rows of each scenario together, in the order of `cases`.
 pub fn measure(cases: &[Case], plan: &Plan) -> Result<Vec<Row>> {
-    show_progress("calibrating");
-    let lengths = cases.iter().map(|case| calibrate(case, plan));
-    let lengths = lengths.collect::<Result<Vec<_>>>()?;
-
     let mut samples: Vec<Vec<Sample>> = cases.iter().map(|_| Vec::new()).collect();
     let mut order: Vec<_> = (0..cases.len()).collect();
     for round in 1..=plan.samples {
         show_progress(&format!("round {round} of {}", plan.samples));
         fastrand::shuffle(&mut order);
         for &index in &order {
-            samples[index].push(sample(&cases[index], lengths[index])?);
+            samples[index].push(sample(&cases[index], plan.budget)?);
         }
     }
     show_progress("");
@@ -84,33 +77,11 @@ pub fn measure(cases: &[Case], plan: &Plan) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// Finds how many operations fill a sample. This is also the warm-up.
-fn calibrate(case: &Case, plan: &Plan) -> Result<u64> {
-    let target = match (plan.operations, case.scenario.length) {
-        (Some(operations), _) | (None, Length::Fixed(operations)) => return Ok(operations),
-        (None, Length::Timed(multiple)) => (plan.sample_time * multiple).as_nanos() as f64,
-    };
-    // A short trial is mostly start-up, so trust only one that fills a third of the target.
-    let mut operations = 256;
-    loop {
-        // The faster of two, so that one stall does not make every sample too short.
-        let first = sample(case, operations)?.nanos;
-        let nanos = first.min(sample(case, operations)?.nanos).max(0.1);
-        let estimate = (target / nanos).ceil() as u64;
-        if estimate <= operations * 3 {
-            return Ok(estimate);
-        }
-        operations = estimate / 2;
-    }
-}
-
 /// Runs on a new thread, which inherits no scheduling history and no thread-local cache.
-fn sample(case: &Case, operations: u64) -> Result<Sample> {
+fn sample(case: &Case, budget: Budget) -> Result<Sample> {
     tally::reset();
     let run = case.run;
-    let outcome = thread::Builder::new()
-        .spawn(move || run(operations))?
-        .join();
+    let outcome = thread::Builder::new().spawn(move || run(budget))?.join();
     outcome
         .unwrap_or_else(|_| Err("panicked".into()))
         .map_err(|error| format!("{} in {}: {error}", case.contender, case.scenario.name).into())

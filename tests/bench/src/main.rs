@@ -2,6 +2,7 @@
 //!
 //! `docs/performance.md` describes the method, and `--help` the options.
 
+mod budget;
 mod case;
 mod contenders;
 mod harness;

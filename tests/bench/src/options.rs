@@ -5,6 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use lexopt::prelude::*;
 
 use crate::Result;
+use crate::budget::Budget;
 use crate::case::Case;
 use crate::harness::Plan;
 
@@ -16,7 +17,7 @@ Usage: postlude-bench [OPTIONS]
   --scenario A,B     run only these scenarios
   --contender A,B    run only these contenders
   --samples N        take N samples of each row
-  --operations N     do N operations a sample rather than calibrate (for profilers)
+  --operations N     do N operations a sample however long they take (for profilers)
 ";
 
 pub struct Options {
@@ -50,7 +51,9 @@ impl Options {
             }
         }
         options.plan.samples = samples.map_or(options.plan.samples, NonZeroUsize::get);
-        options.plan.operations = operations.map(NonZeroU64::get);
+        if let Some(operations) = operations {
+            options.plan.budget = Budget::Operations(operations.get());
+        }
         Ok(Some(options))
     }
 

@@ -4,8 +4,10 @@
 //! of its own, so that it adds no contention. Samples therefore run one at a time.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -49,6 +51,12 @@ static LANES: [Lane; 32] = [const {
 }; 32];
 static LANES_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
+/// The sequence numbers that have been posted.
+fn expected() -> MutexGuard<'static, Vec<Range<u64>>> {
+    static EXPECTED: Mutex<Vec<Range<u64>>> = Mutex::new(Vec::new());
+    EXPECTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 thread_local! {
     static LANE: Cell<Option<&'static Lane>> = const { Cell::new(None) };
 }
@@ -62,11 +70,17 @@ fn take_lane() -> &'static Lane {
 
 /// Starts a sample. The threads of the one before have ended.
 pub fn reset() {
+    expected().clear();
     LANES_TAKEN.store(0, Relaxed);
     for lane in &LANES {
         lane.count.store(0, Relaxed);
         lane.sum.store(0, Relaxed);
     }
+}
+
+/// Notes that these messages were posted.
+pub fn expect(sequences: Range<u64>) {
+    expected().push(sequences);
 }
 
 /// Notes that `message` was handled.
@@ -77,12 +91,18 @@ pub fn record(message: Message) {
     count.store(count.load(Relaxed) + 1, Release);
 }
 
-fn count() -> u64 {
+/// How many messages have been recorded.
+pub fn count() -> u64 {
     LANES.iter().map(|lane| lane.count.load(Acquire)).sum()
 }
 
-/// Waits until `messages` have been recorded, asleep so as to leave the CPUs to the workers.
-pub fn wait_for(messages: u64) -> Result<()> {
+fn expected_count() -> u64 {
+    expected().iter().map(|range| range.end - range.start).sum()
+}
+
+/// Waits for `times` records of each message posted, asleep so as to leave the CPUs to others.
+pub fn wait(times: u64) -> Result<()> {
+    let messages = expected_count() * times;
     let start = Instant::now();
     while count() < messages {
         if start.elapsed() > PATIENCE {
@@ -93,11 +113,12 @@ pub fn wait_for(messages: u64) -> Result<()> {
     Ok(())
 }
 
-/// Checks that each of the messages `0..messages` was recorded `times` times, and nothing else.
-pub fn verify(messages: u64, times: u64) -> Result<()> {
-    let digests = (0..messages).map(|sequence| Message::new(sequence).digest());
-    let expected = digests.fold(0, u64::wrapping_add).wrapping_mul(times);
-    let expected = (messages * times, expected);
+/// Checks that each message posted was recorded `times` times, and nothing else.
+pub fn verify(times: u64) -> Result<()> {
+    let sequences = expected().clone().into_iter().flatten();
+    let digests = sequences.map(|sequence| Message::new(sequence).digest());
+    let sum = digests.fold(0, u64::wrapping_add);
+    let expected = (expected_count() * times, sum.wrapping_mul(times));
     let sums = LANES.iter().map(|lane| lane.sum.load(Relaxed));
     let found = (count(), sums.fold(0, u64::wrapping_add));
     if found != expected {
@@ -117,7 +138,8 @@ mod tests {
                 scope.spawn(move || part.iter().map(|&n| Message::new(n)).for_each(record));
             }
         });
-        verify(5, 1).is_ok()
+        expect(0..5);
+        verify(1).is_ok()
     }
 
     #[test]

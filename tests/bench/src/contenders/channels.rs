@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
 use crate::Result;
+use crate::budget::Budget;
 use crate::case::{Entries, Sample};
 use crate::scenarios::workers::{self, Job, Runtime, Workers};
 use crate::scenarios::*;
@@ -160,13 +161,11 @@ impl<C: Channel, J: Job> Workers<J> for Served<C, Message> {
     }
 }
 
-fn same_thread<C: Channel>(messages: u64) -> Result<Sample> {
+fn same_thread<C: Channel>(budget: Budget) -> Result<Sample> {
     let (sender, receiver) = C::bounded();
-    timed(messages, || {
-        for batch in batches(messages) {
-            for sequence in batch {
-                C::send(&sender, Message::new(sequence))?;
-            }
+    budget.time(|| {
+        let mut sequences = budget.sequences();
+        while sequences.batch(BATCH, |n| C::send(&sender, Message::new(n)))? {
             while let Some(message) = C::try_receive(&receiver) {
                 tally::record(message);
             }
@@ -176,13 +175,12 @@ fn same_thread<C: Channel>(messages: u64) -> Result<Sample> {
 }
 
 /// The receiving side knows that each channel holds one message, and so never finds one empty.
-fn idle_mailboxes<C: Channel>(messages: u64) -> Result<Sample> {
+fn idle_mailboxes<C: Channel>(budget: Budget) -> Result<Sample> {
     let (senders, receivers): (Vec<_>, Vec<_>) = (0..BATCH).map(|_| C::bounded()).unzip();
-    timed(messages, || {
-        for batch in batches(messages) {
-            for (sequence, sender) in batch.zip(&senders) {
-                C::send(sender, Message::new(sequence))?;
-            }
+    budget.time(|| {
+        let mut sequences = budget.sequences();
+        let send = |n| C::send(&senders[n as usize % BATCH], Message::new(n));
+        while sequences.batch(BATCH, send)? {
             let received = receivers.iter().filter_map(C::try_receive);
             received.for_each(tally::record);
         }
@@ -191,22 +189,24 @@ fn idle_mailboxes<C: Channel>(messages: u64) -> Result<Sample> {
 }
 
 /// Each worker has one channel and owns half of the handlers.
-fn handlers<C: Channel, const N: usize>(messages: u64) -> Result<Sample> {
+fn handlers<C: Channel, const N: usize>(budget: Budget) -> Result<Sample> {
     let workers = [(); 2].map(|()| {
         let new_handler = |_| Box::new(tally::record) as Box<dyn FnMut(Message) + Send>;
         let mut handlers: Vec<_> = (0..N / 2).map(new_handler).collect();
         Served::<C, Message>::by_one(move |m| handlers[m.sequence as usize % N / 2](m))
     });
-    timed(messages, || {
-        (0..messages).try_for_each(|n| workers[n as usize % 2].send(Message::new(n)))
+    budget.time(|| {
+        budget
+            .sequences()
+            .try_for_each(|n| workers[n as usize % 2].send(Message::new(n)))
     })
 }
 
-fn packets<C: Channel>(packets: u64) -> Result<Sample> {
+fn packets<C: Channel>(budget: Budget) -> Result<Sample> {
     let read = |packet: Arc<Packet>| tally::record(packet[0]);
     let [first, second] = [(); 2].map(|()| Served::<C, _>::by_one(read));
-    timed_fan_out(packets, 2, || {
-        (0..packets).try_for_each(|sequence| {
+    budget.time_fan_out(2, || {
+        budget.sequences().try_for_each(|sequence| {
             let packet = Arc::new([Message::new(sequence); _]);
             first.send(Arc::clone(&packet))?;
             second.send(packet)
@@ -215,12 +215,12 @@ fn packets<C: Channel>(packets: u64) -> Result<Sample> {
 }
 
 /// With a standing reply channel, which is the cheapest kind, this is also a round trip.
-fn ping_pong<C: Channel>(trips: u64) -> Result<Sample> {
+fn ping_pong<C: Channel>(budget: Budget) -> Result<Sample> {
     let (reply, replies) = C::bounded();
     // A failure means that the caller has gone, with an error of its own.
     let echo = Served::<C, _>::by_one(move |message| drop(C::send(&reply, message)));
-    timed(trips, || {
-        (0..trips).try_for_each(|sequence| {
+    budget.time(|| {
+        budget.sequences().try_for_each(|sequence| {
             echo.send(Message::new(sequence))?;
             tally::record(C::receive(&replies).ok_or("disconnected")?);
             Ok(())

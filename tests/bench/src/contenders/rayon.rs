@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Result;
+use crate::budget::Budget;
 use crate::case::{Entries, Sample};
 use crate::scenarios::workers::{self, Job, Runtime, Workers};
 use crate::scenarios::*;
@@ -57,10 +58,10 @@ impl<J: Job> Workers<J> for Rayon {
     }
 }
 
-fn round_trip(trips: u64) -> Result<Sample> {
+fn round_trip(budget: Budget) -> Result<Sample> {
     let rayon = Rayon::new(1)?;
-    timed(trips, || {
-        for message in (0..trips).map(Message::new) {
+    budget.time(|| {
+        for message in budget.sequences().map(Message::new) {
             tally::record(rayon.pool.install(move || message));
         }
         Ok(())

@@ -4,6 +4,7 @@ use tokio::runtime::{self, Builder};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Result;
+use crate::budget::Budget;
 use crate::case::{Entries, Sample};
 use crate::scenarios::workers::{self, Job, Record, Runtime, Workers};
 use crate::scenarios::*;
@@ -29,8 +30,8 @@ fn new_runtime(workers: usize) -> Result<runtime::Runtime> {
 fn spawn_actor<J: Job>(runtime: &runtime::Runtime) -> mpsc::Sender<Message> {
     let (sender, mut receiver) = mpsc::channel(CAPACITY);
     runtime.spawn(async move {
-        let mut batch = Vec::with_capacity(BATCH as usize);
-        while receiver.recv_many(&mut batch, BATCH as usize).await > 0 {
+        let mut batch = Vec::with_capacity(BATCH);
+        while receiver.recv_many(&mut batch, BATCH).await > 0 {
             batch.drain(..).for_each(J::run);
         }
     });
@@ -73,13 +74,11 @@ impl<J: Job> Workers<J> for Tokio {
     }
 }
 
-fn same_thread(messages: u64) -> Result<Sample> {
+fn same_thread(budget: Budget) -> Result<Sample> {
     let (sender, mut receiver) = mpsc::channel(CAPACITY);
-    timed(messages, || {
-        for batch in batches(messages) {
-            for sequence in batch {
-                sender.try_send(Message::new(sequence))?;
-            }
+    budget.time(|| {
+        let mut sequences = budget.sequences();
+        while sequences.batch(BATCH, |n| Ok(sender.try_send(Message::new(n))?))? {
             while let Ok(message) = receiver.try_recv() {
                 tally::record(message);
             }
@@ -88,16 +87,18 @@ fn same_thread(messages: u64) -> Result<Sample> {
     })
 }
 
-fn handlers<const N: usize>(messages: u64) -> Result<Sample> {
+fn handlers<const N: usize>(budget: Budget) -> Result<Sample> {
     let runtime = new_runtime(2)?;
     let actors: Vec<_> = (0..N).map(|_| spawn_actor::<Record>(&runtime)).collect();
-    timed(messages, || {
-        (0..messages).try_for_each(|n| send(&actors[n as usize % N], Message::new(n)))
+    budget.time(|| {
+        budget
+            .sequences()
+            .try_for_each(|n| send(&actors[n as usize % N], Message::new(n)))
     })
 }
 
 /// Two runtimes, since the scenario is about crossing between threads.
-fn ping_pong(trips: u64) -> Result<Sample> {
+fn ping_pong(budget: Budget) -> Result<Sample> {
     let (near, far) = (Builder::new_current_thread().build()?, new_runtime(1)?);
     let (ping, mut pings) = mpsc::channel(CAPACITY);
     let (pong, mut pongs) = mpsc::channel(CAPACITY);
@@ -106,9 +107,9 @@ fn ping_pong(trips: u64) -> Result<Sample> {
             && pong.send(message).await.is_ok()
         {}
     });
-    timed(trips, || {
+    budget.time(|| {
         near.block_on(async {
-            for sequence in 0..trips {
+            for sequence in budget.sequences() {
                 ping.send(Message::new(sequence)).await?;
                 tally::record(pongs.recv().await.ok_or("disconnected")?);
             }
@@ -117,7 +118,7 @@ fn ping_pong(trips: u64) -> Result<Sample> {
     })
 }
 
-fn round_trip(trips: u64) -> Result<Sample> {
+fn round_trip(budget: Budget) -> Result<Sample> {
     let runtime = new_runtime(1)?;
     let (server, mut requests) = mpsc::channel::<(Message, oneshot::Sender<_>)>(CAPACITY);
     runtime.spawn(async move {
@@ -125,8 +126,8 @@ fn round_trip(trips: u64) -> Result<Sample> {
             && reply.send(message).is_ok()
         {}
     });
-    timed(trips, || {
-        (0..trips).try_for_each(|sequence| {
+    budget.time(|| {
+        budget.sequences().try_for_each(|sequence| {
             let (reply, answer) = oneshot::channel();
             send(&server, (Message::new(sequence), reply))?;
             tally::record(answer.blocking_recv()?);

@@ -35,13 +35,12 @@ pub fn ring(links: usize) -> Result<Vec<Link>> {
     inputs.into_iter().zip(outputs).map(link).collect()
 }
 
-/// Passes the token on, and returns how many times it has now been passed.
+/// Passes the token on.
 #[inline]
-pub fn pass(mut input: &UnixStream, mut output: &UnixStream) -> io::Result<u64> {
+pub fn pass(mut input: &UnixStream, mut output: &UnixStream) -> io::Result<()> {
     let mut token = [0; 8];
     input.read_exact(&mut token)?;
     let sequence = u64::from_ne_bytes(token);
     tally::record(Message::new(sequence));
-    output.write_all(&(sequence + 1).to_ne_bytes())?;
-    Ok(sequence + 1)
+    output.write_all(&(sequence + 1).to_ne_bytes())
 }

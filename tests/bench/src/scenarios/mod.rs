@@ -4,22 +4,17 @@
 pub mod chain;
 pub mod workers;
 
-use std::time::Instant;
-
-use crate::case::{Length, Sample, Scenario};
-use crate::{Result, tally};
+use crate::case::Scenario;
+use crate::tally;
 
 /// The room in every bounded queue.
 pub const CAPACITY: usize = 1024;
 /// How many messages the one-thread scenarios post before they drain.
-pub const BATCH: u64 = 64;
+pub const BATCH: usize = 64;
 /// How many ids `by-id` posts to in turn.
 pub const IDS: u32 = 8;
 /// The payload of `packets`: 256 bytes.
 pub type Packet = [tally::Message; 16];
-
-/// Longer samples, for scenarios in which threads wait for the scheduler's time slices.
-const CROWDED: Length = Length::Timed(2);
 
 /// One thread posts a batch to one queue, then drains it.
 pub static SAME_THREAD: Scenario = Scenario::new("same-thread");
@@ -30,13 +25,13 @@ pub static ONE_TO_ONE: Scenario = Scenario::new("1-to-1");
 /// Two producers, and two workers that share a queue.
 pub static TWO_TO_TWO: Scenario = Scenario::new("2-to-2");
 /// Eight producers, and four workers that share a queue.
-pub static EIGHT_TO_FOUR: Scenario = Scenario::lasting("8-to-4", CROWDED);
+pub static EIGHT_TO_FOUR: Scenario = Scenario::new("8-to-4");
 /// `1-to-1` beside two threads that never sleep.
-pub static BESIDE_HOGS: Scenario = Scenario::lasting("beside-hogs", CROWDED);
+pub static BESIDE_HOGS: Scenario = Scenario::new("beside-hogs");
 /// One producer and two workers, with 1 µs of work a message.
 pub static SLOW_HANDLER: Scenario = Scenario::new("slow-handler");
 /// The time that two idle workers take over 16 messages of 200 µs.
-pub static SLOW_BURST: Scenario = Scenario::lasting("slow-burst", Length::Fixed(5));
+pub static SLOW_BURST: Scenario = Scenario::new("slow-burst");
 /// One producer posts in turn to 64 serial handlers on two workers.
 pub static HANDLERS_64: Scenario = Scenario::new("64-handlers");
 /// The same with 100 handlers.
@@ -54,9 +49,9 @@ pub static ROUND_TRIP: Scenario = Scenario::new("round-trip");
 /// A thread streams requests to a worker, and a callback hears each one complete.
 pub static COMPLETIONS: Scenario = Scenario::new("completions");
 /// The time from a post to its handler, after 2 ms with no work.
-pub static WAKE: Scenario = Scenario::lasting("wake", Length::Fixed(100));
+pub static WAKE: Scenario = Scenario::new("wake");
 /// The CPU time that two workers use in 20 ms with no work.
-pub static IDLE: Scenario = Scenario::lasting("idle", Length::Fixed(20));
+pub static IDLE: Scenario = Scenario::new("idle");
 
 /// The order of the report. Scenarios that are not named here follow.
 pub static ORDER: [&Scenario; 18] = [
@@ -79,28 +74,3 @@ pub static ORDER: [&Scenario; 18] = [
     &WAKE,
     &IDLE,
 ];
-
-/// Times `post` and the handling of all that it posted, and checks the tally.
-pub fn timed(messages: u64, post: impl FnOnce() -> Result<()>) -> Result<Sample> {
-    timed_fan_out(messages, 1, post)
-}
-
-/// Like [`timed`], where each message is recorded `times` times.
-pub fn timed_fan_out(
-    messages: u64,
-    times: u64,
-    post: impl FnOnce() -> Result<()>,
-) -> Result<Sample> {
-    let start = Instant::now();
-    post()?;
-    tally::wait_for(messages * times)?;
-    let elapsed = start.elapsed();
-    tally::verify(messages, times)?;
-    Ok(Sample::per_operation(elapsed, messages))
-}
-
-/// The sequence numbers `0..messages`, cut into runs of [`BATCH`].
-pub fn batches(messages: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
-    let starts = (0..messages).step_by(BATCH as usize);
-    starts.map(move |start| start..messages.min(start + BATCH))
-}

@@ -1,14 +1,16 @@
 //! The scenarios that need only "post this to some workers", written once for all contenders.
 
 use std::hint::black_box;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Barrier, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::*;
-use crate::case::Entries;
+use crate::Result;
+use crate::budget::Budget;
+use crate::case::{Entries, Sample};
 use crate::harness::percentile;
 use crate::tally::Message;
 
@@ -32,11 +34,11 @@ pub trait Runtime {
 
 pub fn entries<R: Runtime>() -> Entries {
     let mut entries: Entries = vec![
-        (&ONE_TO_ONE, |n| stream::<R, Record>(n, 1, 1)),
-        (&TWO_TO_TWO, |n| stream::<R, Record>(n, 2, 2)),
-        (&EIGHT_TO_FOUR, |n| stream::<R, Record>(n, 8, 4)),
+        (&ONE_TO_ONE, |budget| stream::<R, Record>(budget, 1, 1)),
+        (&TWO_TO_TWO, |budget| stream::<R, Record>(budget, 2, 2)),
+        (&EIGHT_TO_FOUR, |budget| stream::<R, Record>(budget, 8, 4)),
         (&BESIDE_HOGS, beside_hogs::<R>),
-        (&SLOW_HANDLER, |n| stream::<R, Slow>(n, 1, 2)),
+        (&SLOW_HANDLER, |budget| stream::<R, Slow>(budget, 1, 2)),
         (&SLOW_BURST, slow_burst::<R>),
         (&WAKE, wake::<R>),
     ];
@@ -92,46 +94,41 @@ fn work_for(time: Duration) {
     while start.elapsed() < time {}
 }
 
-fn stream<R: Runtime, J: Job>(messages: u64, producers: usize, workers: usize) -> Result<Sample> {
+fn stream<R: Runtime, J: Job>(budget: Budget, producers: u64, workers: usize) -> Result<Sample> {
     let workers = R::Workers::<J>::start(workers)?;
-    let (ready, go) = (Barrier::new(producers + 1), Barrier::new(producers + 1));
-    let produce = |first| {
-        ready.wait();
-        go.wait();
-        let mut share = (first..messages).step_by(producers);
+    let produce = || {
+        let mut share = budget.share_of(producers);
         share.try_for_each(|sequence| workers.post(Message::new(sequence)))
     };
-    thread::scope(|scope| {
-        let spawn = |first| scope.spawn(move || produce(first));
-        let threads: Vec<_> = (0..producers as u64).map(spawn).collect();
-        ready.wait();
-        timed(messages, || {
-            go.wait();
-            let mut threads = threads.into_iter();
-            threads.try_for_each(|thread| thread.join().map_err(|_| "a producer panicked")?)
+    budget.time(|| {
+        thread::scope(|scope| {
+            let others: Vec<_> = (1..producers).map(|_| scope.spawn(produce)).collect();
+            produce()?;
+            let mut others = others.into_iter();
+            others.try_for_each(|thread| thread.join().map_err(|_| "a producer panicked")?)
         })
     })
 }
 
-fn beside_hogs<R: Runtime>(messages: u64) -> Result<Sample> {
+fn beside_hogs<R: Runtime>(budget: Budget) -> Result<Sample> {
     let stop = AtomicBool::new(false);
     let hog = || while !black_box(stop.load(Relaxed)) {};
     thread::scope(|scope| {
         scope.spawn(hog);
         scope.spawn(hog);
-        let sample = scope.spawn(|| stream::<R, Record>(messages, 1, 1)).join();
+        let sample = scope.spawn(|| stream::<R, Record>(budget, 1, 1)).join();
         stop.store(true, Relaxed);
         sample.map_err(|_| "panicked")?
     })
 }
 
-fn slow_burst<R: Runtime>(bursts: u64) -> Result<Sample> {
-    let times = burst_times::<R, 200>(2, bursts, 16)?;
+fn slow_burst<R: Runtime>(budget: Budget) -> Result<Sample> {
+    let times = burst_times::<R, 200>(2, budget.operations_or(5), 16)?;
     Ok(Sample::new(percentile(&times, 50)))
 }
 
-fn wake<R: Runtime>(wakes: u64) -> Result<Sample> {
-    let times = burst_times::<R, 0>(1, wakes, 1)?;
+fn wake<R: Runtime>(budget: Budget) -> Result<Sample> {
+    let times = burst_times::<R, 0>(1, budget.operations_or(100), 1)?;
     Ok(Sample {
         nanos: percentile(&times, 50),
         p99: Some(percentile(&times, 99)),
@@ -155,21 +152,25 @@ fn burst_times<R: Runtime, const MICROS: u64>(
         }
         // One sleep covers the work and the next rest, so this thread disturbs neither.
         thread::sleep(Duration::from_micros(MICROS * length / 2) + REST);
-        tally::wait_for(end)?;
+        tally::expect(burst * length..end);
+        tally::wait(1)?;
         times.push((LAST_FINISH.load(Relaxed) - start) as f64);
     }
-    tally::verify(bursts * length, 1)?;
+    tally::verify(1)?;
     times.sort_by(f64::total_cmp);
     Ok(times)
 }
 
-fn idle<R: Runtime>(milliseconds: u64) -> Result<Sample> {
+fn idle<R: Runtime>(_: Budget) -> Result<Sample> {
     let workers = R::Workers::<Record>::start(2)?;
-    let mut messages = (0..BATCH).map(Message::new);
-    timed(BATCH, || messages.try_for_each(|m| workers.post(m)))?;
+    let work = Budget::Operations(BATCH as u64);
+    work.time(|| {
+        work.sequences()
+            .try_for_each(|n| workers.post(Message::new(n)))
+    })?;
     thread::sleep(REST * 2);
     let before = cpu_nanos_of_other_threads()?;
-    thread::sleep(Duration::from_millis(milliseconds));
+    thread::sleep(Duration::from_millis(20));
     let used = cpu_nanos_of_other_threads()?.saturating_sub(before);
     Ok(Sample::new(used as f64))
 }

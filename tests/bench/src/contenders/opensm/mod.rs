@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
 
 use self::ffi::Dispatcher;
 use crate::Result;
+use crate::budget::Budget;
 use crate::case::{Entries, Sample};
 use crate::scenarios::workers::{self, Job, Record, Runtime, Workers};
 use crate::scenarios::*;
@@ -51,17 +52,21 @@ impl<J: Job> Workers<J> for OpenSm<J> {
     }
 }
 
-fn by_id(messages: u64) -> Result<Sample> {
+fn by_id(budget: Budget) -> Result<Sample> {
     let dispatcher = Dispatcher::new(1, IDS, run::<Record>, NO_CALLBACK)?;
-    timed(messages, || {
-        (0..messages).try_for_each(|sequence| dispatcher.post(sequence as u32 % IDS, sequence))
+    budget.time(|| {
+        budget
+            .sequences()
+            .try_for_each(|sequence| dispatcher.post(sequence as u32 % IDS, sequence))
     })
 }
 
-fn completions(requests: u64) -> Result<Sample> {
+fn completions(budget: Budget) -> Result<Sample> {
     let dispatcher = Dispatcher::new(1, 1, run::<Record>, Some(run::<Record>))?;
-    timed_fan_out(requests, 2, || {
-        (0..requests).try_for_each(|sequence| dispatcher.post(0, sequence))
+    budget.time_fan_out(2, || {
+        budget
+            .sequences()
+            .try_for_each(|sequence| dispatcher.post(0, sequence))
     })
 }
 
@@ -81,13 +86,13 @@ impl Event {
     }
 }
 
-fn round_trip(trips: u64) -> Result<Sample> {
+fn round_trip(budget: Budget) -> Result<Sample> {
     let event = Arc::new(Event::default());
     let signaller = Arc::clone(&event);
     let done = move |sequence| signaller.signal(sequence);
     let dispatcher = Dispatcher::new(1, 1, |_| {}, Some(done))?;
-    timed(trips, || {
-        (0..trips).try_for_each(|sequence| {
+    budget.time(|| {
+        budget.sequences().try_for_each(|sequence| {
             dispatcher.post(0, sequence)?;
             run::<Record>(event.wait().ok_or("a callback panicked")?);
             Ok(())
@@ -96,7 +101,8 @@ fn round_trip(trips: u64) -> Result<Sample> {
 }
 
 /// Two dispatchers, since the scenario is about crossing between threads.
-fn ping_pong(trips: u64) -> Result<Sample> {
+fn ping_pong(budget: Budget) -> Result<Sample> {
+    const START: u64 = u64::MAX;
     type Side = Dispatcher<Box<dyn Fn(u64) + Send + Sync>, Callback>;
     let side = |handler| Side::new(1, 1, handler, NO_CALLBACK).map(Arc::new);
     let finished = Arc::new(Event::default());
@@ -111,17 +117,23 @@ fn ping_pong(trips: u64) -> Result<Sample> {
         }
     }))?;
     let (way_out, stopped) = (Arc::downgrade(&far), Arc::clone(&finished));
+    let sequences = Mutex::new(budget.sequences());
+    let serve = move || {
+        let sequence = sequences.lock().ok()?.next()?;
+        way_out.upgrade()?.post(0, sequence).ok()
+    };
     let near = side(Box::new(move |sequence| {
-        run::<Record>(sequence);
-        let far = way_out.upgrade().filter(|_| sequence + 1 < trips);
-        if far.is_none_or(|far| far.post(0, sequence + 1).is_err()) {
+        if sequence != START {
+            run::<Record>(sequence);
+        }
+        if serve().is_none() {
             stopped.signal(sequence);
         }
     }))?;
     way_back.get_or_init(|| Arc::downgrade(&near));
 
-    let sample = timed(trips, || {
-        far.post(0, 0)?;
+    let sample = budget.time(|| {
+        near.post(0, START)?;
         finished.wait();
         Ok(())
     });
