@@ -42,11 +42,7 @@ fn run(options: &Options) -> Result<()> {
     }
     let cases = options.select(contenders::all())?;
     let rows = harness::measure(&cases, &options.plan)?;
-    if options.tsv {
-        print(&report::tsv(&rows))
-    } else {
-        print(&report::table(&rows))
-    }
+    if options.tsv { print(&report::tsv(&rows)) } else { print(&report::table(&rows)) }
 }
 
 fn print(text: &str) -> Result<()> {

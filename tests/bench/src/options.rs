@@ -30,12 +30,8 @@ pub struct Options {
 impl Options {
     /// Returns `None` if the user asked for help.
     pub fn from_env() -> Result<Option<Self>> {
-        let mut options = Self {
-            plan: Plan::FULL,
-            tsv: false,
-            scenarios: Vec::new(),
-            contenders: Vec::new(),
-        };
+        let mut options =
+            Self { plan: Plan::FULL, tsv: false, scenarios: Vec::new(), contenders: Vec::new() };
         let (mut samples, mut operations) = (None::<NonZeroUsize>, None::<NonZeroU64>);
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {

@@ -43,12 +43,8 @@ struct Lane {
     sum: AtomicU64,
 }
 
-static LANES: [Lane; 32] = [const {
-    Lane {
-        count: AtomicU64::new(0),
-        sum: AtomicU64::new(0),
-    }
-}; 32];
+static LANES: [Lane; 32] =
+    [const { Lane { count: AtomicU64::new(0), sum: AtomicU64::new(0) } }; 32];
 static LANES_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// The sequence numbers that have been posted.

@@ -1,8 +1,5 @@
 //! The driver's result codes, as `cuda.h` numbers them.
-#![allow(
-    missing_docs,
-    reason = "each is `CUDA_ERROR_` and its name in the header"
-)]
+#![allow(missing_docs, reason = "each is `CUDA_ERROR_` and its name in the header")]
 
 pub const INVALID_VALUE: u32 = 1;
 pub const OUT_OF_MEMORY: u32 = 2;

@@ -69,10 +69,7 @@ impl Double {
     /// How often the entry points whose names start with `prefix` were called.
     pub fn calls(&self, prefix: &str) -> u64 {
         let machine = self.machine();
-        let named = machine
-            .calls
-            .iter()
-            .filter(|(name, _)| name.starts_with(prefix));
+        let named = machine.calls.iter().filter(|(name, _)| name.starts_with(prefix));
         named.map(|(_, count)| count).sum()
     }
 
@@ -91,10 +88,7 @@ impl Drop for Double {
     fn drop(&mut self) {
         let violations = self.take_violations();
         if !std::thread::panicking() {
-            assert!(
-                violations.is_empty(),
-                "the driver's rules were broken: {violations:#?}"
-            );
+            assert!(violations.is_empty(), "the driver's rules were broken: {violations:#?}");
         }
     }
 }

@@ -89,9 +89,7 @@ fn add_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Result<Ending
 
 /// Runs until the pinned byte whose address is its input becomes non-zero.
 fn wait_at_gate(memory: &Memory, inputs: &[Vec<u8>], _: &mut [u8]) -> Result<Ending, String> {
-    let address = inputs[0]
-        .first_chunk()
-        .ok_or("wait_at_gate has no address")?;
+    let address = inputs[0].first_chunk().ok_or("wait_at_gate has no address")?;
     let (_, gate) = memory.resolve(u64::from_le_bytes(*address), 1)?;
     // SAFETY: `resolve` found the byte live, and the host writes to it atomically.
     let gate = unsafe { AtomicU8::from_ptr(gate.cast()) };

@@ -33,10 +33,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new() -> Self {
-        Self {
-            allocations: BTreeMap::new(),
-            next_device_address: FIRST_DEVICE_ADDRESS,
-        }
+        Self { allocations: BTreeMap::new(), next_device_address: FIRST_DEVICE_ADDRESS }
     }
 
     /// Forgets every allocation. Pinned memory that was never freed may still be in use, and stays.
@@ -47,10 +44,7 @@ impl Memory {
                 drop(unsafe { Box::from_raw(allocation.bytes) });
             }
         }
-        Self {
-            allocations: BTreeMap::new(),
-            next_device_address: self.next_device_address,
-        }
+        Self { allocations: BTreeMap::new(), next_device_address: self.next_device_address }
     }
 
     pub fn allocate(&mut self, place: Place, len: usize) -> Option<u64> {
@@ -67,14 +61,7 @@ impl Memory {
         // The gap keeps an overrun from landing in a neighbour.
         self.next_device_address += len.next_multiple_of(512) as u64 + 4096;
         let freed = false;
-        self.allocations.insert(
-            address,
-            Allocation {
-                place,
-                bytes,
-                freed,
-            },
-        );
+        self.allocations.insert(address, Allocation { place, bytes, freed });
         Some(address)
     }
 
@@ -85,9 +72,7 @@ impl Memory {
                 allocation.freed = true;
                 Ok(())
             }
-            _ => Err(format!(
-                "a free of {address:#x}, which is not live in {place:?}"
-            )),
+            _ => Err(format!("a free of {address:#x}, which is not live in {place:?}")),
         }
     }
 

@@ -10,24 +10,10 @@ pub(crate) type HostFunction = unsafe extern "C" fn(*mut c_void);
 
 #[derive(Clone)]
 pub(crate) enum Operation {
-    Copy {
-        to: u64,
-        from: u64,
-        len: usize,
-    },
-    Fill {
-        to: u64,
-        byte: u8,
-        len: usize,
-    },
-    Launch {
-        function: Handle,
-        arguments: Vec<u64>,
-    },
-    Host {
-        function: HostFunction,
-        data: usize,
-    },
+    Copy { to: u64, from: u64, len: usize },
+    Fill { to: u64, byte: u8, len: usize },
+    Launch { function: Handle, arguments: Vec<u64> },
+    Host { function: HostFunction, data: usize },
     Record,
     Wait(Point),
 }
@@ -102,17 +88,12 @@ impl Machine {
                 self.memory.write(to, &bytes)?;
             }
             Operation::Fill { to, byte, len } => self.memory.write(to, &vec![byte; len])?,
-            Operation::Launch {
-                function,
-                arguments,
-            } => {
+            Operation::Launch { function, arguments } => {
                 let function = self.functions[&function];
                 if !self.modules.contains_key(&function.module) {
                     return Err("a module was unloaded under its kernel".into());
                 }
-                return function
-                    .stand_in
-                    .launch(&mut self.memory, device, &arguments);
+                return function.stand_in.launch(&mut self.memory, device, &arguments);
             }
             Operation::Host { function, data } => {
                 IN_HOST_FUNCTION.set(true);

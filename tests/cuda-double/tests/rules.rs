@@ -42,10 +42,7 @@ fn code_of<T>(answer: Result<T, DriverError>) -> u32 {
 #[track_caller]
 fn assert_broke(double: &Double, rule: &str) {
     let violations = double.take_violations();
-    assert!(
-        matches!(&violations[..], [only] if only.contains(rule)),
-        "{violations:?}"
-    );
+    assert!(matches!(&violations[..], [only] if only.contains(rule)), "{violations:?}");
 }
 
 #[test]
@@ -82,11 +79,7 @@ fn seeds_reorder_streams_unless_an_event_orders_them() {
         first.context().synchronize().unwrap();
         first_byte(&first, device)
     };
-    let outcomes = |fenced| {
-        (0..32)
-            .map(|seed| last_writer(seed, fenced))
-            .collect::<BTreeSet<_>>()
-    };
+    let outcomes = |fenced| (0..32).map(|seed| last_writer(seed, fenced)).collect::<BTreeSet<_>>();
     assert_eq!(outcomes(false), BTreeSet::from([1, 2]));
     assert_eq!(outcomes(true), BTreeSet::from([2]));
 }
@@ -149,9 +142,7 @@ fn captured_work_does_not_run_and_a_strict_query_breaks_the_capture() {
     let stream = stream_on(0);
     let (device, event) = (on_device(1), stream.context().new_event(None).unwrap());
     fill(&stream, device, 1);
-    stream
-        .begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)
-        .unwrap();
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
     fill(&stream, device, 2);
     assert!(event.try_is_complete().is_err());
     let ended = unsafe { result::stream::end_capture(stream.cu_stream()) };

@@ -79,17 +79,10 @@ channel!(
     |receiver| move || Self::receive(&receiver)
 );
 // The standard receiver cannot be cloned, so its users share it behind a mutex.
-channel!(
-    Std,
-    mpsc::SyncSender<T>,
-    mpsc::Receiver<T>,
-    mpsc::sync_channel,
-    Result::ok,
-    |receiver| {
-        let receiver = Arc::new(Mutex::new(receiver));
-        move || Self::receive(&*receiver.lock().ok()?)
-    }
-);
+channel!(Std, mpsc::SyncSender<T>, mpsc::Receiver<T>, mpsc::sync_channel, Result::ok, |receiver| {
+    let receiver = Arc::new(Mutex::new(receiver));
+    move || Self::receive(&*receiver.lock().ok()?)
+});
 
 pub fn entries<C: Channel>() -> Entries {
     let own: Entries = vec![
@@ -195,11 +188,8 @@ fn handlers<C: Channel, const N: usize>(budget: Budget) -> Result<Sample> {
         let mut handlers: Vec<_> = (0..N / 2).map(new_handler).collect();
         Served::<C, Message>::by_one(move |m| handlers[m.sequence as usize % N / 2](m))
     });
-    budget.time(|| {
-        budget
-            .sequences()
-            .try_for_each(|n| workers[n as usize % 2].send(Message::new(n)))
-    })
+    budget
+        .time(|| budget.sequences().try_for_each(|n| workers[n as usize % 2].send(Message::new(n))))
 }
 
 fn packets<C: Channel>(budget: Budget) -> Result<Sample> {

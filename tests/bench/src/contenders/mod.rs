@@ -14,11 +14,7 @@ use crate::scenarios::ORDER;
 pub fn all() -> Vec<Case> {
     let mut cases = Vec::new();
     let mut enter = |contender, entries: Entries| {
-        cases.extend(entries.into_iter().map(|(scenario, run)| Case {
-            scenario,
-            contender,
-            run,
-        }));
+        cases.extend(entries.into_iter().map(|(scenario, run)| Case { scenario, contender, run }));
     };
 
     enter("crossbeam", channels::entries::<channels::Crossbeam>());

@@ -91,9 +91,7 @@ fn handlers<const N: usize>(budget: Budget) -> Result<Sample> {
     let runtime = new_runtime(2)?;
     let actors: Vec<_> = (0..N).map(|_| spawn_actor::<Record>(&runtime)).collect();
     budget.time(|| {
-        budget
-            .sequences()
-            .try_for_each(|n| send(&actors[n as usize % N], Message::new(n)))
+        budget.sequences().try_for_each(|n| send(&actors[n as usize % N], Message::new(n)))
     })
 }
 

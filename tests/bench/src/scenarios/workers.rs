@@ -129,10 +129,7 @@ fn slow_burst<R: Runtime>(budget: Budget) -> Result<Sample> {
 
 fn wake<R: Runtime>(budget: Budget) -> Result<Sample> {
     let times = burst_times::<R, 0>(1, budget.operations_or(100), 1)?;
-    Ok(Sample {
-        nanos: percentile(&times, 50),
-        p99: Some(percentile(&times, 99)),
-    })
+    Ok(Sample { nanos: percentile(&times, 50), p99: Some(percentile(&times, 99)) })
 }
 
 /// The sorted times from each burst's first post, to rested workers, until its last job ends.
@@ -164,10 +161,7 @@ fn burst_times<R: Runtime, const MICROS: u64>(
 fn idle<R: Runtime>(_: Budget) -> Result<Sample> {
     let workers = R::Workers::<Record>::start(2)?;
     let work = Budget::Operations(BATCH as u64);
-    work.time(|| {
-        work.sequences()
-            .try_for_each(|n| workers.post(Message::new(n)))
-    })?;
+    work.time(|| work.sequences().try_for_each(|n| workers.post(Message::new(n))))?;
     thread::sleep(REST * 2);
     let before = cpu_nanos_of_other_threads()?;
     thread::sleep(Duration::from_millis(20));

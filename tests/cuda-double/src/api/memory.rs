@@ -75,10 +75,7 @@ fn allocate(machine: &mut Machine, place: Place, len: usize) -> Answer<u64> {
     if len == 0 {
         return Err(code::INVALID_VALUE);
     }
-    machine
-        .memory
-        .allocate(place, len)
-        .ok_or(code::OUT_OF_MEMORY)
+    machine.memory.allocate(place, len).ok_or(code::OUT_OF_MEMORY)
 }
 
 fn free(machine: &mut Machine, address: u64, place: Place) -> Answer {

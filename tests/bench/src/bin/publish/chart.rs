@@ -53,11 +53,7 @@ fn panel(scenario: &Scenario) -> String {
     for (line, row) in (1..).zip(rows) {
         let top = line * LINE + 4;
         let (middle, baseline) = (top + 6, top + 10);
-        let class = if row.contender == OURS {
-            "ours"
-        } else {
-            "peer"
-        };
+        let class = if row.contender == OURS { "ours" } else { "peer" };
         text += &format!(
             "<text class='name' x='{}' y='{baseline}'>{}</text>\
              <rect class='{class}' x='{LABEL_WIDTH}' y='{top}' width='{:.1}' height='12'/>\

@@ -41,9 +41,6 @@ fn publish(stem: &Path) -> Result<(), String> {
         .and_then(|(before, rest)| Some((before, rest.split_once(TABLE_END)?)))
         .ok_or_else(|| about(&page, &"the markers around the table are missing"))?;
     let table = table::render(&scenarios);
-    write(
-        &page,
-        [before, TABLE_START, &table, TABLE_END, after].concat(),
-    )?;
+    write(&page, [before, TABLE_START, &table, TABLE_END, after].concat())?;
     write(&svg, chart::render(&scenarios))
 }

@@ -21,10 +21,7 @@ pub fn parse(tsv: &str) -> Result<Vec<Scenario>, String> {
         let (name, row) = parse_line(line).ok_or(format!("line {number} is not a result"))?;
         match scenarios.iter_mut().find(|scenario| scenario.name == name) {
             Some(scenario) => scenario.rows.push(row),
-            None => scenarios.push(Scenario {
-                name,
-                rows: vec![row],
-            }),
+            None => scenarios.push(Scenario { name, rows: vec![row] }),
         }
     }
     if scenarios.is_empty() {

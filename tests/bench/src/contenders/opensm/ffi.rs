@@ -43,8 +43,7 @@ static API: LazyLock<Result<Api, libloading::Error>> = LazyLock::new(|| {
 });
 
 fn api() -> Result<&'static Api> {
-    API.as_ref()
-        .map_err(|_| format!("cannot load {LIBRARY}").into())
+    API.as_ref().map_err(|_| format!("cannot load {LIBRARY}").into())
 }
 
 pub fn probe() -> Result<()> {

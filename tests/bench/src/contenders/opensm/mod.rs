@@ -55,18 +55,14 @@ impl<J: Job> Workers<J> for OpenSm<J> {
 fn by_id(budget: Budget) -> Result<Sample> {
     let dispatcher = Dispatcher::new(1, IDS, run::<Record>, NO_CALLBACK)?;
     budget.time(|| {
-        budget
-            .sequences()
-            .try_for_each(|sequence| dispatcher.post(sequence as u32 % IDS, sequence))
+        budget.sequences().try_for_each(|sequence| dispatcher.post(sequence as u32 % IDS, sequence))
     })
 }
 
 fn completions(budget: Budget) -> Result<Sample> {
     let dispatcher = Dispatcher::new(1, 1, run::<Record>, Some(run::<Record>))?;
     budget.time_fan_out(2, || {
-        budget
-            .sequences()
-            .try_for_each(|sequence| dispatcher.post(0, sequence))
+        budget.sequences().try_for_each(|sequence| dispatcher.post(0, sequence))
     })
 }
 

@@ -1,0 +1,26 @@
+//! Post work from anywhere (an interrupt, a thread, a socket, a timer, a CUDA stream), have a
+//! handler run it later, and hear back exactly once, with no heap after start-up.
+//!
+//! This crate re-exports the `no_std` core, and one backend for each feature that is on.
+#![no_std]
+
+pub use postlude_core::*;
+#[cfg(feature = "sim")]
+pub use postlude_sim as sim;
+#[cfg(feature = "sim")]
+pub use postlude_sim::Sim;
+#[cfg(feature = "std")]
+pub use postlude_std::{
+    AddressExt, IntoMailbox, PoolExt, Report, Runtime, Snapshot, WaitError, mailbox, pool, wait,
+};
+#[cfg(feature = "threads")]
+pub use postlude_threads as threads;
+#[cfg(feature = "threads")]
+pub use postlude_threads::ThreadPool;
+
+/// What only the author of a backend needs.
+pub mod backend {
+    pub use postlude_core::backend::*;
+    #[cfg(feature = "std")]
+    pub use postlude_std::backend::*;
+}

@@ -1,0 +1,175 @@
+//! Hearing back exactly once.
+
+mod loan;
+#[allow(unsafe_code)]
+mod promise;
+#[cfg(feature = "async")]
+#[allow(unsafe_code)]
+mod reply;
+
+use core::fmt;
+
+pub use loan::{Loan, Returned, borrowing};
+use promise::Promise;
+#[cfg(feature = "async")]
+pub use reply::{Pending, Reply};
+
+use crate::{Address, Refusal};
+
+/// The duty to report how some work ended, and the room to do it in.
+///
+/// The room is reserved before the work starts, so finishing cannot fail. Whoever holds it calls
+/// [`complete`](Self::complete), [`fail`](Self::fail) or [`cancel`](Self::cancel); if it is
+/// dropped instead, by a panic or a discard too, it reports [`Failure::Abandoned`].
+///
+/// # Interrupts
+///
+/// It may be reserved, finished and dropped in one.
+///
+/// ```
+/// # use postlude_core::*;
+/// enum Event {
+///     Measured(Done<u16>),
+/// }
+/// static EVENTS: Mailbox<Event, 4> = Mailbox::new();
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// DISPATCHER.register(&EVENTS, Priority::Normal, |Event::Measured(done)| {
+///     assert_eq!((done.key, done.result), (7, Ok(512)));
+/// })?;
+/// let completion = EVENTS.address().reserve(7, Event::Measured)?;
+/// completion.complete(512); // later, in the converter's interrupt
+/// DISPATCHER.poll();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "dropping a completion reports that it was abandoned"]
+pub struct Completion<T> {
+    /// Taken when it is finished.
+    promise: Option<Promise<Done<T>>>,
+}
+
+/// How the work behind a [`Completion`] ended.
+///
+/// See `Completion` for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Done<T> {
+    /// What the completion was reserved with.
+    pub key: u64,
+    /// The value, or why there is none.
+    pub result: Result<T, Failure>,
+}
+
+impl<M> Address<M> {
+    /// Reserves a slot for the outcome of some work. When that is known, `constructor` makes a
+    /// message of it and of `key`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`post`](Self::post).
+    #[inline]
+    pub fn reserve<T>(
+        &self,
+        key: u64,
+        constructor: fn(Done<T>) -> M,
+    ) -> Result<Completion<T>, Refusal> {
+        Ok(Completion { promise: Some(Promise::to_mailbox(self.permit()?, key, constructor)) })
+    }
+}
+
+#[cfg(feature = "async")]
+impl<M> crate::Permit<M> {
+    /// Uses the slot for the outcome of some work, as [`Address::reserve`] does.
+    pub fn reserve<T>(self, key: u64, constructor: fn(Done<T>) -> M) -> Completion<T> {
+        Completion { promise: Some(Promise::to_mailbox(self, key, constructor)) }
+    }
+}
+
+impl<T> Completion<T> {
+    /// Reports success.
+    #[inline]
+    pub fn complete(self, value: T) {
+        self.finish(Ok(value));
+    }
+
+    /// Reports failure.
+    pub fn fail(self, failure: Failure) {
+        self.finish(Err(failure));
+    }
+
+    /// Reports either.
+    #[inline]
+    pub fn finish(mut self, result: Result<T, Failure>) {
+        self.report(result);
+    }
+
+    /// Frees the slot, and sends nothing. It is for work that never started, as when the post that
+    /// carried this was refused.
+    pub fn cancel(mut self) {
+        self.promise.take().into_iter().for_each(Promise::cancel);
+    }
+
+    /// What it was reserved with.
+    pub fn key(&self) -> u64 {
+        self.promise.as_ref().map_or(0, Promise::key)
+    }
+
+    #[inline]
+    fn report(&mut self, result: Result<T, Failure>) {
+        if let Some(promise) = self.promise.take() {
+            let key = promise.key();
+            promise.keep(Done { key, result });
+        }
+    }
+}
+
+impl<T> Drop for Completion<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.report(Err(Failure::Abandoned));
+    }
+}
+
+impl<T> fmt::Debug for Completion<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Completion").field("key", &self.key()).finish()
+    }
+}
+
+/// Why some work gave no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Failure {
+    /// The completion was dropped: its holder forgot it, panicked or was removed.
+    Abandoned,
+    /// The work was called off. Only a future hears this; a mailbox hears nothing.
+    Cancelled,
+    /// A lent payload was never handled.
+    Discarded,
+    /// The code that did the work panicked.
+    Panicked,
+    /// Whatever was to do the work shut down first.
+    ShuttingDown,
+    /// A device failed, with its driver's code.
+    Device(u32),
+    /// The application's own reason.
+    Code(u32),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Abandoned => f.write_str("the work was abandoned"),
+            Self::Cancelled => f.write_str("the work was cancelled"),
+            Self::Discarded => f.write_str("the message was discarded unhandled"),
+            Self::Panicked => f.write_str("the work panicked"),
+            Self::ShuttingDown => f.write_str("shutdown came before the work was done"),
+            Self::Device(code) => write!(f, "the device failed with code {code}"),
+            Self::Code(code) => write!(f, "the work failed with code {code}"),
+        }
+    }
+}
+
+impl core::error::Error for Failure {}

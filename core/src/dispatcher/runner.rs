@@ -1,0 +1,166 @@
+//! The right to register handlers with a dispatcher, and to run them.
+
+use core::fmt;
+use core::marker::PhantomData;
+use core::ops::Deref;
+
+use super::{Binding, Options, Scheduler, Status};
+use crate::mailbox::{HandlerRoom, Owner};
+use crate::storage::counted::Ref;
+use crate::{Address, ConcurrentHandler, Handler, Refused, Registration, SetupError};
+
+/// Marks a [`Runner`] that any thread or interrupt may poll. Its handlers are `Send`.
+#[derive(Debug)]
+pub struct Anywhere(());
+
+/// Marks a [`Runner`] that stays where it was made. Its handlers need not be `Send`.
+#[derive(Debug)]
+pub struct Local(PhantomData<*const ()>);
+
+/// Says that a kind of [`Runner`] can serve a handler of type `H`. It is sealed.
+#[diagnostic::on_unimplemented(note = "a handler is `Send`, unless its runner is a local one")]
+pub trait Admits<H>: sealed::Sealed<H> {}
+
+impl<H: Send> Admits<H> for Anywhere {}
+impl<H> Admits<H> for Local {}
+
+mod sealed {
+    pub trait Sealed<H> {}
+
+    impl<H: Send> Sealed<H> for super::Anywhere {}
+    impl<H> Sealed<H> for super::Local {}
+}
+
+/// Registers handlers with a dispatcher and runs them, wherever that dispatcher is stored.
+///
+/// ```
+/// # use postlude_core::*;
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// fn drain(runner: &Runner) {
+///     while runner.poll() == Status::Busy {}
+/// }
+/// drain(&DISPATCHER.runner());
+/// ```
+pub struct Runner<K = Anywhere> {
+    pub(super) scheduler: Ref<Scheduler>,
+    kind: PhantomData<K>,
+}
+
+impl<K> Runner<K> {
+    /// # Safety
+    ///
+    /// Every runner of `scheduler` is of kind `K`, and if that is [`Local`], a clone of this one.
+    #[inline]
+    pub(super) unsafe fn new(scheduler: Ref<Scheduler>) -> Self {
+        Self { scheduler, kind: PhantomData }
+    }
+
+    /// Makes `handler` the one that `mailbox`'s messages go to, one at a time and in order.
+    ///
+    /// The handler is stored in the mailbox, in two words. A larger one does not compile: put it
+    /// in a [`Pool`](crate::Pool), and register the [`Owned`](crate::Owned).
+    ///
+    /// # Errors
+    ///
+    /// The handler comes back if the mailbox has one, or the dispatcher is shutting down.
+    #[inline]
+    pub fn register<M, H>(
+        &self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+    {
+        let options = options.into().named_after::<H>();
+        // SAFETY: the binding is for these types, and `K` admits the handler.
+        unsafe { self.bind(mailbox.into(), options, Binding::serial::<M, H>(), handler) }
+    }
+
+    /// Like [`register`](Self::register), for a handler that runs on several runners at once.
+    ///
+    /// # Errors
+    ///
+    /// As for `register`.
+    #[inline]
+    pub fn register_concurrent<M, H>(
+        &self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>>
+    where
+        H: ConcurrentHandler<M> + 'static,
+        K: Admits<H>,
+    {
+        let options = options.into().named_after::<H>();
+        // SAFETY: the binding is for these types, and `K` admits the handler.
+        unsafe { self.bind(mailbox.into(), options, Binding::concurrent::<M, H>(), handler) }
+    }
+
+    /// # Safety
+    ///
+    /// `binding` is for `M` and `H`, and a runner of this kind may call and drop an `H`.
+    #[inline]
+    pub(super) unsafe fn bind<M, H: 'static>(
+        &self,
+        address: Address<M>,
+        options: Options,
+        binding: &'static Binding,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>> {
+        const {
+            assert!(
+                HandlerRoom::fits::<H>(),
+                "this handler is larger than two words: put it in a Pool and register the Owned"
+            );
+        }
+        let owner = Owner { scheduler: self.scheduler.clone(), binding, options };
+        // SAFETY: it fits, as just checked, and the caller vouches for the rest.
+        let generation = unsafe { address.install(owner, handler) }?;
+        Ok(Registration::new(address, generation))
+    }
+
+    /// Runs one pass, of fewer than two turns' worth of messages, and says what remains. It never
+    /// sleeps.
+    #[inline]
+    pub fn poll(&self) -> Status {
+        // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
+        unsafe { self.scheduler.pass(self.scheduler.turn()) }.0
+    }
+
+    /// Runs until a handler has been called once. Returns `false` if there was no call to make.
+    pub fn step(&self) -> bool {
+        loop {
+            // SAFETY: as in `poll`.
+            match unsafe { self.scheduler.pass(1) } {
+                (Status::Busy, 0) => {}
+                (_, calls) => return calls > 0,
+            }
+        }
+    }
+}
+
+impl<K> Deref for Runner<K> {
+    type Target = Scheduler;
+
+    #[inline]
+    fn deref(&self) -> &Scheduler {
+        &self.scheduler
+    }
+}
+
+impl<K> Clone for Runner<K> {
+    fn clone(&self) -> Self {
+        Self { scheduler: self.scheduler.clone(), kind: PhantomData }
+    }
+}
+
+impl<K> fmt::Debug for Runner<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Runner").field(&*self.scheduler).finish()
+    }
+}

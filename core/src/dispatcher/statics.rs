@@ -1,0 +1,189 @@
+//! Dispatchers in static storage.
+
+use core::fmt;
+use core::ops::Deref;
+
+use super::{Local, Options, Runner, Scheduler, Status};
+use crate::storage::counted::{Ref, Tenure};
+use crate::sync::{Lock, MAX_CAPACITY};
+use crate::{Address, Handler, Refused, Registration, SetupError};
+
+#[repr(C)]
+struct Storage<const SOURCES: usize> {
+    scheduler: Scheduler,
+    #[cfg(feature = "sources")]
+    sources: crate::source::Storage<SOURCES>,
+}
+
+impl<const SOURCES: usize> Storage<SOURCES> {
+    const_fn! {
+        const fn new() -> Self {
+            const {
+                assert!(SOURCES <= MAX_CAPACITY, "a Dispatcher cannot have that many sources");
+                assert!(
+                    SOURCES == 0 || cfg!(feature = "sources"),
+                    "timers and flags need the `sources` feature"
+                );
+            }
+            Self {
+                scheduler: Scheduler::new(Tenure::forever()),
+                #[cfg(feature = "sources")]
+                sources: crate::source::Storage::new(),
+            }
+        }
+    }
+
+    #[inline]
+    fn share(&'static self) -> Ref<Scheduler> {
+        // Set here and not in `new`, so that the static is all zeros and takes no flash.
+        #[cfg(feature = "sources")]
+        if SOURCES > 0 {
+            // SAFETY: the storage is static, and only ever given to this table.
+            unsafe { self.sources.lend_to(&mut self.scheduler.sources.lock()) };
+        }
+        // SAFETY: this is a static `repr(C)` block that starts with the scheduler.
+        unsafe { Ref::from_static(self) }
+    }
+}
+
+/// Runs handlers, by priority, whenever it is polled. It has room for `SOURCES` timers and flags,
+/// and for any number of handlers, since each is stored in its mailbox.
+///
+/// It never sleeps: a backend does that, or a loop of your own. For preemption, have one
+/// dispatcher a level, and poll the higher ones from software interrupts.
+///
+/// ```
+/// # use postlude_core::*;
+/// static KEYS: Mailbox<char, 8> = Mailbox::new();
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// DISPATCHER.register(&KEYS, Priority::Normal, |key: char| print!("{key}"))?;
+/// KEYS.post('k')?;
+/// assert_eq!(DISPATCHER.poll(), Status::Idle);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Dispatcher<const SOURCES: usize = 0>(Storage<SOURCES>);
+
+impl<const SOURCES: usize> Dispatcher<SOURCES> {
+    const_fn! {
+        /// A dispatcher with no handlers.
+        pub const fn new() -> Self {
+            Self(Storage::new())
+        }
+    }
+
+    /// A handle to it, which has no size in its type.
+    #[inline]
+    pub fn runner(&'static self) -> Runner {
+        // SAFETY: this type gives out no other kind of runner.
+        unsafe { Runner::new(self.0.share()) }
+    }
+
+    /// Short for [`runner().register(..)`](Runner::register).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Runner::register`].
+    #[inline]
+    pub fn register<M, H: Handler<M> + Send + 'static>(
+        &'static self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>> {
+        self.runner().register(mailbox, options, handler)
+    }
+
+    /// Short for [`runner().poll()`](Runner::poll).
+    #[inline]
+    pub fn poll(&self) -> Status {
+        // SAFETY: every handler here is `Send`.
+        unsafe { self.pass(self.turn()) }.0
+    }
+}
+
+/// A [`Dispatcher`] whose handlers need not be `Send`, because only one context can run them.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use std::{cell::Cell, rc::Rc};
+/// static LEVELS: Mailbox<u8, 4> = Mailbox::new();
+/// static DISPATCHER: LocalDispatcher = LocalDispatcher::new();
+///
+/// let runner = DISPATCHER.claim()?;
+/// let led = Rc::new(Cell::new(0));
+/// let owned = led.clone();
+/// runner.register(&LEVELS, Priority::Normal, move |level| owned.set(level)).unwrap();
+/// LEVELS.post(9)?;
+/// runner.poll();
+/// assert_eq!(led.get(), 9);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct LocalDispatcher<const SOURCES: usize = 0> {
+    storage: Storage<SOURCES>,
+    claimed: Lock<bool>,
+}
+
+impl<const SOURCES: usize> LocalDispatcher<SOURCES> {
+    const_fn! {
+        /// A dispatcher with no handlers.
+        pub const fn new() -> Self {
+            Self { storage: Storage::new(), claimed: Lock::new(false) }
+        }
+    }
+
+    /// Its one runner, which cannot leave the caller's thread.
+    ///
+    /// # Errors
+    ///
+    /// [`SetupError::Occupied`] after the first time.
+    pub fn claim(&'static self) -> Result<Runner<Local>, SetupError> {
+        if core::mem::replace(&mut *self.claimed.lock(), true) {
+            return Err(SetupError::Occupied);
+        }
+        // SAFETY: this is the first and last runner that it gives out.
+        Ok(unsafe { Runner::new(self.storage.share()) })
+    }
+}
+
+impl<const SOURCES: usize> Deref for Dispatcher<SOURCES> {
+    type Target = Scheduler;
+
+    #[inline]
+    fn deref(&self) -> &Scheduler {
+        &self.0.scheduler
+    }
+}
+
+impl<const SOURCES: usize> Deref for LocalDispatcher<SOURCES> {
+    type Target = Scheduler;
+
+    #[inline]
+    fn deref(&self) -> &Scheduler {
+        &self.storage.scheduler
+    }
+}
+
+impl<const SOURCES: usize> Default for Dispatcher<SOURCES> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const SOURCES: usize> Default for LocalDispatcher<SOURCES> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const SOURCES: usize> fmt::Debug for Dispatcher<SOURCES> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Dispatcher").field(&**self).finish()
+    }
+}
+
+impl<const SOURCES: usize> fmt::Debug for LocalDispatcher<SOURCES> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LocalDispatcher").field(&**self).finish()
+    }
+}

@@ -1,0 +1,114 @@
+//! The errors that more than one part of the library returns.
+
+use core::error::Error;
+use core::fmt;
+
+/// Something was not accepted: here is why, and here it is back.
+///
+/// ```
+/// # use postlude_core::*;
+/// static ONE: Mailbox<char, 1> = Mailbox::new();
+///
+/// assert!(ONE.post('a').is_ok());
+/// let refused = ONE.post('b').unwrap_err();
+/// assert_eq!((refused.reason, refused.payload), (Refusal::Full, 'b'));
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refused<T, R = Refusal> {
+    /// Why.
+    pub reason: R,
+    /// What was offered.
+    pub payload: T,
+}
+
+impl<T, R> Refused<T, R> {
+    /// Hands `payload` back for `reason`.
+    pub const fn new(reason: R, payload: T) -> Self {
+        Self { reason, payload }
+    }
+}
+
+// The payload is left out, so that any message can be unwrapped or passed up with `?`.
+impl<T, R: fmt::Debug> fmt::Debug for Refused<T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("reason", &self.reason).finish_non_exhaustive()
+    }
+}
+
+impl<T, R: fmt::Display> fmt::Display for Refused<T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason.fmt(f)
+    }
+}
+
+impl<T, R: Error> Error for Refused<T, R> {}
+
+#[cfg(feature = "defmt")]
+impl<T, R: defmt::Format> defmt::Format for Refused<T, R> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        self.reason.format(f);
+    }
+}
+
+/// Why a mailbox, a pool or a router did not accept something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Every slot is in use. Try later, shed the load, or raise the capacity.
+    Full,
+    /// The handler was removed. The mailbox opens again when another is registered.
+    Removed,
+    /// The handler panicked and was retired.
+    Panicked,
+    /// The dispatcher is shutting down, or has done so.
+    ShuttingDown,
+    /// The router has nothing bound to the id.
+    UnknownId,
+    /// There was no room, and a handler may not wait for any.
+    InsideHandler,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "every slot is in use",
+            Self::Removed => "the handler was removed",
+            Self::Panicked => "the handler panicked and was retired",
+            Self::ShuttingDown => "the dispatcher is shutting down",
+            Self::UnknownId => "nothing is bound to that id",
+            Self::InsideHandler => "there is no room, and a handler may not wait for any",
+        })
+    }
+}
+
+impl Error for Refusal {}
+
+/// Why something could not be created, registered or attached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum SetupError {
+    /// A capacity or a limit is zero, or too large.
+    BadCapacity,
+    /// The heap had no room.
+    OutOfMemory,
+    /// The mailbox has a handler, or the dispatcher a platform or a local runner, already.
+    Occupied,
+    /// The dispatcher is shutting down, or has done so.
+    ShuttingDown,
+}
+
+impl fmt::Display for SetupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BadCapacity => "a capacity or limit is zero or too large",
+            Self::OutOfMemory => "out of memory",
+            Self::Occupied => "the place is already taken",
+            Self::ShuttingDown => "the dispatcher is shutting down",
+        })
+    }
+}
+
+impl Error for SetupError {}

@@ -1,0 +1,149 @@
+//! The code that messages are delivered to.
+
+use core::fmt;
+use core::ops::Deref;
+
+use crate::{Address, Owned, Registration, Scheduler};
+
+/// Handles one message at a time, each to completion, even on a pool of threads.
+///
+/// Any `FnMut(M)` is a handler; [`with_context`] makes one of a closure that wants the
+/// [`Context`] too.
+///
+/// ```
+/// # use postlude_core::*;
+/// struct Countdown;
+///
+/// impl Handler<u8> for Countdown {
+///     fn handle(&mut self, left: u8, cx: &Context<u8>) {
+///         if left > 0 {
+///             cx.post(left - 1).expect("this call has just freed a slot");
+///         }
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "a handler implements `Handler<{M}>`, or is a closure that takes one `{M}`"
+)]
+pub trait Handler<M> {
+    /// Handles `message`. It should not block.
+    fn handle(&mut self, message: M, cx: &Context<'_, M>);
+}
+
+/// Handles messages on several workers at once, in no particular order.
+///
+/// Any `Fn(M) + Sync` is one. A worker claims a batch of messages at a time, and both a hold and
+/// a higher priority wait for that batch.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+/// struct Sum(AtomicU64);
+///
+/// impl ConcurrentHandler<u64> for Sum {
+///     fn handle(&self, number: u64, _: &Context<u64>) {
+///         self.0.fetch_add(number, Relaxed);
+///     }
+/// }
+/// ```
+pub trait ConcurrentHandler<M>: Sync {
+    /// Handles `message`. It should not block.
+    fn handle(&self, message: M, cx: &Context<'_, M>);
+}
+
+impl<M, F: FnMut(M)> Handler<M> for F {
+    #[inline]
+    fn handle(&mut self, message: M, _: &Context<'_, M>) {
+        self(message);
+    }
+}
+
+impl<M, F: Fn(M) + Sync> ConcurrentHandler<M> for F {
+    #[inline]
+    fn handle(&self, message: M, _: &Context<'_, M>) {
+        self(message);
+    }
+}
+
+/// With no heap, a handler of more than two words lives in a [`Pool`](crate::Pool).
+impl<M, H: Handler<M>> Handler<M> for Owned<H> {
+    #[inline]
+    fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+        H::handle(self, message, cx);
+    }
+}
+
+impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for Owned<H> {
+    #[inline]
+    fn handle(&self, message: M, cx: &Context<'_, M>) {
+        H::handle(self, message, cx);
+    }
+}
+
+/// Makes a [`Handler`] of a closure that takes the [`Context`] too.
+///
+/// ```
+/// # use postlude_core::*;
+/// let echo_once = with_context(|again: bool, cx| {
+///     if again {
+///         let _ = cx.post(false);
+///     }
+/// });
+/// ```
+pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<M> {
+    struct WithContext<F>(F);
+
+    impl<M, F: FnMut(M, &Context<'_, M>)> Handler<M> for WithContext<F> {
+        #[inline]
+        fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+            (self.0)(message, cx);
+        }
+    }
+
+    WithContext(closure)
+}
+
+/// What a handler knows of its surroundings. It dereferences to the handler's own [`Address`].
+///
+/// See [`Handler`] for an example.
+pub struct Context<'a, M> {
+    address: &'a Address<M>,
+    scheduler: &'a Scheduler,
+}
+
+impl<'a, M> Context<'a, M> {
+    #[inline]
+    pub(crate) fn new(address: &'a Address<M>, scheduler: &'a Scheduler) -> Self {
+        Self { address, scheduler }
+    }
+
+    /// The handler's own address, to give to others.
+    pub fn address(&self) -> Address<M> {
+        self.address.clone()
+    }
+
+    /// The handler's own registration, with which it can hold or remove itself.
+    pub fn registration(&self) -> Registration<M> {
+        Registration::current(self.address())
+    }
+
+    /// The dispatcher that runs the handler: its clock, its figures and its shutdown.
+    pub fn scheduler(&self) -> &'a Scheduler {
+        self.scheduler
+    }
+}
+
+impl<M> Deref for Context<'_, M> {
+    type Target = Address<M>;
+
+    #[inline]
+    fn deref(&self) -> &Address<M> {
+        self.address
+    }
+}
+
+impl<M> fmt::Debug for Context<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(self.address).finish()
+    }
+}

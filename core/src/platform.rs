@@ -1,0 +1,65 @@
+//! What a backend supplies.
+
+use crate::Instant;
+
+/// A dispatcher's clock, and the way to wake whatever polls it.
+///
+/// This is the half of a backend that every poster shares. The other half is its run loop, which
+/// calls [`poll`](crate::Runner::poll) and, to check and sleep in one step,
+/// [`prepare_to_sleep`](crate::Scheduler::prepare_to_sleep).
+///
+/// No method is ever called under one of the library's locks, but `now` and `wake` are called
+/// from wherever posts come from, interrupts included.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+/// struct Doorbell(AtomicBool);
+///
+/// impl Platform for Doorbell {
+///     fn now(&self) -> Instant {
+///         Instant::ZERO
+///     }
+///     fn wake(&self) {
+///         self.0.store(true, SeqCst);
+///     }
+/// }
+///
+/// static BELL: Doorbell = Doorbell(AtomicBool::new(false));
+/// static INBOX: Mailbox<(), 1> = Mailbox::new();
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// DISPATCHER.attach(&BELL)?;
+/// DISPATCHER.register(&INBOX, Priority::Normal, |()| {})?;
+/// assert_eq!(DISPATCHER.prepare_to_sleep(), Status::Idle);
+/// INBOX.post(())?;
+/// assert!(BELL.0.load(SeqCst));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait Platform: Sync {
+    /// The time. It never goes back.
+    fn now(&self) -> Instant;
+
+    /// Wakes one runner that [prepared to sleep](crate::Scheduler::prepare_to_sleep). It may not
+    /// be asleep yet, so the wake-up must be remembered.
+    fn wake(&self) {}
+
+    /// Runs `user_code`, which calls handlers or their destructors, and returns whether it
+    /// finished. A platform that can catch a panic does so here, and returns `false`.
+    ///
+    /// By default a panic unwinds out of `poll`, and that handler is never called again.
+    #[inline]
+    fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
+        user_code();
+        true
+    }
+
+    /// Whether the caller is inside [`contain`](Self::contain), rather than on another thread or
+    /// in an interrupt that preempted it. During shutdown, only such callers may still post.
+    ///
+    /// It is asked only while some handler is running, so the default errs on the side of
+    /// accepting.
+    fn is_inside(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,138 @@
+//! The typed handle to a pool.
+
+use core::fmt;
+use core::marker::PhantomData;
+
+use super::{Header, Owned, Vacancy};
+use crate::storage::counted::Ref;
+use crate::{PoolFigures, Refusal, Refused};
+
+/// Takes slots from one pool, static or on the heap. It is one pointer.
+///
+/// ```
+/// # use postlude_core::*;
+/// fn frame(pool: &PoolHandle<[u8; 1500]>) -> Result<Owned<[u8; 1500]>, Refusal> {
+///     Ok(pool.vacancy()?.reuse(|| [0; 1500]))
+/// }
+///
+/// static FRAMES: Pool<[u8; 1500], 4> = Pool::new();
+/// assert!(frame(&FRAMES.handle()).is_ok());
+/// ```
+pub struct PoolHandle<T> {
+    header: Ref<Header>,
+    value: PhantomData<*mut T>,
+}
+
+// SAFETY: through it, values left in the pool reach other threads, one thread at a time.
+unsafe impl<T: Send> Send for PoolHandle<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Send> Sync for PoolHandle<T> {}
+
+impl<T> PoolHandle<T> {
+    /// # Safety
+    ///
+    /// The block has slots for `T`, as many as its capacity says, and `T` is `'static`.
+    #[inline]
+    pub(super) unsafe fn from_header(header: Ref<Header>) -> Self {
+        Self { header, value: PhantomData }
+    }
+
+    /// Moves `value` into a free slot.
+    ///
+    /// # Errors
+    ///
+    /// [`Refusal::Full`], with the value, if every slot is in use. The refusal is counted.
+    #[inline]
+    pub fn take(&self, value: T) -> Result<Owned<T>, Refused<T>> {
+        match self.vacancy() {
+            Ok(vacancy) => Ok(vacancy.fill(value)),
+            Err(reason) => Err(Refused::new(reason, value)),
+        }
+    }
+
+    /// Takes a free slot, to be filled next.
+    ///
+    /// # Errors
+    ///
+    /// [`Refusal::Full`] if every slot is in use. The refusal is counted.
+    #[inline]
+    pub fn vacancy(&self) -> Result<Vacancy<T>, Refusal> {
+        self.try_vacancy().ok_or_else(|| {
+            self.header.count_refusal();
+            Refusal::Full
+        })
+    }
+
+    /// Waits for a free slot. Any number may wait, and the future may be dropped at any point.
+    #[cfg(feature = "async")]
+    pub async fn room(&self) -> Vacancy<T> {
+        self.header.room.until(|| self.try_vacancy()).await
+    }
+
+    /// The pool's load.
+    pub fn figures(&self) -> PoolFigures {
+        self.header.figures()
+    }
+
+    #[inline]
+    fn try_vacancy(&self) -> Option<Vacancy<T>> {
+        // SAFETY: the pool's slots are for `T`, and the one acquired is ours alone.
+        unsafe { self.header.borrow().acquire().map(|slot| Vacancy::new(slot)) }
+    }
+}
+
+#[cfg(feature = "host")]
+mod on_heap {
+    use super::super::Slot;
+    use super::*;
+    use crate::SetupError;
+    use crate::storage::counted::Borrowed;
+    use crate::storage::heap::{Heap, Shape, allocate, checked_capacity};
+
+    // SAFETY: the header is the shared part.
+    unsafe impl<T> Shape for PoolHandle<T> {
+        type Shared = Header;
+        type Header = Header;
+        type Element = Slot<T>;
+
+        unsafe fn empty(header: Borrowed<'_, Header>) {
+            for index in 0..header.capacity() as usize {
+                // SAFETY: the index is in bounds, no slot is in use, and a kept value is there.
+                unsafe {
+                    let slot = header.element::<Slot<T>>(index).as_ref();
+                    if slot.tag.kept.get() {
+                        slot.value.with_mut(|value| (*value).assume_init_drop());
+                    }
+                }
+            }
+        }
+    }
+
+    impl<T: 'static> PoolHandle<T> {
+        /// Allocates a pool from `A`. It is freed with its last handle or slot. Applications call
+        /// `postlude::pool`.
+        ///
+        /// # Errors
+        ///
+        /// [`SetupError::BadCapacity`] or [`SetupError::OutOfMemory`].
+        pub fn new_in<A: Heap>(capacity: usize) -> Result<Self, SetupError> {
+            let count = checked_capacity(capacity)?;
+            let header = allocate::<Self, A>(capacity, Header::new, Slot::new)?;
+            header.set_capacity(count);
+            // SAFETY: it was just made with that many slots for `T`.
+            Ok(unsafe { Self::from_header(header) })
+        }
+    }
+}
+
+impl<T> Clone for PoolHandle<T> {
+    fn clone(&self) -> Self {
+        Self { header: self.header.clone(), value: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for PoolHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PoolHandle").field(&self.figures()).finish()
+    }
+}

@@ -1,0 +1,173 @@
+//! One pointer to a block that is either static, or on the heap and reference counted.
+//!
+//! A block is a header followed by an array, laid out as `#[repr(C)]` would.
+
+use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
+use core::ops::Deref;
+use core::ptr::NonNull;
+
+/// A header that knows how long its block lives.
+pub(crate) trait Counted {
+    fn tenure(&self) -> &Tenure;
+}
+
+/// How long a block lives: for ever, or until its last [`Ref`] goes.
+pub(crate) struct Tenure {
+    #[cfg(feature = "host")]
+    pub(super) refs: crate::sync::Refcount,
+    /// Drops and frees the block, given its address and its array's length.
+    #[cfg(feature = "host")]
+    pub(super) free: Option<unsafe fn(NonNull<u8>, usize)>,
+    #[cfg(feature = "host")]
+    pub(super) length: usize,
+}
+
+impl Tenure {
+    const_fn! {
+        pub(crate) const fn forever() -> Self {
+            Self {
+                #[cfg(feature = "host")]
+                refs: crate::sync::Refcount::one(),
+                #[cfg(feature = "host")]
+                free: None,
+                #[cfg(feature = "host")]
+                length: 0,
+            }
+        }
+    }
+}
+
+/// Where the array of `E` starts in a block whose header is a `T`.
+pub(super) const fn array_offset<T, E>() -> usize {
+    size_of::<T>().next_multiple_of(align_of::<E>())
+}
+
+/// Keeps a block alive.
+pub(crate) struct Ref<T: Counted>(NonNull<T>);
+
+/// A block that something else keeps alive for `'a`. Unlike `&'a T`, it reaches the array too.
+pub(crate) struct Borrowed<'a, T>(NonNull<T>, PhantomData<&'a T>);
+
+// SAFETY: it shares the header, and may drop it, on any thread.
+unsafe impl<T: Counted + Send + Sync> Send for Ref<T> {}
+// SAFETY: as for `Send`, since a shared one can be cloned.
+unsafe impl<T: Counted + Send + Sync> Sync for Ref<T> {}
+// SAFETY: it can be turned into a `Ref`, so the same holds.
+unsafe impl<T: Send + Sync> Send for Borrowed<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Send + Sync> Sync for Borrowed<'_, T> {}
+
+impl<T: Counted> Ref<T> {
+    /// # Safety
+    ///
+    /// `B` is `#[repr(C)]` and starts with a `T` whose tenure is for ever.
+    #[inline]
+    pub(crate) unsafe fn from_static<B>(block: &'static B) -> Self {
+        Self(NonNull::from(block).cast())
+    }
+
+    /// # Safety
+    ///
+    /// `pointer` carries a reference that nobody else will release.
+    #[inline]
+    pub(crate) unsafe fn from_raw(pointer: NonNull<T>) -> Self {
+        Self(pointer)
+    }
+
+    #[inline]
+    pub(crate) fn into_raw(self) -> NonNull<T> {
+        ManuallyDrop::new(self).0
+    }
+
+    #[inline]
+    pub(crate) fn borrow(&self) -> Borrowed<'_, T> {
+        Borrowed(self.0, PhantomData)
+    }
+}
+
+impl<T: Counted> Clone for Ref<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.borrow().retain()
+    }
+}
+
+impl<T: Counted> Deref for Ref<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.borrow().get()
+    }
+}
+
+impl<T: Counted> Drop for Ref<T> {
+    #[inline]
+    fn drop(&mut self) {
+        #[cfg(feature = "host")]
+        if let &Tenure { free: Some(free), length, ref refs } = self.tenure()
+            && refs.release()
+        {
+            // SAFETY: that was the last reference, and `free` was made for this block.
+            unsafe { free(self.0.cast(), length) }
+        }
+    }
+}
+
+impl<'a, T: Counted> Borrowed<'a, T> {
+    /// # Safety
+    ///
+    /// `pointer` came from a [`Ref`], and the block is alive whenever the result is used.
+    #[inline]
+    pub(crate) unsafe fn from_raw(pointer: NonNull<T>) -> Self {
+        Self(pointer, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(self) -> NonNull<T> {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn get(self) -> &'a T {
+        // SAFETY: the block is alive, and its header is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(crate) fn retain(self) -> Ref<T> {
+        #[cfg(feature = "host")]
+        if self.tenure().free.is_some() {
+            self.tenure().refs.retain();
+        }
+        Ref(self.0)
+    }
+
+    /// # Safety
+    ///
+    /// The block's array is of `E`, and longer than `index`.
+    #[inline]
+    pub(crate) unsafe fn element<E>(self, index: usize) -> NonNull<E> {
+        // SAFETY: the pointer covers the whole block, and the caller vouches for the bounds.
+        unsafe { self.0.byte_add(array_offset::<T, E>()).cast::<E>().add(index) }
+    }
+}
+
+impl<T> Clone for Borrowed<'_, T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Borrowed<'_, T> {}
+
+impl<T: Counted> Deref for Borrowed<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.get()
+    }
+}

@@ -1,0 +1,59 @@
+//! One hook that sees every post, call, refusal, completion and panic.
+//!
+//! ```
+//! # use postlude_core::*;
+//! # use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+//! static REFUSALS: AtomicU32 = AtomicU32::new(0);
+//! static ONE: Mailbox<(), 1> = Mailbox::new();
+//!
+//! trace::set_hook(|event| {
+//!     if let trace::Kind::Refuse(_) = event.kind {
+//!         REFUSALS.fetch_add(1, Relaxed);
+//!     }
+//! });
+//! assert!(ONE.post(()).is_ok() && ONE.post(()).is_err());
+//! assert_eq!(REFUSALS.load(Relaxed), 1);
+//! ```
+
+use crate::Refusal;
+
+#[allow(unsafe_code)]
+mod hook;
+
+pub(crate) use hook::emit;
+pub use hook::set_hook;
+
+/// Something that happened at a mailbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    pub kind: Kind,
+    /// The mailbox's [`id`](crate::Address::id).
+    pub mailbox: usize,
+    /// Its handler's name, or "" if it has had no handler yet.
+    pub handler: &'static str,
+    /// The message's wrapping position in the mailbox, which ties a call to the post or completion
+    /// that caused it. Refusals, panics, timers and flags have none.
+    pub sequence: Option<u32>,
+}
+
+/// The kinds of [`Event`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Kind {
+    /// A post was accepted. Another thread may report the call's start first.
+    Post,
+    /// A post or a reservation was refused.
+    Refuse(Refusal),
+    /// A completion's outcome was queued, or discarded if it has no sequence.
+    Complete,
+    /// The handler is about to be called.
+    Start,
+    /// The handler has returned.
+    End,
+    /// The handler, or a destructor, panicked. That call has no `End`.
+    Panic,
+}

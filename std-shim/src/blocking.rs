@@ -1,0 +1,167 @@
+//! Waits that block a thread. Each takes a limit, and none may be made from inside a handler.
+
+use std::pin::pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{error, fmt, hint};
+
+use postlude_core::{Address, Owned, PoolHandle, Refusal, Refused};
+
+use crate::clock::now;
+use crate::contain::inside_handler;
+use crate::parker::Parker;
+
+/// How many times a wait looks for a wake-up before it sleeps.
+const SPINS: u32 = 64;
+/// How many steps of the lock's back-off a post takes before it sleeps.
+const RETRIES: u32 = 12;
+
+/// Why a wait ended without what it was for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WaitError {
+    /// The limit passed.
+    TimedOut,
+    /// A handler may not block: it could be waiting for itself. Ask for a completion instead.
+    InsideHandler,
+    /// The runtime has shut down.
+    Stopped,
+}
+
+impl fmt::Display for WaitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TimedOut => "the wait timed out",
+            Self::InsideHandler => "a handler may not block",
+            Self::Stopped => "the runtime has shut down",
+        })
+    }
+}
+
+impl error::Error for WaitError {}
+
+/// Blocks until `future` is ready, for at most `limit`, with no allocation. Pass `&mut future` to
+/// be able to wait for it again.
+///
+/// # Errors
+///
+/// [`WaitError::TimedOut`] or [`WaitError::InsideHandler`].
+///
+/// ```
+/// # use std::time::Duration;
+/// let replies = postlude_std::pool(1)?;
+/// let (completion, answer) = replies.vacancy()?.reply();
+/// std::thread::spawn(move || completion.complete(42));
+/// assert_eq!(postlude_std::wait(answer, Duration::from_secs(60))?, Ok(42));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn wait<F: Future>(future: F, limit: Duration) -> Result<F::Output, WaitError> {
+    if inside_handler() {
+        return Err(WaitError::InsideHandler);
+    }
+    let mut future = pin!(future);
+    let parker = Parker::of_this_thread();
+    let waker = parker.waker();
+    let mut deadline = None;
+    loop {
+        let seen = parker.wakes();
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Ok(output);
+        }
+        let time = now();
+        let left = deadline.get_or_insert(time + limit).duration_since(time);
+        if left.is_zero() {
+            return Err(WaitError::TimedOut);
+        }
+        let woken = (0..SPINS).any(|_| {
+            hint::spin_loop();
+            parker.wakes() != seen
+        });
+        if !woken {
+            parker.park(seen, left);
+        }
+    }
+}
+
+fn refusal(error: WaitError) -> Refusal {
+    if error == WaitError::InsideHandler { Refusal::InsideHandler } else { Refusal::Full }
+}
+
+/// Posting that waits for room. It is implemented for [`Address`] only.
+pub trait AddressExt<M>: sealed::Sealed {
+    /// Posts `message`, waiting for room for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Address::post`], where [`Refusal::Full`] means that the limit passed. A handler
+    /// that finds no room gets [`Refusal::InsideHandler`] at once.
+    fn post_timeout(&self, message: M, limit: Duration) -> Result<(), Refused<M>>;
+}
+
+impl<M> AddressExt<M> for Address<M> {
+    #[inline]
+    fn post_timeout(&self, message: M, limit: Duration) -> Result<(), Refused<M>> {
+        match self.offer(message) {
+            Err(Refused { reason: Refusal::Full, payload, .. }) => {
+                post_when_room(self, payload, limit)
+            }
+            settled => settled,
+        }
+    }
+}
+
+#[cold]
+fn post_when_room<M>(
+    address: &Address<M>,
+    mut message: M,
+    limit: Duration,
+) -> Result<(), Refused<M>> {
+    let retries = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
+    for attempt in 0..retries {
+        crate::back_off::back_off(attempt);
+        match address.offer(message) {
+            Err(Refused { reason: Refusal::Full, payload, .. }) => message = payload,
+            settled => return settled,
+        }
+    }
+    match wait(address.room(), limit) {
+        Ok(Ok(permit)) => {
+            permit.post(message);
+            Ok(())
+        }
+        Ok(Err(reason)) => Err(Refused::new(reason, message)),
+        // The last attempt is the one that counts a refusal.
+        Err(error) => address.post(message).map_err(|refused| match refused.reason {
+            Refusal::Full => Refused::new(refusal(error), refused.payload),
+            _ => refused,
+        }),
+    }
+}
+
+/// Taking that waits for a free slot. It is implemented for [`PoolHandle`] only.
+pub trait PoolExt<T>: sealed::Sealed {
+    /// Moves `value` into a slot, waiting for one for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// [`Refusal::Full`] if the limit passed. A handler that finds no slot gets
+    /// [`Refusal::InsideHandler`] at once.
+    fn take_timeout(&self, value: T, limit: Duration) -> Result<Owned<T>, Refused<T>>;
+}
+
+impl<T> PoolExt<T> for PoolHandle<T> {
+    fn take_timeout(&self, value: T, limit: Duration) -> Result<Owned<T>, Refused<T>> {
+        // The last attempt is the one that counts a refusal.
+        match wait(self.room(), limit).or_else(|error| self.vacancy().map_err(|_| refusal(error))) {
+            Ok(vacancy) => Ok(vacancy.fill(value)),
+            Err(reason) => Err(Refused::new(reason, value)),
+        }
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<M> Sealed for postlude_core::Address<M> {}
+    impl<T> Sealed for postlude_core::PoolHandle<T> {}
+}

@@ -1,0 +1,30 @@
+//! What postlude's core needs from an OS, and what the backends on one share.
+//!
+//! Applications depend on the `postlude` crate, which re-exports what they need from here.
+
+#[allow(unsafe_code)]
+mod back_off;
+mod blocking;
+mod clock;
+mod contain;
+#[allow(unsafe_code)]
+mod heap;
+#[allow(unsafe_code)]
+mod parker;
+mod report;
+mod runtime;
+
+pub use blocking::{AddressExt, PoolExt, WaitError, wait};
+pub use heap::{IntoMailbox, mailbox, pool};
+pub use report::{Report, Snapshot};
+pub use runtime::Runtime;
+
+/// What only the author of a backend needs.
+pub mod backend {
+    pub use crate::clock::{now, spins_in};
+    pub use crate::contain::inside_handler;
+    pub use crate::heap::Global;
+
+    /// How long dropping a runtime lets its handlers finish.
+    pub const DEFAULT_SHUTDOWN_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);
+}
