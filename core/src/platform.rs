@@ -63,3 +63,12 @@ pub trait Platform: Sync {
         true
     }
 }
+
+/// A function that tells the time is all that a dispatcher needs if it is run as a future, or
+/// polled without ever sleeping.
+impl<F: Fn() -> Instant + Sync> Platform for F {
+    #[inline]
+    fn now(&self) -> Instant {
+        self()
+    }
+}

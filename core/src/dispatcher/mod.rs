@@ -5,6 +5,8 @@
 
 #[allow(unsafe_code)]
 mod binding;
+#[cfg(feature = "async")]
+mod future;
 #[cfg(feature = "host")]
 #[allow(unsafe_code)]
 mod hosted;

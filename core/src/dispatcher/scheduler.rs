@@ -41,6 +41,9 @@ pub struct Scheduler {
     platform: Once<&'static dyn Platform>,
     #[cfg(feature = "host")]
     pub(super) crew: super::hosted::Crew,
+    /// Runners that are futures, while they sleep.
+    #[cfg(feature = "async")]
+    pub(super) tasks: crate::sync::WaitList,
     /// Those who wait for it to be idle.
     #[cfg(all(feature = "async", feature = "lifecycle"))]
     pub(super) watchers: crate::sync::WaitList,
@@ -68,6 +71,8 @@ impl Scheduler {
                 platform: Once::new(),
                 #[cfg(feature = "host")]
                 crew: super::hosted::Crew::new(),
+                #[cfg(feature = "async")]
+                tasks: crate::sync::WaitList::new(),
                 #[cfg(all(feature = "async", feature = "lifecycle"))]
                 watchers: crate::sync::WaitList::new(),
                 #[cfg(all(feature = "async", feature = "lifecycle"))]

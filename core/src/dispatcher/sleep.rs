@@ -109,5 +109,8 @@ impl Scheduler {
         if let Some(platform) = self.platform() {
             platform.wake();
         }
+        // All of them, since any one may be dropped before it is polled again.
+        #[cfg(feature = "async")]
+        self.tasks.wake_all();
     }
 }
