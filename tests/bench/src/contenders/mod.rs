@@ -4,6 +4,7 @@ mod channels;
 #[cfg(target_os = "linux")]
 mod event_loops;
 mod opensm;
+mod postlude;
 mod rayon;
 mod tokio;
 
@@ -17,6 +18,7 @@ pub fn all() -> Vec<Case> {
         cases.extend(entries.into_iter().map(|(scenario, run)| Case { scenario, contender, run }));
     };
 
+    enter("postlude", postlude::entries());
     enter("crossbeam", channels::entries::<channels::Crossbeam>());
     enter("kanal", channels::entries::<channels::Kanal>());
     enter("std", channels::entries::<channels::Std>());
