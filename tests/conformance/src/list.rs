@@ -1,0 +1,183 @@
+//! The list of cases, and the two ways to run it.
+
+use crate::Rig;
+
+/// What a case needs that not every backend has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Need {
+    /// Only one handler runs at a time, so the order across mailboxes can be seen.
+    OneRunner,
+    /// Panics unwind, and the backend contains them.
+    Unwinding,
+}
+
+/// One named case.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Case<R> {
+    /// The claim that it checks.
+    pub name: &'static str,
+    /// What a backend must have to run it.
+    pub need: Option<Need>,
+    /// Runs it on a new rig, and panics if the claim is false.
+    pub run: fn(&R),
+}
+
+/// Every case.
+pub fn cases<R: Rig + 'static>() -> &'static [Case<R>] {
+    crate::with_names!(table)
+}
+
+/// Makes a `#[test]` of every case, each with a rig of its own from the expression given. Those
+/// with a [`Need`] that the backend lacks are listed as ignored, with the reason.
+///
+/// ```text
+/// postlude_conformance::tests! {
+///     MyRig::new(),
+///     skip OneRunner: "four workers run at once",
+///     skip Unwinding: "panics abort",
+/// }
+/// ```
+#[macro_export]
+macro_rules! tests {
+    (
+        $rig:expr
+        $(, skip OneRunner: $one_runner:literal)?
+        $(, skip Unwinding: $unwinding:literal)?
+        $(,)?
+    ) => {
+        $crate::with_names!(
+            test_functions $rig; [$(#[ignore = $one_runner])?] [$(#[ignore = $unwinding])?]
+        );
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! table {
+    ([$($any:ident)*] [$($one_runner:ident)*] [$($unwinding:ident)*]) => {
+        &const {
+            [
+                $($crate::table!($any None),)*
+                $($crate::table!($one_runner Some(Need::OneRunner)),)*
+                $($crate::table!($unwinding Some(Need::Unwinding)),)*
+            ]
+        }
+    };
+    ($name:ident $need:expr) => {
+        Case { name: stringify!($name), need: $need, run: |rig| $crate::cases::$name(rig) }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! test_functions {
+    (@one $rig:expr; [$($attribute:tt)*] $name:ident) => {
+        #[test]
+        $($attribute)*
+        fn $name() {
+            $crate::cases::$name(&$rig);
+        }
+    };
+    (
+        $rig:expr; $if_one_runner:tt $if_unwinding:tt
+        [$($any:ident)*] [$($one_runner:ident)*] [$($unwinding:ident)*]
+    ) => {
+        $($crate::test_functions!(@one $rig; [] $any);)*
+        $($crate::test_functions!(@one $rig; $if_one_runner $one_runner);)*
+        $($crate::test_functions!(@one $rig; $if_unwinding $unwinding);)*
+    };
+}
+
+/// Calls a macro with the cases that need nothing, one runner, and unwinding.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_names {
+    ($callback:ident $($arguments:tt)*) => {
+        $crate::$callback! {
+            $($arguments)*
+            [
+                messages_are_handled_once_and_in_order
+                early_posts_wait_for_the_handler
+                a_full_mailbox_hands_the_message_back_and_counts_it
+                a_handler_that_posts_to_a_full_mailbox_is_refused_at_once
+                order_holds_at_every_capacity_as_the_ring_wraps
+                order_holds_as_a_narrow_position_wraps
+                a_mailbox_has_one_handler
+                a_concurrent_handler_gets_each_message_once
+                a_task_is_run_once_or_dropped_once
+                the_peak_is_the_most_slots_ever_in_use
+                waits_are_reported_while_they_last_and_when_they_end
+                room_comes_to_one_who_waits_for_it
+                a_handler_that_always_posts_to_itself_starves_neither_a_timer_nor_a_stop
+                a_handlers_posts_and_sources_alternate
+                a_completion_reports_a_value_a_failure_or_its_abandonment
+                a_reserved_slot_is_kept_from_posts
+                a_completion_in_a_refused_post_can_be_cancelled_in_silence
+                a_removed_workers_completions_are_abandoned
+                an_outcome_whose_receiver_has_gone_is_counted_as_discarded
+                a_stale_completion_never_reaches_the_next_handler
+                a_loan_returns_after_its_handler_by_address_or_by_id
+                a_loan_returns_when_it_is_discarded_and_not_when_it_is_cancelled
+                a_future_gets_a_completions_outcome
+                an_outcome_that_no_future_reads_is_dropped_and_counted
+                a_pool_is_full_only_when_every_slot_is_in_use
+                a_shared_packet_is_freed_by_its_last_holder
+                only_the_last_holder_can_write_a_packet_again
+                a_reused_value_stays_in_its_slot_until_it_is_replaced
+                a_large_handler_lives_in_a_pool
+                each_routing_mistake_has_its_own_error
+                a_stale_route_never_unbinds_its_ids_next_owner
+                free_ids_are_found_as_their_range_wraps_until_it_is_full
+                holds_nest_and_what_arrived_is_delivered_on_resume
+                a_handler_can_hold_itself
+                a_stale_hold_does_not_touch_the_next_handler
+                a_discarding_removal_drops_the_backlog_and_then_the_handler
+                a_draining_removal_handles_the_backlog_and_refuses_more
+                a_draining_removal_waits_for_reserved_completions
+                each_draining_removal_gives_up_at_its_own_deadline
+                a_handler_that_removes_itself_is_dropped_after_it_returns
+                a_stale_registration_never_reaches_the_next_handler
+                a_removal_finishes_beside_a_busy_handler_of_higher_priority
+                a_concurrent_handler_that_removes_itself_is_dropped_after_its_last_call
+                a_removal_ends_a_wait_for_room
+                timers_fire_once_in_order_and_never_early
+                very_long_delays_neither_fire_nor_keep_the_dispatcher_busy
+                late_ticks_keep_their_deadlines_and_report_those_missed
+                a_timer_that_is_due_can_still_be_cancelled_or_reset
+                a_cancel_says_when_a_delivery_overlaps_it
+                a_stale_timer_never_reaches_its_places_next_owner
+                flags_merge_and_need_no_room
+                flags_that_are_cancelled_or_lowered_stay_silent
+                a_concurrent_handler_hears_its_sources
+                a_source_that_cannot_be_made_says_why
+                a_removed_handlers_sources_end_with_it
+                shutdown_lets_a_pipeline_finish_and_its_acknowledgements_arrive
+                shutdown_refuses_outsiders_and_stops_sources
+                shutdown_waits_for_a_reserved_completion
+                at_the_deadline_backlogs_are_discarded_and_handlers_dropped_last
+                a_leaked_completion_is_reported_and_holds_nothing_up_for_ever
+                shutdown_ends_waits_for_room_and_for_a_completion
+                a_handler_can_ask_for_shutdown
+            ]
+            [
+                higher_priorities_go_first
+                a_higher_priority_waits_for_one_call
+                equal_priorities_take_turns_of_32
+                the_length_of_a_turn_can_be_set
+                a_hold_stops_a_handler_that_is_already_in_line
+                a_handler_that_is_removed_while_in_line_is_not_called
+                an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare
+            ]
+            [
+                a_panic_retires_a_serial_handler_and_tells_every_sender
+                a_handler_can_opt_to_resume_after_a_panic
+                a_panic_costs_a_concurrent_batch_one_message
+                a_loan_returns_after_a_panic
+                panicking_destructors_cost_no_slot_and_stop_no_removal
+                a_panicking_constructor_costs_no_slot
+            ]
+        }
+    };
+}

@@ -1,0 +1,53 @@
+//! A rig for each host backend.
+
+/// The parts of a rig that are the same for every backend whose field `.0` leads to a `Runtime`.
+macro_rules! runtime_rig {
+    () => {
+        fn scheduler(&self) -> &Scheduler {
+            &self.0
+        }
+
+        fn register<M, H: Handler<M> + Send + 'static>(
+            &self,
+            mailbox: Address<M>,
+            options: Options,
+            handler: H,
+        ) -> Result<Registration<M>, Refused<H, SetupError>> {
+            self.0.register_with(mailbox, options, handler)
+        }
+
+        fn register_concurrent<M, H: ConcurrentHandler<M> + Send + 'static>(
+            &self,
+            mailbox: Address<M>,
+            options: Options,
+            handler: H,
+        ) -> Result<Registration<M>, Refused<H, SetupError>> {
+            self.0.register_concurrent(mailbox, options, handler)
+        }
+
+        fn keep<T: Sync + 'static>(&self, value: T) -> &'static T {
+            super::keep(value)
+        }
+
+        fn mailbox<M: Send + 'static, const N: usize>(&self) -> Address<M> {
+            mailbox(N).unwrap()
+        }
+
+        fn pool<T: Send + 'static, const N: usize>(&self) -> PoolHandle<T> {
+            pool(N).unwrap()
+        }
+    };
+}
+
+mod sim;
+mod threads;
+
+use std::sync::Mutex;
+
+/// Leaks `value` where a leak checker can still find it.
+fn keep<T: Sync + 'static>(value: T) -> &'static T {
+    static KEPT: Mutex<Vec<&(dyn Sync + 'static)>> = Mutex::new(Vec::new());
+    let kept = Box::leak(Box::new(value));
+    KEPT.lock().unwrap().push(kept);
+    kept
+}

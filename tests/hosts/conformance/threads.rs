@@ -1,0 +1,36 @@
+use std::thread;
+use std::time::{self, Duration};
+
+use postlude::*;
+use postlude_conformance::Rig;
+
+struct Workers(ThreadPool);
+
+impl Workers {
+    fn new(workers: usize) -> Self {
+        Self(ThreadPool::builder().workers(workers).sources(Self::SOURCES).build().unwrap())
+    }
+}
+
+impl Rig for Workers {
+    runtime_rig!();
+
+    fn run_until(&self, done: &mut dyn FnMut() -> bool) {
+        let start = time::Instant::now();
+        while !done() {
+            assert!(start.elapsed() < crate::PATIENCE, "it never happened");
+            thread::sleep(Duration::from_micros(50));
+        }
+    }
+}
+
+mod one_worker {
+    postlude_conformance::tests!(super::Workers::new(1));
+}
+
+mod four_workers {
+    postlude_conformance::tests! {
+        super::Workers::new(4),
+        skip OneRunner: "four workers run at once; `one_worker` runs it",
+    }
+}

@@ -1,0 +1,8 @@
+//! The conformance suite on each host backend, and the cases that need an OS.
+
+mod conformance;
+
+use std::time::Duration;
+
+/// A limit for waits that should succeed.
+const PATIENCE: Duration = Duration::from_secs(60);
