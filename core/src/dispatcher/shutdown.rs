@@ -225,6 +225,9 @@ impl Scheduler {
         for header in self.members() {
             let mut state = header.lock();
             if state.is_served_by(self) {
+                if gate == Gate::Failing && state.has_work_left() {
+                    self.queue().lock_within(&*state).shutdown.timed_out = true;
+                }
                 state.life.advance(gate, Refusal::ShuttingDown);
                 header.borrow().apply(state);
             }
@@ -238,8 +241,6 @@ impl Scheduler {
         }
         let mut queue = self.queue().lock();
         if queue.shutdown.deadline.is_some_and(|deadline| deadline <= now) {
-            // This pass counts as running, but is not work that was left.
-            queue.shutdown.timed_out = queue.pinned > 0 || queue.running > 1 || self.has_work();
             self.next_phase(&mut queue);
             let gate = queue.shutdown.take_sweep();
             drop(queue);

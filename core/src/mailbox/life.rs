@@ -131,6 +131,11 @@ impl State {
         !self.scheduled && self.life.batches == 0
     }
 
+    /// Whether anything is queued, running or reserved.
+    pub(crate) fn has_work_left(&self) -> bool {
+        self.life.pinned || !self.is_settled()
+    }
+
     /// Ends a reservation whose receiver has gone.
     pub(super) fn end_late(&mut self, generation: Generation, outcomes: u64) {
         self.reserved -= 1;

@@ -160,6 +160,7 @@ macro_rules! with_names {
                 a_leaked_completion_is_reported_and_holds_nothing_up_for_ever
                 shutdown_ends_waits_for_room_and_for_a_completion
                 a_handler_can_ask_for_shutdown
+                an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare
             ]
             [
                 higher_priorities_go_first
@@ -168,7 +169,6 @@ macro_rules! with_names {
                 the_length_of_a_turn_can_be_set
                 a_hold_stops_a_handler_that_is_already_in_line
                 a_handler_that_is_removed_while_in_line_is_not_called
-                an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare
             ]
             [
                 a_panic_retires_a_serial_handler_and_tells_every_sender
