@@ -119,11 +119,13 @@ impl Scheduler {
 
     /// Runs user code, and returns whether it finished.
     #[inline]
-    pub(super) fn contain(&self, mut user_code: impl FnMut()) -> bool {
+    pub(super) fn contain(&self, user_code: impl FnOnce()) -> bool {
         // Without `lifecycle` nothing could retire a handler that panicked.
         #[cfg(feature = "lifecycle")]
         if let Some(platform) = self.platform() {
-            return platform.contain(&mut user_code);
+            // Platforms are safe code, so one that calls twice must not drop a handler twice.
+            let mut once = Some(user_code);
+            return platform.contain(&mut || once.take().map_or((), |user_code| user_code()));
         }
         user_code();
         true

@@ -168,7 +168,7 @@ impl State {
 
     /// The lane that the token belongs in, if any, and what its holder must notice.
     #[inline]
-    fn needs(&self, depth: Count) -> (Option<Priority>, u8) {
+    fn needs(&self, depth: Count, drained: bool) -> (Option<Priority>, u8) {
         const DISMANTLE: u8 = attention::STOP | attention::DISCARD;
         let backlog = depth > 0;
         match self.life.gate {
@@ -178,7 +178,7 @@ impl State {
             Gate::Open if self.has_due_source() => (Some(self.priority), attention::SOURCES),
             Gate::Open | Gate::Closing => (backlog.then_some(self.priority), 0),
             // A removal runs at the top, so that a busy handler cannot keep it from finishing.
-            Gate::Draining => (backlog.then_some(Priority::High), 0),
+            Gate::Draining => ((backlog || drained).then_some(Priority::High), 0),
             Gate::Failing => (backlog.then_some(Priority::High), DISMANTLE),
             Gate::Discarding => {
                 ((backlog || self.life.batches == 0).then_some(Priority::High), DISMANTLE)
@@ -234,10 +234,12 @@ impl Borrowed<'_, Header> {
     ) -> Wake {
         let depth = self.depth(state);
         let expected = depth > 0 || state.reserved > state.life.stale;
-        if state.life.gate == Gate::Draining && !expected {
+        let drained = !expected && state.life.batches == 0;
+        // The token's holder may have claimed a batch that it has yet to count.
+        if state.life.gate == Gate::Draining && drained && !state.scheduled {
             state.life.gate = Gate::Discarding;
         }
-        let (lane, attention) = state.needs(depth);
+        let (lane, attention) = state.needs(depth, drained);
         self.set_attention(attention);
         let pinned = lane.is_none() && expected && state.life.gate < Gate::Failing;
         let in_place = match state.scheduled {

@@ -1,10 +1,9 @@
 //! A value that is set once and then read without a lock.
 
-use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::Lock;
+use super::atomic::{AtomicBool, Ordering};
+use super::{Lock, UnsafeCell};
 
 pub(crate) struct Once<T> {
     value: UnsafeCell<MaybeUninit<T>>,
@@ -32,7 +31,7 @@ impl<T: Copy> Once<T> {
         let first = !self.ready.load(Ordering::Relaxed);
         if first {
             // SAFETY: the lock excludes other writers, and nobody reads before `ready` is set.
-            unsafe { (*self.value.get()).write(value) };
+            self.value.with_mut(|place| unsafe { place.write(MaybeUninit::new(value)) });
             self.ready.store(true, Ordering::Release);
         }
         first
@@ -40,7 +39,8 @@ impl<T: Copy> Once<T> {
 
     #[inline]
     pub(crate) fn get(&self) -> Option<T> {
-        // SAFETY: `ready` is set after the only write, and acquiring it makes that visible.
-        self.ready.load(Ordering::Acquire).then(|| unsafe { (*self.value.get()).assume_init() })
+        // SAFETY: it runs once `ready` has been acquired, which is set after the only write.
+        let read = || self.value.with(|value| unsafe { (*value).assume_init() });
+        self.ready.load(Ordering::Acquire).then(read)
     }
 }
