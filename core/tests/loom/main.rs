@@ -1,0 +1,17 @@
+//! Models of the code that ships, run by loom through every interleaving and every outcome that
+//! the memory model allows, up to a number of preemptions. `.ci/loom` runs them.
+//!
+//! Besides what a model asserts, loom fails it for a data race, a leaked block, or a thread that
+//! is left asleep.
+#![cfg(loom)]
+
+mod completions;
+mod holds;
+mod pools;
+mod posting;
+mod removal;
+mod rig;
+mod shutdown;
+mod sleeping;
+mod sources;
+mod waiting;

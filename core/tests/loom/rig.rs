@@ -1,0 +1,283 @@
+//! A backend for the models, and ways to watch them that add no ordering of their own.
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::sync::{Condvar, Mutex};
+use loom::thread::JoinHandle;
+use postlude_core::backend::{Heap, Settings};
+use postlude_core::*;
+
+/// The clock stands still, so this never passes.
+pub const AGES: Duration = Duration::from_secs(1);
+
+/// Runs `body` with up to `preemptions`, unless `LOOM_MAX_PREEMPTIONS` says otherwise.
+pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.max_branches = 10_000;
+    builder.check(body);
+}
+
+/// Reports leaks, and spoils what is freed, so that loom rejects any later use of it.
+struct Watched;
+
+// SAFETY: both go to the global allocator, by way of loom.
+unsafe impl Heap for Watched {
+    unsafe fn alloc(layout: Layout) -> *mut u8 {
+        // SAFETY: the caller vouches that the layout is not empty.
+        unsafe { loom::alloc::alloc(layout) }
+    }
+
+    unsafe fn dealloc(block: *mut u8, layout: Layout) {
+        // SAFETY: the caller vouches that the block is ours, of this layout, and done with.
+        unsafe {
+            block.write_bytes(0xA5, layout.size());
+            loom::alloc::dealloc(std::hint::black_box(block), layout);
+        }
+    }
+}
+
+pub fn mailbox<M: Send + 'static>(capacity: usize) -> Address<M> {
+    Address::new_in::<Watched>(capacity).unwrap()
+}
+
+pub fn pool<T: 'static>(capacity: usize) -> PoolHandle<T> {
+    PoolHandle::new_in::<Watched>(capacity).unwrap()
+}
+
+/// A semaphore.
+#[derive(Default)]
+pub struct Bell {
+    rings: Mutex<usize>,
+    rung: Condvar,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        *self.rings.lock().unwrap() += 1;
+        self.rung.notify_one();
+    }
+
+    pub fn wait(&self) {
+        let mut rings = self.rings.lock().unwrap();
+        while *rings == 0 {
+            rings = self.rung.wait(rings).unwrap();
+        }
+        *rings -= 1;
+    }
+
+    pub fn rings(&self) -> usize {
+        *self.rings.lock().unwrap()
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+}
+
+/// Polls again only when woken, so that a lost wake-up is a deadlock.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    let bell = Arc::<Bell>::default();
+    let (mut future, waker) = (pin!(future), Waker::from(bell.clone()));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => bell.wait(),
+        }
+    }
+}
+
+loom::thread_local!(static INSIDE: Cell<bool> = Cell::new(false));
+
+struct Frozen(Arc<Bell>);
+
+impl Platform for Frozen {
+    fn now(&self) -> Instant {
+        Instant::ZERO
+    }
+
+    fn wake(&self) {
+        self.0.ring();
+    }
+
+    fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
+        let outer = INSIDE.with(|inside| inside.replace(true));
+        user_code();
+        INSIDE.with(|inside| inside.set(outer));
+        true
+    }
+
+    fn is_inside(&self) -> bool {
+        INSIDE.with(Cell::get)
+    }
+}
+
+/// A dispatcher, and the bell that its runners sleep on.
+#[derive(Clone)]
+pub struct Rig {
+    runner: Runner,
+    pub bell: Arc<Bell>,
+}
+
+impl Rig {
+    pub fn new(runners: usize) -> Self {
+        Self::lingering(runners, 0)
+    }
+
+    pub fn lingering(runners: usize, linger: u32) -> Self {
+        let mut settings = Settings::default();
+        (settings.runners, settings.sources, settings.linger) = (runners, 2, linger);
+        let bell = Arc::<Bell>::default();
+        Self { runner: Runner::new_in::<Watched, _>(Frozen(bell.clone()), settings).unwrap(), bell }
+    }
+
+    pub fn serial<M: Send + 'static>(
+        &self,
+        capacity: usize,
+        handler: impl Handler<M> + Send + 'static,
+    ) -> Registration<M> {
+        self.serial_at(mailbox(capacity), handler).unwrap()
+    }
+
+    pub fn serial_at<M>(
+        &self,
+        mailbox: Address<M>,
+        handler: impl Handler<M> + Send + 'static,
+    ) -> Result<Registration<M>, SetupError> {
+        let registered = self.register_in::<Watched, _, _>(mailbox, Options::new(), handler);
+        registered.map_err(|refused| refused.reason)
+    }
+
+    pub fn concurrent<M: Send + 'static>(
+        &self,
+        capacity: usize,
+        handler: impl ConcurrentHandler<M> + Send + 'static,
+    ) -> Registration<M> {
+        self.register_concurrent_in::<Watched, _, _>(mailbox(capacity), Options::new(), handler)
+            .unwrap()
+    }
+
+    pub fn spawn<R: 'static>(&self, body: impl FnOnce(&Self) -> R + 'static) -> JoinHandle<R> {
+        let rig = self.clone();
+        loom::thread::spawn(move || body(&rig))
+    }
+
+    /// Runs handlers while there is work.
+    pub fn run(&self) {
+        while self.poll() == Status::Busy {}
+    }
+
+    /// Runs handlers, and sleeps between them, until `done` or until shutdown has finished.
+    pub fn serve_until(&self, done: impl Fn() -> bool) {
+        loop {
+            self.run();
+            if done() {
+                return;
+            }
+            match self.prepare_to_sleep() {
+                Status::Busy => {}
+                Status::Idle | Status::IdleUntil(_) => self.bell.wait(),
+                Status::Stopped => return,
+            }
+        }
+    }
+
+    pub fn serve(&self) {
+        self.serve_until(|| false);
+    }
+
+    /// Shuts down, and checks the books.
+    pub fn finish(self) -> Figures {
+        self.request_shutdown(AGES);
+        self.run();
+        assert!(self.is_stopped() && !self.timed_out());
+        let totals = self.figures();
+        assert_eq!(totals.accepted, totals.handled + totals.discarded);
+        assert_eq!((totals.depth, totals.reserved), (0, 0));
+        totals
+    }
+}
+
+impl Deref for Rig {
+    type Target = Runner;
+
+    fn deref(&self) -> &Runner {
+        &self.runner
+    }
+}
+
+/// What happened, in order. Loom does not see its lock.
+pub struct Log<T>(Arc<std::sync::Mutex<Vec<T>>>);
+
+impl<T: Clone + Send + 'static> Log<T> {
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// A handler that logs its messages.
+    pub fn writer(&self) -> impl Fn(T) + Send + Sync + use<T> {
+        let entries = self.0.clone();
+        move |entry| entries.lock().unwrap().push(entry)
+    }
+
+    pub fn entries(&self) -> Vec<T> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+}
+
+/// Plain memory: loom fails the model unless each write is ordered with every other use.
+#[derive(Clone, Default)]
+pub struct Plain(Arc<UnsafeCell<u32>>);
+
+// SAFETY: loom runs one thread at a time, and panics before an access that would have raced.
+unsafe impl Send for Plain {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Plain {}
+
+impl Plain {
+    pub fn get(&self) -> u32 {
+        // SAFETY: loom has checked the access.
+        self.0.with(|value| unsafe { *value })
+    }
+
+    pub fn bump(&self) {
+        // SAFETY: loom has checked the access.
+        self.0.with_mut(|value| unsafe { *value += 1 });
+    }
+
+    /// A handler that bumps it for each message.
+    pub fn bumper<M>(&self) -> impl Fn(M) + Send + Sync + use<M> {
+        let plain = self.clone();
+        move |_| plain.bump()
+    }
+}
+
+/// Bumps when it is dropped.
+pub struct Mortal(pub Plain);
+
+impl Mortal {
+    /// A use of it, which its destructor must not overlap or precede.
+    pub fn touch(&self) {
+        assert_eq!(self.0.get(), 0, "it was used after it was dropped");
+    }
+}
+
+impl Drop for Mortal {
+    fn drop(&mut self) {
+        self.0.bump();
+    }
+}
