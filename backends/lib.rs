@@ -4,6 +4,8 @@
 //! This crate re-exports the `no_std` core, and one backend for each feature that is on.
 #![no_std]
 
+#[cfg(feature = "bare-metal")]
+pub use postlude_bare_metal as bare_metal;
 pub use postlude_core::*;
 #[cfg(feature = "sim")]
 pub use postlude_sim as sim;

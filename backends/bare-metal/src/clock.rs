@@ -1,0 +1,163 @@
+//! A 64-bit, tickless clock over a narrow hardware counter.
+
+use core::cell::Cell;
+use core::fmt;
+
+use critical_section::{CriticalSection, Mutex};
+use postlude_core::{Instant, Platform, Scheduler, Status};
+
+use crate::{Alarm, Counter, Idle};
+
+const NANOS_A_SECOND: u64 = 1_000_000_000;
+
+/// Tells the time from a board's [`Counter`], and wakes dispatchers with its [`Alarm`].
+///
+/// Each reading adds the counts since the last, so there is no overflow interrupt to race with.
+/// The counter must be read at least once a wrap. The alarm sees to that: with no timer due, it
+/// rings every half wrap.
+///
+/// ```no_run
+/// # use postlude_core::*;
+/// # use postlude_bare_metal::{self as bare_metal, Alarm, Clock, Counter};
+/// # struct Timer0;
+/// # impl Counter for Timer0 { const HERTZ: u32 = 1; const BITS: u32 = 8; fn count(&self) -> u32 { 0 } }
+/// # impl Alarm for Timer0 { fn set(&self, _: u32) {} }
+/// # fn wfi() {}
+/// static CLOCK: Clock<Timer0> = Clock::new(Timer0);
+/// static DISPATCHER: Dispatcher<4> = Dispatcher::new();
+///
+/// fn timer0_interrupt() {
+///     CLOCK.on_alarm(&[&DISPATCHER]);
+/// }
+///
+/// CLOCK.start();
+/// DISPATCHER.attach(&CLOCK)?;
+/// bare_metal::run(&DISPATCHER.runner(), CLOCK.idle(wfi));
+/// # Ok::<(), SetupError>(())
+/// ```
+pub struct Clock<C> {
+    counter: C,
+    last: Mutex<Cell<Reading>>,
+    /// How long before [`Instant::MAX`] the alarm is wanted, so that a new clock is all zeros.
+    lead: Mutex<Cell<u64>>,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    nanos: u64,
+    /// In units of 2⁻³² ns.
+    fraction: u32,
+    count: u32,
+}
+
+impl<C: Counter> Clock<C> {
+    const MASK: u32 = u32::MAX >> (32 - C::BITS);
+    const HALF_WRAP: u32 = 1 << (C::BITS - 1);
+    // Both rates have 32 bits after the point, since dividing a `u64` takes a kilobyte of code.
+    const NANOS_A_COUNT: u64 = (NANOS_A_SECOND << 32) / C::HERTZ as u64;
+    const COUNTS_A_NANO: u64 = ((C::HERTZ as u64) << 32) / NANOS_A_SECOND;
+
+    /// A clock that starts when `counter` did.
+    pub const fn new(counter: C) -> Self {
+        const {
+            assert!(C::BITS >= 8 && C::BITS <= 32, "a Counter has from 8 to 32 bits");
+            assert!(C::HERTZ >= 1 && C::HERTZ <= 1_000_000_000, "a Counter runs at 1 Hz to 1 GHz");
+        }
+        let last = Mutex::new(Cell::new(Reading { nanos: 0, fraction: 0, count: 0 }));
+        Self { counter, last, lead: Mutex::new(Cell::new(0)) }
+    }
+
+    fn read(&self, cs: CriticalSection<'_>) -> Reading {
+        let last = self.last.borrow(cs).get();
+        let count = self.counter.count();
+        let elapsed = u64::from(count.wrapping_sub(last.count) & Self::MASK);
+        let (mut nanos, mut fraction) = (elapsed * (Self::NANOS_A_COUNT >> 32), 0);
+        if Self::NANOS_A_COUNT as u32 != 0 {
+            fraction = elapsed * u64::from(Self::NANOS_A_COUNT as u32) + u64::from(last.fraction);
+            nanos += fraction >> 32;
+        }
+        let now = Reading { nanos: last.nanos + nanos, fraction: fraction as u32, count };
+        self.last.borrow(cs).set(now);
+        now
+    }
+}
+
+impl<A: Alarm> Clock<A> {
+    /// Sets the first alarm. Call it once the counter runs.
+    pub fn start(&self) {
+        self.on_alarm(&[]);
+    }
+
+    /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
+    #[inline]
+    pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
+        critical_section::with(|cs| self.set_alarm(cs, Instant::MAX));
+        // Each looks at its timers, and then asks for the alarm that it needs next.
+        dispatchers.iter().for_each(|scheduler| scheduler.nudge());
+    }
+
+    /// Makes the alarm ring by `deadline`. An earlier request stands.
+    #[inline]
+    pub fn wake_by(&self, deadline: Instant) {
+        critical_section::with(|cs| {
+            if !deadline.as_nanos() > self.lead.borrow(cs).get() {
+                self.set_alarm(cs, deadline);
+            }
+        });
+    }
+
+    /// An idle step that sets the alarm for the next timer, and then calls `sleep` as [`Idle`]
+    /// calls a closure.
+    pub fn idle(&self, sleep: impl FnMut()) -> impl Idle {
+        Tickless { clock: self, sleep }
+    }
+
+    fn set_alarm(&self, cs: CriticalSection<'_>, deadline: Instant) {
+        self.lead.borrow(cs).set(!deadline.as_nanos());
+        let now = self.read(cs);
+        let longest = u64::from(Self::HALF_WRAP - 1) * (Self::NANOS_A_COUNT >> 32);
+        let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
+        let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
+        loop {
+            self.counter.set(now.count.wrapping_add(counts) & Self::MASK);
+            let elapsed = self.counter.count().wrapping_sub(now.count) & Self::MASK;
+            if elapsed < counts {
+                return;
+            }
+            // The counter got there first, so a comparator would not match until the next wrap.
+            counts = elapsed.saturating_mul(2).saturating_add(1);
+        }
+    }
+}
+
+impl<C: Counter> Platform for Clock<C> {
+    fn now(&self) -> Instant {
+        Instant::from_nanos(critical_section::with(|cs| self.read(cs).nanos))
+    }
+}
+
+impl<C: Counter> fmt::Debug for Clock<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Clock").field("now", &self.now()).finish_non_exhaustive()
+    }
+}
+
+struct Tickless<'a, A, F> {
+    clock: &'a Clock<A>,
+    sleep: F,
+}
+
+impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
+    #[inline]
+    fn idle(&mut self, scheduler: &Scheduler) {
+        // An interrupt may start a timer, so the deadline too is read in the same step.
+        critical_section::with(|_| {
+            match scheduler.prepare_to_sleep() {
+                Status::Busy | Status::Stopped => return,
+                Status::IdleUntil(deadline) => self.clock.wake_by(deadline),
+                Status::Idle => {}
+            }
+            (self.sleep)();
+        });
+    }
+}
