@@ -2,6 +2,7 @@
 
 use core::fmt;
 use core::pin::Pin;
+use core::ptr::NonNull;
 use core::task::{Context, Poll, Waker};
 
 use super::{Completion, Done, Failure, Loan, Promise, Returned};
@@ -43,7 +44,7 @@ impl<T: Send + 'static> Vacancy<Reply<T>> {
         unsafe fn settle<T>(promise: Promise<Done<T>>, done: Option<Done<T>>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<T>>`, and this runs once.
             let reply = unsafe { Shared::from_raw(promise.target) };
-            deliver(&reply, done.map_or(Err(Failure::Cancelled), |done| done.result));
+            deliver(reply, done.map_or(Err(Failure::Cancelled), |done| done.result));
         }
 
         // SAFETY: `settle` expects this kind of target.
@@ -70,7 +71,7 @@ impl<T: Send + 'static> Vacancy<Reply<Returned<T>>> {
         unsafe fn settle<V>(promise: Promise<V>, returned: Option<V>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<V>>`, and this runs once.
             let reply = unsafe { Shared::from_raw(promise.target) };
-            deliver(&reply, returned.ok_or(Failure::Cancelled));
+            deliver(reply, returned.ok_or(Failure::Cancelled));
         }
 
         // SAFETY: `settle` expects this kind of target.
@@ -79,12 +80,16 @@ impl<T: Send + 'static> Vacancy<Reply<Returned<T>>> {
     }
 }
 
-fn deliver<T>(reply: &Shared<Reply<T>>, outcome: Result<T, Failure>) {
-    let mut stage = reply.0.lock();
+fn deliver<T>(reply: Shared<Reply<T>>, outcome: Result<T, Failure>) {
+    // SAFETY: the lock is used while `reply` is held, and after that only while it is locked at
+    // `Waiting`. The future then holds the slot too, and takes this lock before it lets go.
+    let mut stage = unsafe { NonNull::from(&reply.0).as_ref() }.lock();
     let Stage::Waiting(waker) = &mut *stage else {
         drop(stage);
-        return Shared::count_discarded(reply);
+        return Shared::count_discarded(&reply);
     };
+    // Let go first, so that whoever reads the outcome and drops the future finds the slot free.
+    drop(reply);
     let waker = waker.take();
     *stage = Stage::Ready(outcome);
     drop(stage);

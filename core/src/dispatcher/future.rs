@@ -5,7 +5,7 @@ use core::pin::pin;
 use core::task::Poll;
 use core::time::Duration;
 
-use super::{Runner, Status};
+use super::{Runner, Scheduler, Status};
 
 impl<K> Runner<K> {
     /// Runs handlers until shutdown has finished, and lets the executor's other tasks run after
@@ -32,6 +32,7 @@ impl<K> Runner<K> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub async fn run<F: Future>(self, mut sleep: impl FnMut(Duration) -> F) {
+        let _hand_over = HandOver(&self);
         loop {
             let status = self.poll();
             let mut alarm = pin!(match status {
@@ -56,6 +57,17 @@ impl<K> Runner<K> {
                 Poll::Pending
             })
             .await;
+        }
+    }
+}
+
+/// Has any runner that sleeps look again when this one goes, since it may leave work behind.
+struct HandOver<'a>(&'a Scheduler);
+
+impl Drop for HandOver<'_> {
+    fn drop(&mut self) {
+        if self.0.cancel_sleep() {
+            self.0.wake();
         }
     }
 }

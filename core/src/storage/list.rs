@@ -75,6 +75,15 @@ impl<L: Link> List<L> {
 
     /// # Safety
     ///
+    /// As for [`push_back`](Self::push_back).
+    pub(crate) unsafe fn push_front(&mut self, node: NonNull<L::Node>) {
+        // SAFETY: the caller vouches for `node`.
+        unsafe { self.push_back(node) };
+        self.first = Some(node);
+    }
+
+    /// # Safety
+    ///
     /// `node` is in this list.
     #[inline]
     pub(crate) unsafe fn remove(&mut self, node: NonNull<L::Node>) {

@@ -127,10 +127,11 @@ impl<'a> Waiter<'a> {
     fn join(self: Pin<&Self>, waker: Option<Waker>) {
         let mut nodes = self.list.nodes.lock();
         let previous = self.node.waker.replace(waker);
-        self.node.picked.set(false);
+        // One that was picked keeps its place, in case someone else has got there first.
+        let push = if self.node.picked.replace(false) { List::push_front } else { List::push_back };
         if !self.node.links.is_linked() {
             // SAFETY: it is in no list, it is pinned, and `drop` unlinks it.
-            unsafe { nodes.push_back(NonNull::from(&self.node)) };
+            unsafe { push(&mut nodes, NonNull::from(&self.node)) };
             self.list.occupied.store(true, Ordering::Relaxed);
         }
         drop(nodes);
