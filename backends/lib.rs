@@ -26,3 +26,11 @@ pub mod backend {
     #[cfg(feature = "std")]
     pub use postlude_std::backend::*;
 }
+
+/// One hook that sees every post, call, refusal, completion and panic.
+#[cfg(feature = "trace")]
+pub mod trace {
+    pub use postlude_core::trace::*;
+    #[cfg(feature = "tracing")]
+    pub use postlude_std::to_tracing;
+}

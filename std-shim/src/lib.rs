@@ -13,11 +13,15 @@ mod heap;
 mod parker;
 mod report;
 mod runtime;
+#[cfg(feature = "tracing")]
+mod to_tracing;
 
 pub use blocking::{AddressExt, PoolExt, WaitError, wait};
 pub use heap::{IntoMailbox, mailbox, pool};
 pub use report::{Report, Snapshot};
 pub use runtime::Runtime;
+#[cfg(feature = "tracing")]
+pub use to_tracing::to_tracing;
 
 /// What only the author of a backend needs.
 pub mod backend {

@@ -1,0 +1,17 @@
+//! postlude among other executors and tools, through its public API alone.
+
+mod manual;
+mod replies;
+mod report;
+mod room;
+mod run;
+mod task;
+mod tokio;
+mod trace;
+
+use std::time::Duration;
+
+/// For waits that should succeed.
+const LIMIT: Duration = Duration::from_secs(60);
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
