@@ -1,6 +1,9 @@
 //! The conformance suite on each host backend, and the cases that need an OS.
 
 mod conformance;
+mod platform;
+mod sim;
+mod threads;
 
 use std::time::Duration;
 
