@@ -17,9 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut modules = String::new();
     for page in pages {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-        // Two of the pages show backends that only Linux has.
-        let only =
-            if ["epoll", "migration"].contains(&&*name) { "target_os = \"linux\"" } else { "" };
+        let only = if name == "epoll" { "target_os = \"linux\"" } else { "" };
         let name = name.replace('-', "_");
         writeln!(modules, "#[cfg(all({only}))] #[doc = include_str!({page:?})] mod r#{name} {{}}")?;
     }
