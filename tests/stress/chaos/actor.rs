@@ -1,0 +1,235 @@
+//! Everything that a thread or a handler may do, chosen at random.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+use std::{mem, thread};
+
+use fastrand::Rng;
+use postlude::*;
+
+use crate::books::{self, Column, Mint, Sheet, Token, lock};
+use crate::message::{Bomb, Message};
+use crate::round::{LONG, THREADS};
+use crate::world::{STATIONS, Station, World};
+
+/// Each station's handler, each thread, and the test's own.
+pub const SENDERS: usize = STATIONS + THREADS + 1;
+
+pub struct Actor {
+    pub rng: Rng,
+    pub sheet: Sheet,
+    mint: Mint,
+    world: Arc<World>,
+    sender: usize,
+    /// It runs beside the handlers, and so can wait for them.
+    may_block: bool,
+    timer: Option<(Timer, Option<u64>)>,
+    flags: Option<Flags>,
+}
+
+impl Actor {
+    pub fn new(world: Arc<World>, sender: usize, may_block: bool, rng: Rng) -> Self {
+        let (sheet, mint) = (Sheet::default(), Mint::new());
+        Self { rng, sheet, mint, world, sender, may_block, timer: None, flags: None }
+    }
+
+    pub fn act(&mut self) {
+        let station = self.any_station();
+        match self.rng.u32(..1000) {
+            0..600 => self.send_letters(&station),
+            600..660 => self.send_by_id(),
+            660..720 => self.fan_out(&station),
+            720..790 => self.request(&station),
+            790..830 => self.lend(&station),
+            830..850 => self.ask(&station),
+            850..890 => self.raise(&station),
+            890..930 => self.set_timer(&station),
+            930..950 => self.hold(&station),
+            950..990 => self.read_figures(&station),
+            990..995 => self.remove(&station),
+            995..997 => self.bomb(&station),
+            _ => self.leak(&station),
+        }
+    }
+
+    /// Gives a station a handler, if it has lost its own.
+    pub fn staff(&mut self, runtime: &Runtime<impl crate::world::Kind>) {
+        self.world.staff(self.rng.usize(..STATIONS), runtime, &mut self.rng);
+    }
+
+    pub fn ask_a_handler_to_stop(&mut self) {
+        let station = self.any_station();
+        let _ = self.book(station.inbox.post(Message::Stop));
+    }
+
+    pub fn one_in(&mut self, times: u32) -> bool {
+        self.rng.u32(..times) == 0
+    }
+
+    pub fn token(&mut self) -> Token {
+        self.mint.token(&mut self.sheet)
+    }
+
+    fn any_station(&mut self) -> Station {
+        self.world.station(self.rng.usize(..STATIONS))
+    }
+
+    fn a_moment(&mut self) -> Duration {
+        Duration::from_micros(self.rng.u64(..300))
+    }
+
+    fn letter(&mut self) -> Message {
+        Message::Letter { sender: self.sender, token: self.token() }
+    }
+
+    /// Books a post, and returns what was handed back.
+    fn book(&mut self, posted: Result<(), Refused<Message>>) -> Option<Message> {
+        match &posted {
+            Ok(()) => self.sheet.add(Column::Accepted, 1),
+            Err(Refused { reason: Refusal::UnknownId, .. }) => {}
+            Err(_) => self.sheet.add(Column::Refused, 1),
+        }
+        posted.err().map(|refused| refused.payload)
+    }
+
+    fn send_letters(&mut self, to: &Station) {
+        let limit =
+            if self.may_block && self.one_in(32) { self.a_moment() } else { Duration::ZERO };
+        for _ in 0..self.rng.u32(1..=128) {
+            let letter = self.letter();
+            let posted = match limit {
+                Duration::ZERO => to.inbox.post(letter),
+                _ => to.inbox.post_timeout(letter, limit),
+            };
+            if self.book(posted).is_some() {
+                if self.may_block && self.one_in(4) {
+                    thread::yield_now();
+                }
+                return;
+            }
+        }
+    }
+
+    fn send_by_id(&mut self) {
+        for _ in 0..self.rng.u32(1..=8) {
+            let letter = self.letter();
+            let posted = self.world.router.post(self.rng.u32(..=STATIONS as u32), letter);
+            self.book(posted);
+        }
+    }
+
+    fn fan_out(&mut self, to: &Station) {
+        let token = self.token();
+        let Ok(packet) = self.world.packets.take(token).map(Owned::share) else { return };
+        for station in [to, &self.any_station()] {
+            self.book(station.inbox.post(Message::Packet(packet.clone())));
+        }
+    }
+
+    /// Its key is a token's id, so that its outcome is in the books.
+    fn reserve(&mut self) -> Option<Completion<Token>> {
+        let key = self.token();
+        let reserved = self.any_station().inbox.reserve(key.0, Message::done);
+        self.sheet.add(Column::Refused, reserved.is_err().into());
+        reserved.ok().inspect(|_| _ = key.into_id())
+    }
+
+    fn request(&mut self, to: &Station) {
+        let Some(completion) = self.reserve() else { return };
+        let refused = self.book(to.inbox.post(Message::Request(completion)));
+        if let (Some(Message::Request(completion)), true) = (refused, self.rng.bool()) {
+            self.sheet.settle(Token(completion.key()));
+            completion.cancel();
+        }
+    }
+
+    fn lend(&mut self, to: &Station) {
+        let (key, payload) = (self.token(), self.token());
+        let Ok(loan) = self.any_station().inbox.lend(payload, key.0, Message::returned) else {
+            return self.sheet.add(Column::Refused, 1);
+        };
+        let key = key.into_id();
+        let refused = self.book(to.inbox.post(Message::Loan(loan)));
+        if let (Some(Message::Loan(loan)), true) = (refused, self.rng.bool()) {
+            [Token(key), loan.cancel()].into_iter().for_each(|token| self.sheet.settle(token));
+        }
+    }
+
+    fn ask(&mut self, to: &Station) {
+        let Ok((completion, answer)) = self.world.replies.vacancy().map(Vacancy::reply) else {
+            return;
+        };
+        self.book(to.inbox.post(Message::Request(completion)));
+        if self.may_block && self.one_in(8) {
+            drop(wait(answer, self.a_moment()));
+        }
+    }
+
+    fn raise(&mut self, at: &Station) {
+        let raised = self.flags.as_ref().is_some_and(|flags| flags.raise(1).is_ok());
+        if !raised || self.one_in(8) {
+            let new = at.inbox.flags(0, Message::raised).ok();
+            mem::replace(&mut self.flags, new).inspect(|old| _ = old.cancel());
+        }
+    }
+
+    fn set_timer(&mut self, at: &Station) {
+        let delay = self.a_moment();
+        if let Some((timer, one_shot)) = self.timer.take() {
+            if self.rng.bool() && timer.reset(delay) != Race::TooLate {
+                return self.timer = Some((timer, one_shot));
+            }
+            if let (Race::Won, Some(key)) = (timer.cancel(), one_shot) {
+                books::decide(key);
+            }
+        }
+        let key = self.mint.id();
+        self.timer = if self.one_in(4) {
+            let period = delay + Duration::from_micros(500);
+            at.inbox.every(period, key, Message::periodic).ok().map(|timer| (timer, None))
+        } else {
+            at.inbox.after(delay, key, Message::one_shot).ok().map(|timer| (timer, Some(key)))
+        };
+    }
+
+    fn hold(&mut self, station: &Station) {
+        let Ok(hold) = station.inbox.hold() else { return };
+        if self.may_block && self.one_in(4) {
+            wait(hold.settled(), LONG).expect("a hold never settled");
+        }
+        let settled = u32::from(hold.is_settled());
+        station.probe.settled_holds.fetch_add(settled, SeqCst);
+        self.send_letters(station);
+        station.probe.settled_holds.fetch_sub(settled, SeqCst);
+    }
+
+    fn read_figures(&mut self, station: &Station) {
+        let Figures { depth, reserved, peak, capacity, .. } = station.inbox.figures();
+        assert!(depth + reserved <= peak && peak <= capacity);
+    }
+
+    fn remove(&mut self, station: &Station) {
+        let removal =
+            if self.rng.bool() { Removal::Discard } else { Removal::Drain(self.a_moment()) };
+        let _ = station.inbox.remove(removal);
+        if self.may_block && self.one_in(4) {
+            wait(station.inbox.removed(), LONG).expect("a removal never finished");
+            assert!(station.probe.dropped.load(SeqCst), "a removal reported too early");
+        }
+    }
+
+    fn bomb(&mut self, station: &Station) {
+        mem::forget(self.book(station.inbox.post(Message::Bomb(Bomb))));
+    }
+
+    fn leak(&mut self, station: &Station) {
+        let world = self.world.clone();
+        let Some(leaks) = &world.leaks else { return };
+        match self.rng.u8(..8) {
+            0 => lock(leaks).holds.extend(station.inbox.hold()),
+            1 => lock(leaks).packets.extend(world.packets.take(self.token())),
+            _ => lock(leaks).completions.extend(self.reserve()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One runtime's life, and the audit at its end.
+
+use std::num::NonZeroU8;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use fastrand::Rng;
+use postlude::{Figures, Report, Scheduler};
+
+use crate::actor::Actor;
+use crate::books::{self, Column, lock, total};
+use crate::hosts::Host;
+use crate::world::{STATIONS, World};
+
+/// The limit of a wait that should succeed.
+pub const LONG: Duration = Duration::from_secs(60);
+pub const THREADS: usize = 3;
+
+pub fn play<H: Host>(seed: u64) -> Figures {
+    books::open();
+    let rng = &mut Rng::with_seed(seed);
+    let host = H::start(rng);
+    if rng.u8(..4) == 0 {
+        host.set_turn(NonZeroU8::new(rng.u8(1..)).unwrap());
+    }
+    let leaky = rng.u8(..3) == 0;
+    let hasty = leaky || rng.u8(..3) == 0;
+    let world = World::new(&host, leaky, rng);
+    let crowd = Crowd::start(&host, &world, rng);
+
+    let mut actor = Actor::new(world.clone(), STATIONS, host.remote().is_some(), rng.fork());
+    // Most rounds are short, so that there are many shutdowns.
+    let longest = 1 << rng.u32(4..=12);
+    for _ in 0..rng.u32(..longest) {
+        actor.act();
+        actor.staff(&host);
+        host.serve(rng);
+    }
+    // Traffic would hide a lost wake-up, so some rounds fall quiet first.
+    let crowd = (leaky || rng.u8(..3) > 0).then_some(crowd);
+    if crowd.is_none() {
+        host.settle();
+    } else if rng.bool() {
+        actor.ask_a_handler_to_stop();
+        host.serve(rng);
+    }
+    let report = host.stop(if hasty { Duration::from_micros(rng.u64(..500)) } else { LONG });
+    assert!(hasty || !report.timed_out, "{report}");
+    drop((crowd, actor));
+    audit(&host, &world, &report)
+}
+
+/// Threads that act until this is dropped.
+struct Crowd {
+    stop: Arc<AtomicBool>,
+    threads: Vec<thread::JoinHandle<()>>,
+}
+
+impl Crowd {
+    fn start<H: Host>(host: &H, world: &Arc<World>, rng: &mut Rng) -> Self {
+        let stop = Arc::<AtomicBool>::default();
+        let threads = (1..=rng.usize(..=H::THREADS)).map(|number| {
+            let mut actor = Actor::new(world.clone(), STATIONS + number, true, rng.fork());
+            let (stop, remote) = (stop.clone(), host.remote());
+            thread::spawn(move || {
+                while !stop.load(Relaxed) {
+                    actor.act();
+                    remote.iter().for_each(|runtime| actor.staff(runtime));
+                }
+            })
+        });
+        Self { threads: threads.collect(), stop }
+    }
+}
+
+impl Drop for Crowd {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        let failed = self.threads.drain(..).filter_map(|thread| thread.join().err()).count();
+        assert!(failed == 0 || thread::panicking(), "a thread failed");
+    }
+}
+
+fn audit(scheduler: &Scheduler, world: &World, report: &Report) -> Figures {
+    let Figures { accepted, handled, discarded, .. } = report.totals;
+    assert!(!report.stuck.is_empty() || accepted == handled + discarded, "{report}");
+    // A worker that the OS kept waiting can be left behind, and finishes by itself.
+    let start = Instant::now();
+    while scheduler.handlers().next().is_some() {
+        assert!(start.elapsed() < LONG, "{report}");
+        thread::yield_now();
+    }
+
+    let leaks = world.leaks.as_ref().map(|leaks| mem::take(&mut *lock(leaks))).unwrap_or_default();
+    assert_eq!(scheduler.figures().reserved, leaks.completions.len(), "leaked completions");
+    assert_eq!(world.packets.figures().depth, leaks.packets.len(), "leaked packets");
+    drop(leaks);
+
+    let totals = scheduler.figures();
+    assert_eq!(totals.panicked, total(Column::Panics), "panics");
+    assert_eq!(totals.accepted, totals.handled + totals.discarded);
+    assert_eq!(totals.accepted, total(Column::Accepted), "accepted");
+    assert_eq!(totals.handled, total(Column::Calls), "handled");
+    assert_eq!(totals.refused, total(Column::Refused), "refused");
+    assert_eq!((totals.depth, totals.reserved), (0, 0));
+    assert_eq!((world.packets.figures().depth, world.replies.figures().depth), (0, 0));
+    assert_eq!(total(Column::Handlers), 0, "handlers were not dropped once each");
+    assert_eq!(
+        [Column::Tokens, Column::Checksum].map(total),
+        [0, 0],
+        "payloads were lost or doubled"
+    );
+    totals
+}
