@@ -7,10 +7,14 @@
 #[cfg(feature = "bare-metal")]
 pub use postlude_bare_metal as bare_metal;
 pub use postlude_core::*;
+#[cfg(all(feature = "epoll", target_os = "linux"))]
+pub use postlude_epoll::{self as epoll, EventLoop};
 #[cfg(feature = "sim")]
 pub use postlude_sim as sim;
 #[cfg(feature = "sim")]
 pub use postlude_sim::Sim;
+#[cfg(all(feature = "regions", target_os = "linux"))]
+pub use postlude_std::SharedRegion;
 #[cfg(feature = "std")]
 pub use postlude_std::{
     AddressExt, IntoMailbox, PoolExt, Report, Runtime, Snapshot, WaitError, mailbox, pool, wait,

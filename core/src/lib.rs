@@ -31,6 +31,7 @@ mod mailbox;
 mod platform;
 #[allow(unsafe_code)]
 mod pool;
+mod region;
 mod registration;
 mod router;
 #[cfg(feature = "sources")]
@@ -56,6 +57,7 @@ pub use mailbox::{Address, Mailbox};
 #[cfg(feature = "platform")]
 pub use platform::Platform;
 pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
+pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
 #[cfg(feature = "lifecycle")]
 pub use registration::{ControlError, Hold, Removal};
@@ -71,6 +73,7 @@ pub mod backend {
     #[cfg(feature = "host")]
     pub use crate::{
         dispatcher::{Remote, Settings},
+        source::Ticket,
         storage::heap::Heap,
         sync::set_back_off,
     };

@@ -26,6 +26,8 @@ pub enum WaitError {
     InsideHandler,
     /// The runtime has shut down.
     Stopped,
+    /// The OS failed the loop that the wait was running, with this error number.
+    Os(i32),
 }
 
 impl fmt::Display for WaitError {
@@ -34,6 +36,7 @@ impl fmt::Display for WaitError {
             Self::TimedOut => "the wait timed out",
             Self::InsideHandler => "a handler may not block",
             Self::Stopped => "the runtime has shut down",
+            Self::Os(number) => return std::io::Error::from_raw_os_error(*number).fmt(f),
         })
     }
 }

@@ -11,13 +11,19 @@ mod contain;
 mod heap;
 #[allow(unsafe_code)]
 mod parker;
+#[cfg(all(feature = "regions", target_os = "linux"))]
+#[allow(unsafe_code)]
+mod region;
 mod report;
 mod runtime;
+mod threads;
 #[cfg(feature = "tracing")]
 mod to_tracing;
 
 pub use blocking::{AddressExt, PoolExt, WaitError, wait};
 pub use heap::{IntoMailbox, mailbox, pool};
+#[cfg(all(feature = "regions", target_os = "linux"))]
+pub use region::SharedRegion;
 pub use report::{Report, Snapshot};
 pub use runtime::Runtime;
 #[cfg(feature = "tracing")]
@@ -28,6 +34,7 @@ pub mod backend {
     pub use crate::clock::{now, spins_in};
     pub use crate::contain::inside_handler;
     pub use crate::heap::Global;
+    pub use crate::threads::Threads;
 
     /// How long dropping a runtime lets its handlers finish.
     pub const DEFAULT_SHUTDOWN_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);

@@ -2,18 +2,13 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use postlude_core::Status;
-use postlude_std::backend::inside_handler;
-use postlude_std::{Report, Runtime, wait};
+use postlude_std::backend::Threads;
+use postlude_std::{Report, Runtime};
 
 use crate::Builder;
-
-/// How long each phase of a late shutdown may stand still before it is forced.
-const GRACE: Duration = Duration::from_millis(100);
 
 /// Worker threads that run handlers. It dereferences to its [`Runtime`], which registers them.
 ///
@@ -31,7 +26,7 @@ const GRACE: Duration = Duration::from_millis(100);
 pub struct ThreadPool {
     runtime: Runtime,
     workers: usize,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    threads: Threads,
     shutdown_limit: Duration,
 }
 
@@ -42,11 +37,11 @@ impl ThreadPool {
     }
 
     pub(crate) fn new(runtime: Runtime, workers: usize, shutdown_limit: Duration) -> Self {
-        Self { runtime, workers, threads: Mutex::default(), shutdown_limit }
+        Self { runtime, workers, threads: Threads::default(), shutdown_limit }
     }
 
     pub(crate) fn adopt(&mut self, thread: JoinHandle<()>) {
-        self.threads.get_mut().unwrap_or_else(PoisonError::into_inner).push(thread);
+        self.threads.adopt(thread);
     }
 
     /// How many workers it has.
@@ -63,41 +58,7 @@ impl ThreadPool {
     ///
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
-        self.request_shutdown(limit);
-        if inside_handler() {
-            return self.report();
-        }
-        if !self.stops_within(limit.saturating_add(GRACE)) {
-            self.finish_without_the_stuck();
-        }
-        let report = self.report();
-        let threads =
-            std::mem::take(&mut *self.threads.lock().unwrap_or_else(PoisonError::into_inner));
-        if report.stuck.is_empty() {
-            let caller = std::thread::current().id();
-            let others = threads.into_iter().filter(|thread| thread.thread().id() != caller);
-            others.for_each(|thread| drop(thread.join()));
-        }
-        report
-    }
-
-    fn stops_within(&self, limit: Duration) -> bool {
-        wait(self.stopped(), limit).is_ok()
-    }
-
-    /// Every worker may be stuck, so the caller does the discarding and dropping.
-    fn finish_without_the_stuck(&self) {
-        let progress = || (self.figures().discarded, self.handlers().count());
-        loop {
-            while self.runner().poll() == Status::Busy {}
-            let before = progress();
-            if self.stops_within(GRACE) {
-                return;
-            }
-            if progress() == before {
-                self.force_shutdown();
-            }
-        }
+        self.threads.shut_down(&self.runtime, limit)
     }
 }
 
@@ -112,8 +73,7 @@ impl Deref for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        let no_worker = self.threads.get_mut().unwrap_or_else(PoisonError::into_inner).is_empty();
-        if !no_worker {
+        if !self.threads.is_empty() {
             self.shutdown(self.shutdown_limit);
         }
     }

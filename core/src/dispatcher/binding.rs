@@ -5,15 +5,24 @@ use heapless::Deque;
 use super::turn::Turn;
 use crate::sync::Count;
 use crate::{Address, ConcurrentHandler, Context, Handler};
+#[cfg(feature = "host")]
+use crate::{Scheduler, mailbox::Header, source::Delivery, storage::counted::Borrowed};
 
 /// The most messages in a concurrent batch, which sits on the runner's stack.
 const BATCH: usize = if cfg!(feature = "host") { 32 } else { 1 };
 /// Larger messages are claimed one at a time.
 const LARGEST_BATCHED: usize = 256;
 
+/// Makes one call with a source's message, outside a turn but with the token.
+#[cfg(feature = "host")]
+pub(super) type Call = unsafe fn(Borrowed<'_, Header>, &Scheduler, &Delivery);
+
 /// Each function needs the turn, or the header, of a mailbox that was given this binding.
 pub(crate) struct Binding {
     pub(super) serve: unsafe fn(&mut Turn<'_>),
+    /// Only a serial handler has one.
+    #[cfg(feature = "host")]
+    pub(super) call: Option<Call>,
     #[cfg(feature = "lifecycle")]
     pub(super) discard: unsafe fn(&mut Turn<'_>),
     #[cfg(feature = "lifecycle")]
@@ -23,7 +32,13 @@ pub(crate) struct Binding {
 impl Binding {
     #[inline]
     pub(super) fn serial<M, H: Handler<M>>() -> &'static Self {
-        &const { Self::new::<M, H>(serve_serially::<M, H>) }
+        &const {
+            Self {
+                #[cfg(feature = "host")]
+                call: Some(call::<M, H>),
+                ..Self::new::<M, H>(serve_serially::<M, H>)
+            }
+        }
     }
 
     #[inline]
@@ -40,6 +55,8 @@ impl Binding {
     const fn new<M, H>(serve: unsafe fn(&mut Turn<'_>)) -> Self {
         Self {
             serve,
+            #[cfg(feature = "host")]
+            call: None,
             #[cfg(feature = "lifecycle")]
             discard: discard::<M>,
             #[cfg(feature = "lifecycle")]
@@ -60,6 +77,20 @@ unsafe fn serve_serially<M, H: Handler<M>>(turn: &mut Turn<'_>) {
             break;
         }
     }
+}
+
+#[cfg(feature = "host")]
+unsafe fn call<M, H: Handler<M>>(
+    header: Borrowed<'_, Header>,
+    scheduler: &Scheduler,
+    delivery: &Delivery,
+) {
+    // SAFETY: the mailbox holds `M`s and an `H`, and the token makes this the only use of that.
+    // The source was made through an address of this mailbox, so for `M`.
+    let (address, handler, message) = unsafe {
+        (Address::<M>::lent(header), &mut *header.front.handler.place::<H>(), delivery.build())
+    };
+    handler.handle(message, &Context::new(&address, scheduler));
 }
 
 unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut Turn<'_>) {

@@ -5,6 +5,9 @@
 
 #[allow(unsafe_code)]
 mod binding;
+#[cfg(feature = "host")]
+#[allow(unsafe_code)]
+mod direct;
 #[cfg(feature = "async")]
 mod future;
 #[cfg(feature = "host")]

@@ -42,6 +42,7 @@ impl Recipe {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Delivery {
     pub(super) recipe: Recipe,
     pub(super) deadline: Instant,

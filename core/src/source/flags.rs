@@ -30,7 +30,7 @@ use crate::Address;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Flags(Handle);
+pub struct Flags(pub(super) Handle);
 
 /// The bits that were raised since the last delivery.
 ///
@@ -87,7 +87,7 @@ impl Flags {
     /// The flags were cancelled, or their handler is on its way out.
     #[inline]
     pub fn raise(&self, bits: u32) -> Result<u32, SourceError> {
-        self.update(|waiting| waiting | bits)
+        self.update(|entry| entry.bits |= bits)
     }
 
     /// Takes `bits` out of the next delivery, which is called off if none is left. Returns the bits
@@ -97,7 +97,18 @@ impl Flags {
     ///
     /// As for [`raise`](Self::raise).
     pub fn lower(&self, bits: u32) -> Result<u32, SourceError> {
-        self.update(|waiting| waiting & !bits)
+        self.update(|entry| entry.bits &= !bits)
+    }
+
+    /// Lowers `bits`, and keeps them down until this is called with others. Returns the bits that
+    /// were waiting.
+    ///
+    /// # Errors
+    ///
+    /// As for [`raise`](Self::raise).
+    #[cfg(feature = "host")]
+    pub fn mute(&self, bits: u32) -> Result<u32, SourceError> {
+        self.update(|entry| entry.muted = bits)
     }
 
     /// Ends the flags, and drops the bits that wait.
@@ -106,15 +117,20 @@ impl Flags {
     }
 
     #[inline]
-    fn update(&self, change: impl FnOnce(u32) -> u32) -> Result<u32, SourceError> {
+    fn update(&self, change: impl FnOnce(&mut Entry)) -> Result<u32, SourceError> {
         let update = |site: &mut Site<'_>| {
             if !site.state.life.is_open() {
                 return Err(SourceError::Closed(site.state.life.refusal()));
             }
             let entry = site.entry().ok_or(SourceError::Cancelled)?;
-            let (before, after) = (entry.bits, change(entry.bits));
-            entry.bits = after;
-            site.set_due(after != 0);
+            let before = entry.bits;
+            change(entry);
+            #[cfg(feature = "host")]
+            {
+                entry.bits &= !entry.muted;
+            }
+            let due = entry.bits != 0;
+            site.set_due(due);
             Ok(before)
         };
         self.0.with(update).unwrap_or(Err(SourceError::Cancelled))

@@ -12,15 +12,21 @@ mod heap;
 mod site;
 #[allow(unsafe_code)]
 mod table;
+#[cfg(feature = "host")]
+mod ticket;
 mod timer;
 
 use core::fmt;
 
 pub(crate) use chain::Chains;
+#[cfg(feature = "host")]
+pub(crate) use delivery::Delivery;
 pub use flags::{Flags, Raised};
 #[cfg(feature = "host")]
 pub(crate) use table::HeapStorage;
 pub(crate) use table::{Storage, Table};
+#[cfg(feature = "host")]
+pub use ticket::Ticket;
 pub use timer::{Tick, Timer};
 
 use crate::Refusal;

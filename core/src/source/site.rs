@@ -181,8 +181,8 @@ impl Scheduler {
 #[derive(Clone)]
 pub(super) struct Handle {
     pub(super) scheduler: Ref<Scheduler>,
-    id: Id,
-    generation: u64,
+    pub(super) id: Id,
+    pub(super) generation: u64,
 }
 
 impl Handle {

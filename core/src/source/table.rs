@@ -26,6 +26,9 @@ pub(super) struct Entry {
     pub(super) due: bool,
     pub(super) one_shot: bool,
     pub(super) bits: u32,
+    /// Bits that cannot be raised.
+    #[cfg(feature = "host")]
+    pub(super) muted: u32,
     pub(super) deadline: Instant,
     /// In nanoseconds. Zero for all but periodic timers.
     pub(super) period: u64,
@@ -42,6 +45,8 @@ impl Entry {
         due: false,
         one_shot: false,
         bits: 0,
+        #[cfg(feature = "host")]
+        muted: 0,
         deadline: Instant::ZERO,
         period: 0,
         recipe: Recipe::NONE,

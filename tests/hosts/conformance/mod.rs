@@ -39,10 +39,14 @@ macro_rules! runtime_rig {
     };
 }
 
+#[cfg(target_os = "linux")]
+mod epoll;
 mod sim;
 mod threads;
 
 use std::sync::Mutex;
+use std::thread;
+use std::time::{self, Duration};
 
 /// Leaks `value` where a leak checker can still find it.
 fn keep<T: Sync + 'static>(value: T) -> &'static T {
@@ -50,4 +54,13 @@ fn keep<T: Sync + 'static>(value: T) -> &'static T {
     let kept = Box::leak(Box::new(value));
     KEPT.lock().unwrap().push(kept);
     kept
+}
+
+/// Waits for `done`, for a backend that has threads of its own.
+fn watch_until(done: &mut dyn FnMut() -> bool) {
+    let start = time::Instant::now();
+    while !done() {
+        assert!(start.elapsed() < crate::PATIENCE, "it never happened");
+        thread::sleep(Duration::from_micros(50));
+    }
 }

@@ -1,6 +1,3 @@
-use std::thread;
-use std::time::{self, Duration};
-
 use postlude::*;
 use postlude_conformance::Rig;
 
@@ -16,11 +13,7 @@ impl Rig for Workers {
     runtime_rig!();
 
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
-        let start = time::Instant::now();
-        while !done() {
-            assert!(start.elapsed() < crate::PATIENCE, "it never happened");
-            thread::sleep(Duration::from_micros(50));
-        }
+        super::watch_until(done);
     }
 }
 

@@ -1,0 +1,133 @@
+//! The loop itself: wait, hand out what came, run a pass.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postlude_core::backend::{Settings, Ticket};
+use postlude_core::{Instant, Platform, Status};
+use postlude_std::Runtime;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, Event, EventData, EventFlags};
+use rustix::io::Errno;
+
+use crate::alarm::Alarm;
+use crate::bell::Bell;
+use crate::poller::Poller;
+use crate::{BuildError, Watcher};
+
+/// The most events in one wait. epoll takes ready descriptors in rotation, so none is left out.
+const BATCH: usize = 64;
+
+// No source has either for a ticket.
+const BELL: u64 = 0;
+const ALARM: u64 = u64::MAX;
+
+/// The loop's half of the platform is a [`Driver`]; this is the posters'.
+struct Doorbell(Arc<Bell>);
+
+impl Platform for Doorbell {
+    fn now(&self) -> Instant {
+        postlude_std::backend::now()
+    }
+
+    fn wake(&self) {
+        self.0.ring();
+    }
+}
+
+/// Each [`Status`] here is one that `prepare_to_sleep` gave, so after an idle one a post rings the
+/// bell, and at no other time.
+pub(crate) struct Driver<K> {
+    pub(crate) runtime: Runtime<K>,
+    pub(crate) watcher: Watcher,
+    pub(crate) bell: Arc<Bell>,
+    alarm: Alarm,
+}
+
+impl<K> Driver<K> {
+    pub(crate) fn new(sources: usize) -> Result<Self, BuildError> {
+        let (bell, alarm) = (Bell::new()?, Alarm::new()?);
+        let mut settings = Settings::default();
+        settings.sources = sources;
+        let runtime = Runtime::new(Doorbell(bell.clone()), settings).map_err(BuildError::Setup)?;
+        let poller = Poller::new(runtime.runner().remote(), sources)?;
+        for (fd, data) in [(bell.as_fd(), BELL), (alarm.as_fd(), ALARM)] {
+            epoll::add(&poller, fd, EventData::new_u64(data), EventFlags::IN | EventFlags::ET)
+                .map_err(io::Error::from)?;
+        }
+        runtime.prepare_to_sleep();
+        Ok(Self { runtime, watcher: Watcher(Arc::new(poller)), bell, alarm })
+    }
+
+    /// Runs until shutdown has finished.
+    pub(crate) fn run(&self) -> io::Result<()> {
+        let mut status = self.runtime.prepare_to_sleep();
+        while status != Status::Stopped {
+            status = self.turn(status, true)?;
+        }
+        Ok(())
+    }
+
+    /// Shuts down with no help from the OS, after it has failed the loop.
+    pub(crate) fn abandon(&self) {
+        self.runtime.request_shutdown(Duration::ZERO);
+        while self.runtime.runner().poll() != Status::Stopped {}
+    }
+
+    /// Takes one batch of events, sleeping for it if it may and there is nothing to do, and runs
+    /// one pass.
+    #[inline(always)]
+    pub(crate) fn turn(&self, status: Status, may_sleep: bool) -> io::Result<Status> {
+        if let Status::IdleUntil(deadline) = status {
+            self.wake_by(deadline)?;
+        }
+        let idle = status != Status::Busy;
+        let timeout =
+            if idle && may_sleep { None } else { Some(&Timespec { tv_sec: 0, tv_nsec: 0 }) };
+        let mut buffer = [MaybeUninit::uninit(); BATCH];
+        let events: &[Event] = match epoll::wait(&*self.watcher.0, &mut buffer, timeout) {
+            Ok((events, _)) => events,
+            Err(Errno::INTR) => &[],
+            Err(errno) => return Err(errno.into()),
+        };
+        // One of several must wait its turn, since a later one may outrank it.
+        if let &[Event { flags, data, .. }] = events
+            && let Some(status) =
+                self.runtime.runner().deliver(Ticket::from_bits(data.u64()), flags.bits())
+        {
+            return Ok(status);
+        }
+        self.queue_and_poll(events, idle)
+    }
+
+    #[inline(never)]
+    fn queue_and_poll(&self, events: &[Event], was_idle: bool) -> io::Result<Status> {
+        self.runtime.cancel_sleep();
+        if events.iter().any(|&Event { data, .. }| data.u64() == ALARM) {
+            self.alarm.went_off();
+        }
+        self.watcher.0.raise(events, was_idle)?;
+        self.runtime.runner().poll();
+        self.watcher.0.unpark()?;
+        Ok(self.runtime.prepare_to_sleep())
+    }
+
+    /// Has the next sleep end by `deadline`.
+    #[inline]
+    pub(crate) fn wake_by(&self, deadline: Instant) -> io::Result<()> {
+        self.alarm.go_off_by(deadline)
+    }
+
+    /// Leaves the loop so that its descriptor is readable whenever it has something to do.
+    pub(crate) fn rest(&self, status: Status) -> io::Result<()> {
+        match status {
+            Status::Busy => self.bell.ring(),
+            Status::IdleUntil(deadline) => self.wake_by(deadline)?,
+            Status::Idle | Status::Stopped => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! What a watch asks for, and what it is told.
+
+use std::ops::BitOr;
+
+use postlude_core::Raised;
+use rustix::event::epoll::EventFlags;
+
+const READ: EventFlags = EventFlags::IN.union(EventFlags::RDHUP);
+const MODES: EventFlags = EventFlags::ET.union(EventFlags::ONESHOT);
+
+/// What a [`Watch`](crate::Watch) waits for. Errors and hang-ups come with any but
+/// [`NONE`](Self::NONE).
+///
+/// It is level-triggered unless asked otherwise: the handler is called for as long as the
+/// descriptor is ready.
+///
+/// ```
+/// # use postlude_epoll::Interest;
+/// let changes = (Interest::READ | Interest::WRITE).edge();
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Interest(EventFlags);
+
+impl Interest {
+    /// Nothing: the watch is paused. An error or a hang-up is reported when it resumes.
+    pub const NONE: Self = Self(EventFlags::empty());
+    /// Something to read or to accept, or the end of the input.
+    pub const READ: Self = Self(READ);
+    /// Room to write.
+    pub const WRITE: Self = Self(EventFlags::OUT);
+
+    /// Reports only changes, so the handler must go on until a call would block.
+    pub const fn edge(self) -> Self {
+        Self(self.0.union(EventFlags::ET))
+    }
+
+    /// Reports once, and then not until the interest is [set](crate::Watch::set_interest) again.
+    pub const fn once(self) -> Self {
+        Self(self.0.union(EventFlags::ONESHOT))
+    }
+
+    pub(crate) fn is_paused(self) -> bool {
+        self.0.difference(MODES).is_empty()
+    }
+
+    pub(crate) fn is_level_triggered(self) -> bool {
+        !self.0.intersects(MODES)
+    }
+
+    /// What to ask epoll for. It reports errors and hang-ups unasked, so a paused watch is
+    /// one-shot, or they would keep the loop awake.
+    pub(crate) fn events(self) -> EventFlags {
+        if self.is_paused() { EventFlags::ONESHOT } else { self.0 }
+    }
+
+    /// The bits that the handler is not to hear.
+    pub(crate) fn unwanted(self) -> u32 {
+        if self.is_paused() { !0 } else { !(self.0 | EventFlags::ERR | EventFlags::HUP).bits() }
+    }
+}
+
+impl BitOr for Interest {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// A watched descriptor is ready, or was a moment ago: use it without blocking.
+///
+/// See [`Watcher`](crate::Watcher) for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ready {
+    /// What the watch was made with.
+    pub key: u64,
+    events: EventFlags,
+}
+
+impl Ready {
+    /// There is something to read or to accept.
+    pub fn is_readable(self) -> bool {
+        self.events.contains(EventFlags::IN)
+    }
+
+    /// There is room to write.
+    pub fn is_writable(self) -> bool {
+        self.events.contains(EventFlags::OUT)
+    }
+
+    /// The peer will send no more. What it has sent can still be read.
+    pub fn is_read_closed(self) -> bool {
+        self.events.intersects(EventFlags::RDHUP | EventFlags::HUP)
+    }
+
+    /// The peer has gone altogether. What it has sent can still be read.
+    pub fn is_hung_up(self) -> bool {
+        self.events.contains(EventFlags::HUP)
+    }
+
+    /// The descriptor has an error, which the next read or write returns.
+    pub fn is_error(self) -> bool {
+        self.events.contains(EventFlags::ERR)
+    }
+}
+
+impl From<Raised> for Ready {
+    #[inline]
+    fn from(Raised { key, bits, .. }: Raised) -> Self {
+        Self { key, events: EventFlags::from_bits_retain(bits) }
+    }
+}

@@ -1,0 +1,26 @@
+//! An event loop that serves descriptors, timers, signals and posts on one thread. It is empty on
+//! any system but Linux.
+#![cfg(target_os = "linux")]
+
+mod alarm;
+mod bell;
+mod builder;
+mod driver;
+mod error;
+mod event_loop;
+mod interest;
+mod loop_thread;
+#[allow(unsafe_code)]
+mod poller;
+#[allow(unsafe_code)]
+mod signal;
+mod watch;
+
+pub use builder::Builder;
+pub use error::{BuildError, WatchError};
+pub use event_loop::EventLoop;
+pub use interest::{Interest, Ready};
+pub use loop_thread::LoopThread;
+pub use signal::{Caught, Signal};
+pub use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+pub use watch::{Watch, Watcher};
