@@ -24,6 +24,13 @@ pub use postlude_threads as threads;
 #[cfg(feature = "threads")]
 pub use postlude_threads::ThreadPool;
 
+/// In-order queues of asynchronous work on packets: a GPU's, a thread pool's or a DMA engine's.
+#[cfg(feature = "std")]
+pub mod stream {
+    pub use postlude_core::stream::*;
+    pub use postlude_std::stream::*;
+}
+
 /// What only the author of a backend needs.
 pub mod backend {
     pub use postlude_core::backend::*;

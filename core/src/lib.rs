@@ -38,6 +38,8 @@ mod router;
 mod source;
 #[allow(unsafe_code)]
 mod storage;
+#[cfg(feature = "stream")]
+pub mod stream;
 mod time;
 #[cfg(feature = "trace")]
 pub mod trace;
@@ -70,6 +72,11 @@ pub use time::Instant;
 /// What only the author of a backend needs.
 pub mod backend {
     pub use crate::dispatcher::{Admits, Anywhere, Local};
+    #[cfg(feature = "stream")]
+    pub use crate::stream::{
+        engine::{Engine, Spans, Work},
+        queue::{Progress, Queue, Slot},
+    };
     #[cfg(feature = "host")]
     pub use crate::{
         dispatcher::{Remote, Settings},

@@ -48,7 +48,7 @@ impl Drop for FirstPanic {
 }
 
 /// A payload's own destructor can panic.
-fn dispose(payload: Payload) {
+pub(crate) fn dispose(payload: Payload) {
     if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
         std::mem::forget(another);
     }

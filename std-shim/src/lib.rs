@@ -16,6 +16,7 @@ mod parker;
 mod region;
 mod report;
 mod runtime;
+pub mod stream;
 mod threads;
 #[cfg(feature = "tracing")]
 mod to_tracing;
@@ -34,6 +35,7 @@ pub mod backend {
     pub use crate::clock::{now, spins_in};
     pub use crate::contain::inside_handler;
     pub use crate::heap::Global;
+    pub use crate::stream::backend::*;
     pub use crate::threads::Threads;
 
     /// How long dropping a runtime lets its handlers finish.

@@ -2,6 +2,9 @@
 
 mod clock;
 mod sim;
+#[allow(unsafe_code)]
+mod stream;
 
 pub use clock::Clock;
 pub use sim::Sim;
+pub use stream::SimStream;

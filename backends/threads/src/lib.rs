@@ -3,7 +3,10 @@
 mod builder;
 mod dormitory;
 mod pool;
+#[allow(unsafe_code)]
+mod stream;
 mod worker;
 
 pub use builder::{BuildError, Builder};
 pub use pool::ThreadPool;
+pub use stream::ThreadStream;

@@ -1,0 +1,146 @@
+//! A stream on a pretended device, which a test can stop, step and break.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use postlude_core::backend::{Engine, Progress, Queue, Slot, Work};
+use postlude_core::stream::{DeviceId, Location, Packets, Stream, StreamError};
+use postlude_core::{Failure, SetupError};
+use postlude_std::backend::{Pump, heap_packets, perform, slots};
+use postlude_std::stream::{Allocate, HostKernel};
+
+use crate::Sim;
+
+/// The allowance of a stream that is not paused.
+const UNLIMITED: usize = usize::MAX;
+
+/// A [`Stream`] that runs when its [`Sim`] does, unless it is paused.
+///
+/// As on a GPU, the CPU cannot read its device's packets, and it cannot copy from another device.
+///
+/// ```
+/// # use postlude_core::{Failure, Task, stream::Stream};
+/// # use postlude_sim::Sim;
+/// let sim = Sim::new();
+/// let (stream, tasks) = (sim.stream(0, 8)?, sim.register(8, Task::run)?);
+/// stream.pause();
+/// stream.then(&tasks, |status| assert_eq!(status, Ok(())))?;
+/// stream.then(&tasks, |status| assert_eq!(status, Err(Failure::Device(700))))?;
+///
+/// assert!(stream.step());
+/// stream.fault(Failure::Device(700));
+/// sim.run();
+/// assert_eq!(tasks.figures().handled, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct SimStream(Arc<Inner>);
+
+struct Inner {
+    queue: Queue<SimStream>,
+    pump: Pump<SimStream>,
+    location: Location,
+    /// How many more operations may finish.
+    allowance: AtomicUsize,
+}
+
+impl Sim {
+    /// Makes a stream that holds up to `depth` operations, on the pretended device of this number.
+    ///
+    /// # Errors
+    ///
+    /// `depth` is not from 1 to 65,536, there is no memory, or the simulator is shutting down.
+    pub fn stream(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
+        Ok(SimStream(Arc::new(Inner {
+            queue: Queue::new(slots(depth)?),
+            pump: Pump::new(self, "stream".into())?,
+            location: Location::Device(DeviceId::new("sim", device, 0)),
+            allowance: AtomicUsize::new(UNLIMITED),
+        })))
+    }
+}
+
+impl SimStream {
+    /// Lets no operation finish, but by [`step`](Self::step).
+    pub fn pause(&self) {
+        self.0.allowance.store(0, Relaxed);
+    }
+
+    /// Lets it run with its simulator again.
+    pub fn resume(&self) {
+        self.0.allowance.store(UNLIMITED, Relaxed);
+        self.wake();
+    }
+
+    /// Pauses it, finishes its oldest operation now, and returns whether it could. No handler runs.
+    pub fn step(&self) -> bool {
+        self.0.allowance.store(1, Relaxed);
+        let progress = Queue::advance(self);
+        self.pause();
+        progress == Progress::Advanced
+    }
+
+    /// Breaks it now, as a device fault would: all that is unfinished fails with `failure`.
+    pub fn fault(&self, failure: Failure) {
+        Queue::abort(self, failure);
+    }
+}
+
+// SAFETY: clones share one queue. Spans are touched only within `check`, by `perform`, which
+// contains a kernel's panic.
+unsafe impl Engine for SimStream {
+    type Kernel = HostKernel;
+    type Slots = Box<[Slot<Self>]>;
+
+    fn queue(&self) -> &Queue<Self> {
+        &self.0.queue
+    }
+
+    fn location(&self) -> Location {
+        self.0.location
+    }
+
+    fn can_copy(&self, from: Location, to: Location) -> bool {
+        [from, to].iter().all(|&end| end.is_host() || end == self.0.location)
+    }
+
+    fn prepare(
+        &self,
+        kernel: &HostKernel,
+        lens: &[usize],
+    ) -> Result<(HostKernel, usize), StreamError> {
+        kernel.prepare(lens)
+    }
+
+    unsafe fn submit(&self, _: u64, _: &Work<Self>) -> Result<(), StreamError> {
+        self.0.pump.admit()
+    }
+
+    unsafe fn check(&self, _: u64, work: &Work<Self>) -> Poll<Result<(), Failure>> {
+        let spend = |left: usize| left.checked_sub(usize::from(left != UNLIMITED));
+        if self.0.allowance.fetch_update(Relaxed, Relaxed, spend).is_err() {
+            return Poll::Pending;
+        }
+        // SAFETY: this is `check`, and a pretended device's memory is ordinary memory.
+        Poll::Ready(unsafe { perform(work) })
+    }
+
+    fn wake(&self) {
+        Pump::wake(self, |stream| &stream.0.pump);
+    }
+}
+
+impl Allocate for SimStream {
+    fn device_packets(&self, count: usize, capacity: usize) -> Result<Packets, StreamError> {
+        heap_packets(count, capacity, self.0.location)
+    }
+}
+
+impl fmt::Debug for SimStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SimStream").field(&self.0.location).field(&self.stats()).finish()
+    }
+}

@@ -1,0 +1,188 @@
+//! The bytes that streams work on.
+
+use core::{fmt, ptr, slice};
+
+use super::{Location, StreamError};
+use crate::Owned;
+
+/// Bytes that know their length and their location. A packet is an `Owned<Buffer>` or a
+/// `Shared<Buffer>` from a pool of [`Packets`](super::Packets).
+///
+/// An operation sets the length of the packet that it writes.
+///
+/// ```
+/// use postlude_core::stream::Buffer;
+///
+/// let mut buffer = Buffer::from_static(Box::leak(Box::new([0; 16])));
+/// buffer.write(b"hello")?;
+/// assert_eq!(buffer.bytes(), Some(&b"hello"[..]));
+/// assert_eq!(buffer.capacity(), 16);
+/// # Ok::<(), postlude_core::stream::StreamError>(())
+/// ```
+pub struct Buffer {
+    span: Span,
+    capacity: usize,
+    owner: *const (),
+    release: unsafe fn(*const ()),
+    /// Links a pool's slots while it is being stocked, which needs them all taken at once.
+    pub(super) stocked_before: Option<Owned<Buffer>>,
+}
+
+// SAFETY: a buffer is the only way to its bytes, like a `Box<[u8]>`, and `from_raw` demands a
+// `release` that any thread may call.
+unsafe impl Send for Buffer {}
+// SAFETY: `&Buffer` only reads the bytes, and never touches `owner`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// An empty buffer over static host memory.
+    pub fn from_static(bytes: &'static mut [u8]) -> Self {
+        let (address, capacity) = (bytes.as_mut_ptr().expose_provenance(), bytes.len());
+        // SAFETY: the bytes are initialised, live for ever, and were given up by their only user.
+        unsafe { Self::from_raw(address, capacity, Location::Host, ptr::null(), |_| ()) }
+    }
+
+    /// An empty buffer over foreign memory. Dropping it calls `release(owner)`.
+    ///
+    /// # Safety
+    ///
+    /// Until `release` is called, the `capacity` bytes at `address` must be initialised memory in
+    /// `location` that nothing else reads or writes. A host address must have had its provenance
+    /// exposed. It must be sound to call `release(owner)` once, on any thread.
+    pub const unsafe fn from_raw(
+        address: usize,
+        capacity: usize,
+        location: Location,
+        owner: *const (),
+        release: unsafe fn(*const ()),
+    ) -> Self {
+        let span = Span { address, len: 0, location };
+        Self { span, capacity, owner, release, stocked_before: None }
+    }
+
+    /// How many bytes it holds.
+    pub const fn len(&self) -> usize {
+        self.span.len
+    }
+
+    /// Whether it holds no bytes.
+    pub const fn is_empty(&self) -> bool {
+        self.span.len == 0
+    }
+
+    /// How many bytes it can hold.
+    pub const fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Where its bytes are.
+    pub const fn location(&self) -> Location {
+        self.span.location
+    }
+
+    /// Its address, length and location, for foreign code.
+    pub const fn span(&self) -> Span {
+        self.span
+    }
+
+    /// Sets the length. Bytes that this uncovers hold whatever they held last.
+    ///
+    /// # Errors
+    ///
+    /// [`StreamError::TooSmall`] if `len` is above the capacity.
+    pub fn set_len(&mut self, len: usize) -> Result<(), StreamError> {
+        self.span = self.span_of(len)?;
+        Ok(())
+    }
+
+    /// Sets the length to zero.
+    pub fn clear(&mut self) {
+        self.span.len = 0;
+    }
+
+    /// Its bytes, unless they are on a device.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        // SAFETY: these are host bytes that only this buffer leads to. A stream writes to them only
+        // while nobody can borrow the buffer.
+        self.location()
+            .is_host()
+            .then(|| unsafe { slice::from_raw_parts(self.span.as_ptr(), self.len()) })
+    }
+
+    /// Its bytes, unless they are on a device.
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: these are host bytes that only this buffer leads to. A stream uses them only
+        // while nobody can borrow the buffer mutably.
+        self.location()
+            .is_host()
+            .then(|| unsafe { slice::from_raw_parts_mut(self.span.as_ptr(), self.len()) })
+    }
+
+    /// Replaces its contents with `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// [`StreamError::Unreachable`] if it is on a device, and [`StreamError::TooSmall`] if the
+    /// bytes do not fit.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), StreamError> {
+        if !self.location().is_host() {
+            return Err(StreamError::Unreachable(self.location()));
+        }
+        self.set_len(bytes.len())?;
+        if let Some(own) = self.bytes_mut() {
+            own.copy_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    /// The first `len` bytes of its capacity.
+    pub(super) fn span_of(&self, len: usize) -> Result<Span, StreamError> {
+        if len > self.capacity {
+            return Err(StreamError::TooSmall { needed: len, capacity: self.capacity });
+        }
+        Ok(Span { len, ..self.span })
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: this is the one call that `from_raw` allows.
+        unsafe { (self.release)(self.owner) }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("len", &self.len())
+            .field("capacity", &self.capacity)
+            .field("location", &self.location())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A buffer's bytes as an [`Engine`](crate::backend::Engine) or foreign code sees them. It owns nothing.
+///
+/// ```
+/// use postlude_core::stream::{Buffer, Location};
+///
+/// let span = Buffer::from_static(Box::leak(Box::new([0; 16]))).span();
+/// assert_eq!((span.len, span.location), (0, Location::Host));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Span {
+    /// The first byte, in the address space of `location`.
+    pub address: usize,
+    /// How many bytes there are.
+    pub len: usize,
+    /// Where they are.
+    pub location: Location,
+}
+
+impl Span {
+    /// The address as a pointer, for memory that the CPU can reach.
+    pub fn as_ptr(&self) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(self.address)
+    }
+}

@@ -1,0 +1,132 @@
+//! What a backend supplies to get a [`Stream`](super::Stream).
+
+use core::ops::Deref;
+use core::task::Poll;
+
+use super::{Location, MAX_INPUTS, Queue, Slot, Span, StreamError};
+use crate::Failure;
+
+/// The backend's half of a stream: it moves bytes, and says when it has finished.
+///
+/// Every engine is a [`Stream`](super::Stream). Its [`Queue`] does the rest: it checks sizes, holds
+/// packets, orders streams, completes completions and cleans up after a fault. A value of the type
+/// is a cheap handle, such as an `Arc` or a `&'static`.
+///
+/// An engine with a queue in hardware starts work in [`submit`](Self::submit). One without starts
+/// it in [`check`](Self::check), which sees one operation at a time.
+///
+/// # Safety
+///
+/// - A handle and its clones always return the same queue, which no other stream returns.
+/// - The engine touches only the spans of a [`Work`], writes only to `to` or `output`, and does so
+///   only between a `submit` that succeeds and a `check` that returns `Ready(Ok(()))`. If `check`
+///   never returns that, the spans stay valid for ever.
+/// - An engine that starts work in `submit` runs it in order, and honours [`Work::Wait`].
+/// - `submit` and `check` do not unwind, and `submit` uses no stream.
+/// - `Slots` gives the same slice each time, and runs no other code.
+///
+/// The manual's page on streams builds one.
+pub unsafe trait Engine: Clone + Send + Sync + 'static {
+    /// What this kind of stream launches. [`Infallible`](core::convert::Infallible) if it only
+    /// copies.
+    type Kernel: Send;
+
+    /// The queue's storage, whose length is the stream's depth: an array or a boxed slice.
+    type Slots: AsMut<[Slot<Self>]> + Send;
+
+    /// This stream's queue.
+    fn queue(&self) -> &Queue<Self>;
+
+    /// Where this stream's kernels read and write.
+    fn location(&self) -> Location;
+
+    /// Whether this stream can copy directly between these two places.
+    fn can_copy(&self, from: Location, to: Location) -> bool;
+
+    /// Sets up one launch over inputs of these lengths. Returns the kernel as [`Work::Launch`] will
+    /// carry it, and the length of its output.
+    ///
+    /// # Errors
+    ///
+    /// Usually [`StreamError::WrongInputs`].
+    fn prepare(
+        &self,
+        kernel: &Self::Kernel,
+        input_lens: &[usize],
+    ) -> Result<(Self::Kernel, usize), StreamError>;
+
+    /// Accepts the next operation. Tickets count up from zero, and fewer than the depth are ever
+    /// unfinished, so `ticket % depth` can index the engine's own tables.
+    ///
+    /// It runs under the stream's lock, which on bare metal is a critical section.
+    ///
+    /// # Errors
+    ///
+    /// Only if nothing was started: the caller gets the packets back, and the ticket is used again.
+    ///
+    /// # Safety
+    ///
+    /// Only the queue calls this.
+    unsafe fn submit(&self, ticket: u64, work: &Work<Self>) -> Result<(), StreamError>;
+
+    /// Says whether the oldest unfinished operation has finished. An error faults the stream.
+    ///
+    /// [`Queue::advance`] calls it with no lock held, from one thread at a time, and never for a
+    /// [`Work::Wait`].
+    ///
+    /// # Safety
+    ///
+    /// Only the queue calls this.
+    unsafe fn check(&self, ticket: u64, work: &Work<Self>) -> Poll<Result<(), Failure>>;
+
+    /// Arranges for [`Queue::advance`] to be called: there is new work, or a stream that this one
+    /// waits for has moved. The engine also arranges that call when a pending operation ends, and
+    /// calls [`Queue::abort`] if it can no longer make it.
+    fn wake(&self);
+}
+
+/// One operation, as an [`Engine`] sees it. Its sizes and locations have been checked.
+pub enum Work<E: Engine> {
+    /// Copy bytes between two spans of equal length, which may be zero.
+    Copy {
+        /// What to read.
+        from: Span,
+        /// What to write.
+        to: Span,
+    },
+    /// Run a kernel.
+    Launch {
+        /// What [`Engine::prepare`] returned.
+        kernel: E::Kernel,
+        /// What it reads.
+        inputs: Spans,
+        /// What it writes.
+        output: Span,
+    },
+    /// Nothing to do, but another stream will wait for this point.
+    Fence,
+    /// Start nothing more until a copy, launch or fence of another stream has finished.
+    Wait {
+        /// The other stream.
+        stream: E,
+        /// Its operation.
+        ticket: u64,
+    },
+    /// Nothing to do, but a completion will report that the stream has passed this point.
+    Report,
+}
+
+/// A kernel's inputs: a slice of at most [`MAX_INPUTS`] spans.
+#[derive(Clone, Copy, Debug)]
+pub struct Spans {
+    pub(super) spans: [Span; MAX_INPUTS],
+    pub(super) len: usize,
+}
+
+impl Deref for Spans {
+    type Target = [Span];
+
+    fn deref(&self) -> &[Span] {
+        self.spans.get(..self.len).unwrap_or_default()
+    }
+}

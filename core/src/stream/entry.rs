@@ -1,0 +1,82 @@
+//! What a stream holds for one operation, and what becomes of it at the end.
+
+use core::mem::{self, ManuallyDrop};
+
+use super::{Buffer, Engine, MAX_INPUTS, Work};
+use crate::{Completion, Failure, Owned, Shared, Task};
+
+/// A packet that a device may be using.
+#[expect(dead_code, reason = "it is held only to be dropped at the right time")]
+pub(super) enum Hold {
+    Read(Shared<Buffer>),
+    Written(Owned<Buffer>),
+}
+
+/// One operation's packets. Unless they are released, they never return to their pools, so that
+/// no early exit or unwinding can hand a busy buffer to someone else.
+#[derive(Default)]
+pub(super) struct Holds(ManuallyDrop<[Option<Hold>; MAX_INPUTS + 1]>);
+
+impl Holds {
+    /// There is room for each operand once.
+    pub fn add(&mut self, hold: Hold) {
+        match self.0.iter_mut().find(|place| place.is_none()) {
+            Some(place) => *place = Some(hold),
+            None => mem::forget(hold),
+        }
+    }
+
+    pub fn release(self) {
+        drop(ManuallyDrop::into_inner(self.0));
+    }
+}
+
+/// Whom to tell when the stream has passed an operation.
+pub(super) enum Listener {
+    Nobody,
+    Notify(Completion<()>),
+    Deliver(ManuallyDrop<Owned<Buffer>>, Completion<Owned<Buffer>>),
+    Run(Task, Completion<Task>),
+}
+
+pub(super) struct Entry {
+    pub holds: Holds,
+    pub listener: Listener,
+}
+
+impl Entry {
+    pub fn holding(holds: Holds) -> Self {
+        Self { holds, listener: Listener::Nobody }
+    }
+
+    pub fn telling(listener: Listener) -> Self {
+        Self { holds: Holds::default(), listener }
+    }
+
+    pub fn packets(&self) -> u64 {
+        let delivered = matches!(self.listener, Listener::Deliver(..));
+        self.holds.0.iter().flatten().count() as u64 + u64::from(delivered)
+    }
+
+    /// Releases the packets, or after a fault leaves them in quarantine, and tells the listener.
+    pub fn finish<E: Engine>(self, work: Work<E>, status: Result<(), Failure>) {
+        if status.is_ok() {
+            self.holds.release();
+        }
+        match (self.listener, status) {
+            (Listener::Nobody, _) => {}
+            (Listener::Notify(done), Ok(())) => done.complete(()),
+            (Listener::Notify(done), Err(failure)) => done.fail(failure),
+            (Listener::Deliver(packet, done), Ok(())) => {
+                done.complete(ManuallyDrop::into_inner(packet));
+            }
+            (Listener::Deliver(_, done), Err(failure)) => done.fail(failure),
+            // The task looks its status up when it runs.
+            (Listener::Run(task, done), _) => done.complete(task),
+        }
+        if let (Work::Launch { kernel, .. }, Err(_)) = (work, status) {
+            // It may still be running, so its code must stay loaded.
+            mem::forget(kernel);
+        }
+    }
+}
