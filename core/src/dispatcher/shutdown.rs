@@ -27,6 +27,8 @@ pub(crate) struct Shutdown {
     phase: Phase,
     /// The mailboxes have yet to be told of the phase.
     sweep: bool,
+    /// `Closing` ended at its deadline.
+    expired: bool,
     timed_out: bool,
     /// When `Closing` ends at the latest.
     pub(super) deadline: Option<Instant>,
@@ -40,6 +42,7 @@ impl Shutdown {
     pub(super) const NOT_ASKED: Self = Self {
         phase: Phase::Running,
         sweep: false,
+        expired: false,
         timed_out: false,
         deadline: None,
         drains: 0,
@@ -226,7 +229,8 @@ impl Scheduler {
             let mut state = header.lock();
             if state.is_served_by(self) {
                 if gate == Gate::Failing && state.has_work_left() {
-                    self.queue().lock_within(&*state).shutdown.timed_out = true;
+                    let shutdown = &mut self.queue().lock_within(&*state).shutdown;
+                    shutdown.timed_out |= shutdown.expired;
                 }
                 state.life.advance(gate, Refusal::ShuttingDown);
                 header.borrow().apply(state);
@@ -241,6 +245,7 @@ impl Scheduler {
         }
         let mut queue = self.queue().lock();
         if queue.shutdown.deadline.is_some_and(|deadline| deadline <= now) {
+            queue.shutdown.expired = true;
             self.next_phase(&mut queue);
             let gate = queue.shutdown.take_sweep();
             drop(queue);

@@ -93,3 +93,16 @@ fn shutdown_wakes_every_runner_and_whoever_waits_for_it() {
         rig.finish();
     });
 }
+
+#[test]
+fn a_removal_in_the_middle_of_shutdown_is_not_work_left_at_the_deadline() {
+    model(3, || {
+        let rig = Rig::new(1);
+        let inbox = rig.serial(1, |()| {});
+        rig.request_shutdown(AGES);
+        let remover = thread::spawn(move || inbox.remove(Removal::Discard));
+        rig.serve();
+        let _ = remover.join().unwrap();
+        assert!(!rig.timed_out());
+    });
+}
