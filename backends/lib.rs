@@ -1,7 +1,55 @@
 //! Post work from anywhere (an interrupt, a thread, a socket, a timer, a CUDA stream), have a
 //! handler run it later, and hear back exactly once, with no heap after start-up.
 //!
-//! This crate re-exports the `no_std` core, and one backend for each feature that is on.
+//! ```
+//! # #[cfg(feature = "threads")] {
+//! use postlude::{Completion, Done, ThreadPool};
+//!
+//! let pool = ThreadPool::builder().workers(2).build()?;
+//! let doubler = pool.register(16, |(n, done): (u32, Completion<u32>)| done.complete(2 * n))?;
+//! let checker = pool.register(16, |done: Done<u32>| assert_eq!(done.result, Ok(42)))?;
+//!
+//! doubler.post((21, checker.reserve(0, |done| done)?))?;
+//! assert!(pool.shutdown(std::time::Duration::from_secs(60)).is_clean());
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Where to start
+//!
+//! | to | see |
+//! |---|---|
+//! | post a message | [`Address`], [`Mailbox`], and [`Router`] to post by id |
+//! | handle one | [`Handler`], [`ConcurrentHandler`], [`Context`], [`Options`] |
+//! | hear back | [`Completion`], [`Loan`] |
+//! | pass large payloads with no copy | [`Pool`], [`Owned`], [`Shared`] |
+//! | hold or remove a handler | [`Registration`] |
+//! | run handlers with no OS | [`Dispatcher`], [`Runner`] |
+//! | read the load, or shut down | [`Scheduler`], [`Figures`] |
+//! | write a backend | [`backend`] |
+//!
+//! # Features
+//!
+//! Features only add. With none, the crate needs neither `std` nor an allocator.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `threads` (default) | `ThreadPool` |
+//! | `sim` | `Sim`: virtual time, for unit tests |
+//! | `epoll` | `EventLoop`: descriptors and signals, on Linux |
+//! | `cuda` | Streams on an NVIDIA GPU |
+//! | `bare-metal` | A run loop, a clock and preemptive levels for microcontrollers |
+//! | `std` | Heap storage, blocking waits, and the next five rows. Host backends turn it on |
+//! | `platform` | A clock and a wake-up hook |
+//! | `sources` | Timers and flags |
+//! | `lifecycle` | Holds, removal and shutdown |
+//! | `figures` | Peaks, totals and waits |
+//! | `async` | Futures for room, replies and the dispatcher itself |
+//! | `embedded-hal` | Pin and delay adapters |
+//! | `trace` | One hook that sees every event |
+//! | `tracing`, `defmt` | That hook's events, on a host or in firmware |
+//!
+//! The manual is in the `docs` folder of this package.
 #![no_std]
 
 #[cfg(feature = "bare-metal")]
