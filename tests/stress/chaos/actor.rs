@@ -10,7 +10,7 @@ use postlude::*;
 
 use crate::books::{self, Column, Mint, Sheet, Token, lock};
 use crate::message::{Bomb, Message};
-use crate::round::{LONG, THREADS};
+use crate::round::{LONG, THREADS, promptly};
 use crate::world::{STATIONS, Station, World};
 
 /// Each station's handler, each thread, and the test's own.
@@ -196,7 +196,7 @@ impl Actor {
     fn hold(&mut self, station: &Station) {
         let Ok(hold) = station.inbox.hold() else { return };
         if self.may_block && self.one_in(4) {
-            wait(hold.settled(), LONG).expect("a hold never settled");
+            promptly("a hold", || wait(hold.settled(), LONG).unwrap());
         }
         let settled = u32::from(hold.is_settled());
         station.probe.settled_holds.fetch_add(settled, SeqCst);
@@ -214,7 +214,7 @@ impl Actor {
             if self.rng.bool() { Removal::Discard } else { Removal::Drain(self.a_moment()) };
         let _ = station.inbox.remove(removal);
         if self.may_block && self.one_in(4) {
-            wait(station.inbox.removed(), LONG).expect("a removal never finished");
+            promptly("a removal", || wait(station.inbox.removed(), LONG).unwrap());
             assert!(station.probe.dropped.load(SeqCst), "a removal reported too early");
         }
     }

@@ -19,6 +19,13 @@ use crate::world::{STATIONS, World};
 pub const LONG: Duration = Duration::from_secs(60);
 pub const THREADS: usize = 3;
 
+/// A wait that has lost its wake-up still succeeds, but only at its limit.
+pub fn promptly<T>(what: &str, wait: impl FnOnce() -> T) -> T {
+    let (start, outcome) = (Instant::now(), wait());
+    assert!(start.elapsed() < LONG, "{what} took until its limit");
+    outcome
+}
+
 pub fn play<H: Host>(seed: u64) -> Figures {
     books::open();
     let rng = &mut Rng::with_seed(seed);
@@ -42,12 +49,13 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     // Traffic would hide a lost wake-up, so some rounds fall quiet first.
     let crowd = (leaky || rng.u8(..3) > 0).then_some(crowd);
     if crowd.is_none() {
-        host.settle();
+        promptly("falling idle", || host.settle());
     } else if rng.bool() {
         actor.ask_a_handler_to_stop();
         host.serve(rng);
     }
-    let report = host.stop(if hasty { Duration::from_micros(rng.u64(..500)) } else { LONG });
+    let limit = if hasty { Duration::from_micros(rng.u64(..500)) } else { LONG };
+    let report = promptly("shutdown", || host.stop(limit));
     assert!(hasty || !report.timed_out, "{report}");
     drop((crowd, actor));
     audit(&host, &world, &report)
