@@ -1,9 +1,6 @@
 //! The only code that knows both a mailbox's message type and its handler's type.
 
-use heapless::Deque;
-
 use super::turn::Turn;
-use crate::sync::Count;
 use crate::{Address, ConcurrentHandler, Context, Handler};
 #[cfg(feature = "host")]
 use crate::{Scheduler, mailbox::Header, source::Delivery, storage::counted::Borrowed};
@@ -43,12 +40,15 @@ impl Binding {
 
     #[inline]
     pub(super) fn concurrent<M, H: ConcurrentHandler<M>>() -> &'static Self {
-        &const {
+        #[cfg(feature = "lifecycle")]
+        return &const {
             Self::new::<M, H>(match size_of::<M>() {
                 ..=LARGEST_BATCHED => serve_a_batch::<M, H, BATCH>,
                 _ => serve_a_batch::<M, H, 1>,
             })
-        }
+        };
+        #[cfg(not(feature = "lifecycle"))]
+        Self::serial::<M, OneAtATime<H>>()
     }
 
     #[allow(clippy::extra_unused_type_parameters, reason = "`lifecycle` uses them")]
@@ -93,6 +93,20 @@ unsafe fn call<M, H: Handler<M>>(
     handler.handle(message, &Context::new(&address, scheduler));
 }
 
+/// Without `lifecycle` nothing counts the calls under way, so each is made with the token held.
+#[cfg(not(feature = "lifecycle"))]
+#[repr(transparent)]
+struct OneAtATime<H>(H);
+
+#[cfg(not(feature = "lifecycle"))]
+impl<M, H: ConcurrentHandler<M>> Handler<M> for OneAtATime<H> {
+    #[inline]
+    fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+        self.0.handle(message, cx);
+    }
+}
+
+#[cfg(feature = "lifecycle")]
 unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut Turn<'_>) {
     // SAFETY: the mailbox holds `M`s and an `H`, which is `Sync`. It is not dropped while the
     // token is held or the batch is counted.
@@ -100,7 +114,7 @@ unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut T
         unsafe { (Address::<M>::lent(turn.header), &*turn.header.front.handler.place::<H>()) };
     let cx = Context::new(&address, turn.scheduler);
 
-    let mut batch = Deque::<_, N>::new();
+    let mut batch = heapless::Deque::<_, N>::new();
     // A source's constructor may panic. What was claimed before it is still owed its calls.
     turn.contain(|turn| {
         // SAFETY: the address is this mailbox's, and the token is held until `begin_batch`.
@@ -108,7 +122,7 @@ unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut T
             if batch.is_empty() {
                 // A fair share, or one runner would take the whole of a slow burst.
                 let share = (turn.waiting() + 1).div_ceil(turn.scheduler.runners());
-                turn.budget = turn.budget.min(share).min(N as Count);
+                turn.budget = turn.budget.min(share).min(N as crate::sync::Count);
                 #[cfg(feature = "host")]
                 turn.patience.exhaust();
             }
@@ -124,7 +138,6 @@ unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut T
     while !batch.is_empty() {
         turn.contain(|turn| {
             while let Some((message, origin)) = batch.pop_front() {
-                #[cfg(feature = "lifecycle")]
                 if turn.header.attention() & crate::mailbox::attention::DISCARD != 0 {
                     turn.tally.discarded += 1;
                     continue;

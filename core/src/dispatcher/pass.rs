@@ -40,7 +40,7 @@ impl Scheduler {
         let (mut spent, mut calls) = (0, 0);
         loop {
             let mut queue = self.lock_for_turn(spent == 0);
-            let next = if spent < turn { self.pop(&mut queue) } else { None };
+            let next = if spent == 0 || spent < turn { self.pop(&mut queue) } else { None };
             let Some((header, lane)) = next else {
                 return (self.end_pass(queue), calls);
             };

@@ -86,11 +86,10 @@ impl Scheduler {
     /// Takes the first token of the highest lane. Its mailbox lives until the token is given back.
     #[inline]
     pub(super) fn pop(&self, queue: &mut Queue) -> Option<(core::ptr::NonNull<Header>, Priority)> {
-        let ready = self.ready.load(Relaxed);
-        let lane = match () {
-            () if ready & bit(Priority::High) != 0 => Priority::High,
-            () if ready & bit(Priority::Normal) != 0 => Priority::Normal,
-            () => Priority::Low,
+        let lane = match &queue.lanes {
+            [high, ..] if !high.is_empty() => Priority::High,
+            [_, normal, _] if !normal.is_empty() => Priority::Normal,
+            _ => Priority::Low,
         };
         let header = queue.lanes[lane as usize].pop_front()?;
         self.lower_if_empty(queue, lane);

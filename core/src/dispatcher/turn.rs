@@ -10,9 +10,8 @@ use crate::{Address, Priority, Scheduler};
 pub(super) struct Turn<'a> {
     pub(super) header: Borrowed<'a, Header>,
     pub(super) scheduler: &'a Scheduler,
-    seat: Seat,
-    head: Count,
     /// Messages before this position are known to be there.
+    #[cfg(feature = "lifecycle")]
     limit: Count,
     /// The most messages to take.
     pub(super) budget: Count,
@@ -22,6 +21,11 @@ pub(super) struct Turn<'a> {
     /// The next call is to be timed.
     #[cfg(feature = "figures")]
     timed: bool,
+    // These two are copied from the seat, which a concurrent batch has left.
+    #[cfg(feature = "figures")]
+    time_every_call: bool,
+    #[cfg(feature = "trace")]
+    name: Option<&'static str>,
     #[cfg(feature = "host")]
     pub(super) patience: super::hosted::Patience,
 }
@@ -61,18 +65,20 @@ impl<'a> Turn<'a> {
         let seat = header.front.seat.with(|seat| unsafe { *seat });
         // SAFETY: a mailbox is queued only while it has a handler.
         let binding = unsafe { seat.binding.unwrap_unchecked() };
-        let head = header.head();
         let mut turn = Self {
             header,
             scheduler,
-            seat,
-            head,
-            limit: head,
+            #[cfg(feature = "lifecycle")]
+            limit: header.head(),
             budget,
             outranked_by: bit(lane) - 1,
             tally: Tally::default(),
             #[cfg(feature = "figures")]
             timed: seat.time_every_call,
+            #[cfg(feature = "figures")]
+            time_every_call: seat.time_every_call,
+            #[cfg(feature = "trace")]
+            name: seat.name,
             #[cfg(feature = "host")]
             patience: scheduler.crew.patience(),
         };
@@ -105,37 +111,29 @@ impl<'a> Turn<'a> {
         }
         // SAFETY: no call is under way, and after `begin_dropping` none will be made.
         self.contain(|turn| unsafe { (binding.drop_handler)(&turn.header) });
-        self.leave_seat();
         self.header.close(&self.tally, self.scheduler);
         self.tally
     }
 
     #[inline]
     fn end(&mut self) -> Tally {
-        if !self.tally.batched {
-            self.leave_seat();
-        }
         self.header.end_turn(&self.tally);
         self.tally
     }
 
+    /// # Safety
+    ///
+    /// The token is still held.
     #[inline]
-    fn leave_seat(&mut self) {
-        self.header.front.seat.with_mut(|seat| {
-            // SAFETY: the token guards the seat, and has not been given back yet.
-            let seat = unsafe { &mut *seat };
-            seat.index = self.seat.index;
-            #[cfg(feature = "sources")]
-            {
-                seat.posts_first = self.seat.posts_first;
-            }
-        });
+    unsafe fn seat<R>(&self, change: impl FnOnce(&mut Seat) -> R) -> R {
+        // SAFETY: the token guards the seat.
+        self.header.front.seat.with_mut(|seat| change(unsafe { &mut *seat }))
     }
 
     /// Gives the token back, so that other runners can serve the same concurrent handler.
     /// Nothing may be taken after this.
+    #[cfg(feature = "lifecycle")]
     pub(super) fn begin_batch(&mut self) {
-        self.leave_seat();
         self.tally.batched = true;
         self.header.begin_batch();
     }
@@ -150,11 +148,11 @@ impl<'a> Turn<'a> {
                 self.tally.panicked += 1;
             }
             #[cfg(feature = "sources")]
-            if !self.tally.batched {
+            if !self.tally.is_batch() {
                 self.header.front.delivering.store(0, Relaxed);
             }
             #[cfg(feature = "trace")]
-            self.header.trace(crate::trace::Kind::Panic, self.seat.name, None);
+            self.header.trace(crate::trace::Kind::Panic, self.name, None);
         }
     }
 
@@ -166,7 +164,7 @@ impl<'a> Turn<'a> {
     /// Messages that are known to wait.
     #[inline]
     pub(super) fn waiting(&self) -> Count {
-        self.header.published().wrapping_sub(self.head)
+        self.header.published().wrapping_sub(self.header.head())
     }
 
     /// The next message for the handler, if the turn goes on.
@@ -179,7 +177,11 @@ impl<'a> Turn<'a> {
         if self.tally.taken == self.budget {
             return None;
         }
-        let posted = self.head != self.limit || self.look_again();
+        let head = self.header.head();
+        #[cfg(feature = "lifecycle")]
+        let posted = head != self.limit || self.look_again(head);
+        #[cfg(not(feature = "lifecycle"))]
+        let posted = head != self.header.published();
         // Read after the tail, so that a message posted after a hold is never seen without it.
         let attention = self.header.attention();
         if attention & attention::STOP != 0 {
@@ -187,14 +189,19 @@ impl<'a> Turn<'a> {
         }
         let origin = Origin {
             #[cfg(feature = "trace")]
-            position: self.head,
+            position: head,
             #[cfg(feature = "sources")]
             source: false,
         };
         #[cfg(feature = "sources")]
         if attention & attention::SOURCES != 0 {
-            let source_first = !(posted && self.seat.posts_first);
-            self.seat.posts_first = source_first;
+            // SAFETY: the caller vouches for the token.
+            let source_first = unsafe {
+                self.seat(|seat| {
+                    seat.posts_first = !(posted && seat.posts_first);
+                    seat.posts_first
+                })
+            };
             if source_first && let Some(delivery) = self.scheduler.take_due(self.header) {
                 self.tally.taken += 1;
                 #[allow(clippy::needless_update, reason = "`trace` adds a field")]
@@ -204,7 +211,7 @@ impl<'a> Turn<'a> {
             }
         }
         // SAFETY: the caller vouches for the address and the token, and a message is there.
-        posted.then(|| (unsafe { self.pop(address) }, origin))
+        posted.then(|| (unsafe { self.pop(address, head) }, origin))
     }
 
     /// The next message to drop.
@@ -214,61 +221,56 @@ impl<'a> Turn<'a> {
     /// As for [`next`](Self::next).
     #[cfg(feature = "lifecycle")]
     pub(super) unsafe fn next_to_discard<M>(&mut self, address: &Address<M>) -> Option<M> {
-        (self.tally.taken < self.budget && self.head != self.limit).then(|| {
+        let head = self.header.head();
+        (self.tally.taken < self.budget && head != self.limit).then(|| {
             self.tally.discarded += 1;
             // SAFETY: the caller vouches for the address and the token, and a message is there.
-            unsafe { self.pop(address) }
+            unsafe { self.pop(address, head) }
         })
     }
 
     /// # Safety
     ///
-    /// As for [`next`](Self::next), and `head` is before `limit`.
+    /// As for [`next`](Self::next), and `head` is the mailbox's head, where a message waits.
     #[inline]
-    unsafe fn pop<M>(&mut self, address: &Address<M>) -> M {
+    unsafe fn pop<M>(&mut self, address: &Address<M>, head: Count) -> M {
         // SAFETY: the message at the head is published, and the head moves past it at once.
-        let message = unsafe { address.take(self.seat.index) };
-        self.advance();
-        message
-    }
-
-    #[inline]
-    fn advance(&mut self) {
+        let message = unsafe { address.take(self.seat(|seat| seat.advance(&self.header))) };
         self.tally.taken += 1;
-        self.seat.index = self.header.following(self.seat.index);
-        self.head = self.head.wrapping_add(1);
-        self.header.vacate(self.head);
+        self.header.vacate(head.wrapping_add(1));
         #[cfg(feature = "async")]
         if self.header.notices.room.is_occupied() {
             self.header.notices.room.wake(1);
         }
+        message
     }
 
     /// Reads the real tail, and returns whether a message waits.
+    #[cfg(feature = "lifecycle")]
     #[inline]
-    fn look_again(&mut self) -> bool {
+    fn look_again(&mut self, head: Count) -> bool {
         self.limit = self.header.published();
         #[cfg(feature = "host")]
         if self.patience.remains() {
-            self.limit = self.dawdle(self.head, self.limit);
+            self.limit = self.dawdle(head, self.limit);
         }
         #[cfg(feature = "figures")]
         {
             let sampled = self.header.sampled().load(Relaxed);
-            match sampled.wrapping_sub(self.head) {
-                ahead if ahead >= self.limit.wrapping_sub(self.head) => {}
+            match sampled.wrapping_sub(head) {
+                ahead if ahead >= self.limit.wrapping_sub(head) => {}
                 0 => self.note_wait(),
                 // Stop there, so that the loop over messages need not look out for it.
                 _ => self.limit = sampled,
             }
         }
-        self.head != self.limit
+        head != self.limit
     }
 
     #[cfg(feature = "figures")]
     #[cold]
     fn note_wait(&mut self) {
-        self.header.note_wait(self.head, self.scheduler.now());
+        self.header.note_wait(self.header.head(), self.scheduler.now());
         self.timed = true;
     }
 
@@ -278,7 +280,7 @@ impl<'a> Turn<'a> {
         #[cfg(feature = "trace")]
         let position = (!_origin.is_source()).then_some(_origin.position);
         #[cfg(feature = "trace")]
-        self.header.trace(crate::trace::Kind::Start, self.seat.name, position);
+        self.header.trace(crate::trace::Kind::Start, self.name, position);
         #[cfg(feature = "figures")]
         let start = self.timed.then(|| self.scheduler.now());
 
@@ -288,13 +290,13 @@ impl<'a> Turn<'a> {
         if let Some(start) = start {
             let nanos = self.scheduler.now().nanos_since(start);
             self.tally.slowest_nanos = self.tally.slowest_nanos.max(nanos);
-            self.timed = self.seat.time_every_call;
+            self.timed = self.time_every_call;
         }
         #[cfg(feature = "sources")]
-        if _origin.source && !self.tally.batched {
+        if _origin.source && !self.tally.is_batch() {
             self.header.front.delivering.store(0, crate::sync::atomic::Ordering::Release);
         }
         #[cfg(feature = "trace")]
-        self.header.trace(crate::trace::Kind::End, self.seat.name, position);
+        self.header.trace(crate::trace::Kind::End, self.name, position);
     }
 }

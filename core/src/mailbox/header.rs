@@ -102,6 +102,15 @@ pub(crate) struct Seat {
     pub(crate) name: Option<&'static str>,
 }
 
+impl Seat {
+    /// Moves on to the next slot, and returns the one that it leaves.
+    #[inline]
+    pub(crate) fn advance(&mut self, header: &Header) -> Count {
+        let next = header.following(self.index);
+        core::mem::replace(&mut self.index, next)
+    }
+}
+
 /// What the lock guards, with what every post touches first.
 #[repr(C)]
 pub(crate) struct State {
@@ -149,12 +158,22 @@ pub(crate) struct Tally {
     #[cfg(feature = "lifecycle")]
     pub(crate) panicked: Count,
     /// The turn gave the token back early, to run a concurrent batch.
+    #[cfg(feature = "lifecycle")]
     pub(crate) batched: bool,
     #[cfg(feature = "figures")]
     pub(crate) slowest_nanos: u64,
 }
 
 impl Tally {
+    #[inline]
+    pub(crate) fn is_batch(&self) -> bool {
+        #[cfg(feature = "lifecycle")]
+        return self.batched;
+        #[cfg(not(feature = "lifecycle"))]
+        false
+    }
+
+    #[inline]
     pub(crate) fn handled(&self) -> Count {
         #[cfg(feature = "lifecycle")]
         return self.taken - self.discarded;
@@ -402,6 +421,7 @@ impl Borrowed<'_, Header> {
     }
 
     /// Gives the token back while a concurrent batch still runs.
+    #[cfg(feature = "lifecycle")]
     pub(crate) fn begin_batch(self) {
         let mut state = self.lock();
         state.scheduled = false;
@@ -418,7 +438,7 @@ impl Borrowed<'_, Header> {
     pub(crate) fn end_turn(self, tally: &Tally) {
         let mut state = self.lock();
         state.book(tally);
-        state.scheduled &= tally.batched;
+        state.scheduled &= tally.is_batch();
         // The caller goes straight on to the ready queue, so nobody need be woken for this.
         self.reconcile_with(&mut state, |_, _| Wake::NONE).fire();
         #[cfg(feature = "async")]
@@ -465,6 +485,7 @@ impl State {
         self.handled.add(tally.handled().into());
         #[cfg(feature = "figures")]
         self.sampler.note_call(tally.slowest_nanos);
+        #[cfg(feature = "lifecycle")]
         self.life.book(tally);
     }
 

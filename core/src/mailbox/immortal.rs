@@ -13,32 +13,10 @@ impl Generation {
     pub(crate) const FIRST: Self = Self;
 }
 
-pub(crate) struct Life {
-    /// Concurrent batches that run without the token.
-    #[cfg(feature = "sources")]
-    pub(crate) batches: crate::sync::Count,
-}
+pub(crate) struct Life;
 
 impl Life {
-    pub(super) const NEW: Self = Self {
-        #[cfg(feature = "sources")]
-        batches: 0,
-    };
-
-    pub(super) fn begin_batch(&mut self) {
-        #[cfg(feature = "sources")]
-        {
-            self.batches += 1;
-        }
-    }
-
-    #[inline]
-    pub(super) fn book(&mut self, _tally: &super::Tally) {
-        #[cfg(feature = "sources")]
-        {
-            self.batches -= crate::sync::Count::from(_tally.batched);
-        }
-    }
+    pub(super) const NEW: Self = Self;
 
     #[inline]
     pub(crate) fn is_open(&self) -> bool {
@@ -84,15 +62,28 @@ impl Borrowed<'_, Header> {
     ) -> Wake {
         let due = state.has_due_source();
         self.set_attention(if due { attention::SOURCES } else { 0 });
-        match &state.scheduler {
-            Some(scheduler) if !state.scheduled && (due || self.depth(state) > 0) => {
-                state.scheduled = true;
-                let mut queue = scheduler.queue().lock_within(state);
-                // SAFETY: the token was resting, and the mailbox is registered there for ever.
-                unsafe { scheduler.push(&mut queue, self, state.priority) };
-                rouse(scheduler, &mut queue)
-            }
-            _ => Wake::NONE,
-        }
+        if due || self.depth(state) > 0 { self.schedule(state, rouse) } else { Wake::NONE }
+    }
+
+    /// What [`reconcile`](Self::reconcile) comes to when a message has just been queued.
+    #[inline]
+    pub(super) fn reconcile_after_post(self, state: &mut State) -> Wake {
+        self.schedule(state, Wake::for_work)
+    }
+
+    #[inline]
+    fn schedule(
+        self,
+        state: &mut State,
+        rouse: impl FnOnce(&Ref<Scheduler>, &mut Queue) -> Wake,
+    ) -> Wake {
+        let (false, Some(scheduler)) = (state.scheduled, &state.scheduler) else {
+            return Wake::NONE;
+        };
+        state.scheduled = true;
+        let mut queue = scheduler.queue().lock_within(state);
+        // SAFETY: the token was resting, and the mailbox is registered there for ever.
+        unsafe { scheduler.push(&mut queue, self, state.priority) };
+        rouse(scheduler, &mut queue)
     }
 }

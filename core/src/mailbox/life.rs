@@ -271,6 +271,27 @@ impl Borrowed<'_, Header> {
         rouse(scheduler, &mut queue)
     }
 
+    /// Like [`reconcile`](Self::reconcile), with a short cut for a message that has just been
+    /// queued for a handler that is simply idle.
+    #[inline]
+    pub(super) fn reconcile_after_post(self, state: &mut State) -> Wake {
+        let Life { gate, holds, pinned, .. } = state.life;
+        let (Gate::Open, 0, false, Some(scheduler)) =
+            (gate, holds, state.scheduled, &state.scheduler)
+        else {
+            return self.reconcile(state);
+        };
+        (state.scheduled, state.life.lane, state.life.pinned) = (true, state.priority, false);
+        let mut queue = scheduler.queue().lock_within(state);
+        if pinned {
+            queue.pinned -= 1;
+        }
+        // SAFETY: the token was resting, and the roster keeps the mailbox alive until a turn has
+        // closed it.
+        unsafe { scheduler.push(&mut queue, self, state.priority) };
+        Wake::for_work(scheduler, &mut queue)
+    }
+
     /// Acts on a change to the gate or the holds, and tells whoever waits for one.
     pub(crate) fn apply(self, mut state: Guard<'_, State>) {
         let (wake, _open) = (self.reconcile(&mut state), state.life.is_open());

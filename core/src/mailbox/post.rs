@@ -126,7 +126,7 @@ impl Borrowed<'_, Header> {
         let (name, position) = (state.name, self.tail(&state));
         self.advance_tail(&mut state);
         state.accepted.add(1);
-        let wake = if state.scheduled { Wake::NONE } else { self.reconcile(&mut state) };
+        let wake = if state.scheduled { Wake::NONE } else { self.reconcile_after_post(&mut state) };
         drop(state);
         #[cfg(feature = "trace")]
         self.trace(_arrival.into(), name, Some(position));

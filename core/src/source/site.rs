@@ -45,8 +45,9 @@ impl Site<'_> {
     pub(super) fn race(&mut self) -> Race {
         // A one-shot timer ends when it is taken, so one that is still here has never been.
         let repeats = self.entry().is_some_and(|entry| !entry.one_shot);
-        let running =
-            self.header.front.delivering.load(Acquire) == self.id || self.state.life.batches > 0;
+        let running = self.header.front.delivering.load(Acquire) == self.id;
+        #[cfg(feature = "lifecycle")]
+        let running = running || self.state.life.batches > 0;
         if repeats && running { Race::Overlapped } else { Race::Won }
     }
 
