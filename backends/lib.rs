@@ -39,12 +39,14 @@
 //! | `epoll` | `EventLoop`: descriptors and signals, on Linux |
 //! | `cuda` | Streams on an NVIDIA GPU |
 //! | `bare-metal` | A run loop, a clock and preemptive levels for microcontrollers |
-//! | `std` | Heap storage, blocking waits, and the next five rows. Host backends turn it on |
+//! | `std` | Heap storage, blocking waits, and the next six rows. Host backends turn it on |
 //! | `platform` | A clock and a wake-up hook |
 //! | `sources` | Timers and flags |
 //! | `lifecycle` | Holds, removal and shutdown |
 //! | `figures` | Peaks, totals and waits |
 //! | `async` | Futures for room, replies and the dispatcher itself |
+//! | `stream` | In-order queues of copies and kernels |
+//! | `regions` | Atomic words in memory that processes share, on Linux |
 //! | `embedded-hal` | Pin and delay adapters |
 //! | `trace` | One hook that sees every event |
 //! | `tracing`, `defmt` | That hook's events, on a host or in firmware |

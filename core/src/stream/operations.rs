@@ -6,6 +6,7 @@ use core::task::Poll;
 
 use super::entry::{Entry, Hold, Holds, Listener};
 use super::operand::{Key, Point};
+use super::queue::Queued;
 use super::{
     Buffer, Engine, InFlight, Input, MAX_INPUTS, Output, Queue, Rejected, Span, Spans, Stream,
     StreamError, StreamStats, Work,
@@ -126,11 +127,11 @@ fn write<S: Engine, T: Output<S>>(
     inputs: &mut [Input<'_, S>],
     output: T,
 ) -> Result<InFlight<S>, Rejected<T>> {
-    let (ticket, len) = match push_write(stream, plan, inputs, output.peek(Key(())).1) {
+    let (queued, len) = match push_write(stream, plan, inputs, output.peek(Key(())).1) {
         Ok(queued) => queued,
         Err(error) => return Err(Rejected::new(error, output)),
     };
-    let here = || Some(Point { stream: stream.clone(), ticket });
+    let here = || Some(Point { stream: stream.clone(), ticket: queued.ticket });
     for input in inputs {
         if let Input::InFlight(handle) = input {
             handle.last = here();
@@ -139,7 +140,9 @@ fn write<S: Engine, T: Output<S>>(
     let (mut packet, _) = output.open(Key(()));
     // The plan has checked it against the capacity.
     let _ = packet.set_len(len);
-    Ok(InFlight::new(packet, here()))
+    let output = InFlight::new(packet, here());
+    queued.announce(stream);
+    Ok(output)
 }
 
 fn push_write<S: Engine>(
@@ -147,7 +150,7 @@ fn push_write<S: Engine>(
     plan: Result<(Work<S>, usize), StreamError>,
     inputs: &[Input<'_, S>],
     output: Option<&Point<S>>,
-) -> Result<(u64, usize), StreamError> {
+) -> Result<(Queued, usize), StreamError> {
     let (work, len) = plan?;
     follow(stream, output)?;
     for input in inputs {
@@ -155,7 +158,7 @@ fn push_write<S: Engine>(
             follow(stream, handle.last.as_ref())?;
         }
     }
-    let ticket = Queue::push(stream, work, (), |(), _| {
+    let queued = Queue::push_quietly(stream, work, (), |(), _| {
         let mut holds = Holds::default();
         for input in inputs {
             if let Input::Shared(packet) = input {
@@ -164,7 +167,7 @@ fn push_write<S: Engine>(
         }
         Entry::holding(holds)
     })?;
-    Ok((ticket, len))
+    Ok((queued, len))
 }
 
 /// Makes `stream`'s later work wait for `point`, unless it would anyway.

@@ -195,7 +195,10 @@ impl<E: Engine> Queue<E> {
         };
         if let Some((entry, status)) = books.with(|books| books.pop(verdict)) {
             let _settle = Settle(stream.queue());
+            let _operation = work.name();
             entry.finish(work, status);
+            #[cfg(feature = "trace")]
+            stream.queue().trace(crate::trace::Kind::Retire, _operation, ticket);
         }
         Progress::Advanced
     }
@@ -219,7 +222,17 @@ impl<E: Engine> Queue<E> {
         payload: T,
         enter: impl FnOnce(T, u64) -> Entry,
     ) -> Result<u64, Rejected<T>> {
-        let queue = stream.queue();
+        Self::push_quietly(stream, work, payload, enter).map(|queued| queued.announce(stream))
+    }
+
+    /// Like `push`, for a caller who has packets to secure before anything can unwind.
+    pub(super) fn push_quietly<T>(
+        stream: &E,
+        work: Work<E>,
+        payload: T,
+        enter: impl FnOnce(T, u64) -> Entry,
+    ) -> Result<Queued, Rejected<T>> {
+        let (queue, _operation) = (stream.queue(), work.name());
         // Declared after the arguments, so that none of their destructors runs under it.
         let submitting = queue.submitting.lock();
         let ticket = queue.books.with(Books::next_ticket).and_then(|ticket| {
@@ -233,8 +246,13 @@ impl<E: Engine> Queue<E> {
         let entry = enter(payload, ticket);
         queue.books.with(|books| books.append(work, entry));
         drop(submitting);
-        stream.wake();
-        Ok(ticket)
+        Ok(Queued { ticket, _operation })
+    }
+
+    #[cfg(feature = "trace")]
+    fn trace(&self, kind: crate::trace::Kind, operation: &'static str, ticket: u64) {
+        let (mailbox, sequence) = (core::ptr::from_ref(self).addr(), Some(ticket as u32));
+        crate::trace::emit(&crate::trace::Event { kind, mailbox, handler: operation, sequence });
     }
 
     /// How `ticket` ended. If it has not, `waiter` is woken when this stream next moves.
@@ -304,6 +322,36 @@ impl<E: Engine> Queue<E> {
 impl<E: Engine> fmt::Debug for Queue<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Queue").field(&self.stats()).finish()
+    }
+}
+
+/// An operation that is in its slot, though nobody has been told.
+#[must_use]
+pub(super) struct Queued {
+    pub ticket: u64,
+    _operation: &'static str,
+}
+
+impl Queued {
+    /// This can reach a waker, a platform or the trace hook, any of which may panic.
+    pub fn announce<E: Engine>(self, stream: &E) -> u64 {
+        #[cfg(feature = "trace")]
+        stream.queue().trace(crate::trace::Kind::Submit, self._operation, self.ticket);
+        stream.wake();
+        self.ticket
+    }
+}
+
+impl<E: Engine> Work<E> {
+    /// What traces call it.
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Copy { .. } => "copy",
+            Self::Launch { .. } => "launch",
+            Self::Fence => "fence",
+            Self::Wait { .. } => "wait",
+            Self::Report => "report",
+        }
     }
 }
 

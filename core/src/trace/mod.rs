@@ -23,19 +23,21 @@ mod hook;
 pub(crate) use hook::emit;
 pub use hook::set_hook;
 
-/// Something that happened at a mailbox.
+/// Something that happened at a mailbox or a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Event {
     /// What happened.
     pub kind: Kind,
-    /// The mailbox's [`id`](crate::Address::id).
+    /// The mailbox's [`id`](crate::Address::id), or a number that is the stream's alone.
     pub mailbox: usize,
-    /// Its handler's name, or "" if it has had no handler yet.
+    /// Its handler's name, or "" if it has had no handler yet. For a stream it is the operation:
+    /// "copy", "launch", "fence", "wait" or "report".
     pub handler: &'static str,
     /// The message's wrapping position in the mailbox, which ties a call to the post or completion
-    /// that caused it. Refusals, panics, timers and flags have none.
+    /// that caused it. Refusals, panics, timers and flags have none. A stream numbers its
+    /// operations in the same way.
     pub sequence: Option<u32>,
 }
 
@@ -56,4 +58,8 @@ pub enum Kind {
     End,
     /// The handler, or a destructor, panicked. That call has no `End`.
     Panic,
+    /// A stream accepted an operation. Another thread may report its end first.
+    Submit,
+    /// A stream's operation was seen to have finished or failed.
+    Retire,
 }

@@ -1,9 +1,11 @@
 //! Small tokio programs.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use postlude::backend::Settings;
-use postlude::{Completion, Done, Instant, Runtime, ThreadPool, Tick};
+use postlude::stream::{Allocate, HostKernel, Stream};
+use postlude::{Completion, Done, Failure, Instant, Runtime, ThreadPool, Tick};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -110,5 +112,57 @@ async fn timers_and_the_shutdown_deadline_keep_tokio_time() -> Outcome {
     timeout(LIMIT, dispatcher).await??;
     assert_eq!(runtime.now(), Instant::ZERO + Duration::from_secs(35));
     assert_eq!((runtime.report().timed_out, runtime.report().leaked), (true, 1));
+    Ok(())
+}
+
+fn kernel(body: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static) -> HostKernel {
+    HostKernel::new(|lens| lens.first().copied(), move |inputs, output| body(inputs[0], output))
+}
+
+#[tokio::test]
+async fn a_task_awaits_a_streams_results_and_its_fault() -> Outcome {
+    let pool = ThreadPool::builder().workers(2).build()?;
+    let (stream, replies) = (pool.stream(8)?, postlude::pool(1)?);
+    let packets = stream.host_packets(2, 16)?;
+    let shout = kernel(|text, output| {
+        assert!(!text.is_empty(), "on purpose");
+        output.copy_from_slice(&text.to_ascii_uppercase());
+    });
+
+    for (text, expected) in
+        [("post", Ok("POST")), ("lude", Ok("LUDE")), ("", Err(Failure::Panicked))]
+    {
+        let mut input = timeout(LIMIT, packets.room()).await?;
+        input.write(text.as_bytes())?;
+        let output = timeout(LIMIT, packets.room()).await?;
+        let (done, result) = replies.room().await.reply();
+        let output = stream.launch(&shout, [&input.share()], output)?;
+        // The kernel may have failed already, and then the stream refuses at once.
+        if let Err(rejected) = stream.deliver(output, done) {
+            rejected.payload.1.fail(stream.stats().fault.unwrap());
+        }
+        let result = timeout(LIMIT, result).await?.map(|packet| packet.bytes().unwrap().to_vec());
+        assert_eq!(result, expected.map(Vec::from));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_packet_is_not_reused_while_its_kernel_runs_though_its_future_has_gone() -> Outcome {
+    let pool = ThreadPool::builder().workers(1).build()?;
+    let (stream, replies) = (pool.stream(8)?, postlude::pool(1)?);
+    let (inputs, outputs) = (stream.host_packets(1, 16)?, stream.host_packets(1, 16)?);
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let released = Mutex::new(released);
+    let slow = kernel(move |_, _| released.lock().unwrap().iter().for_each(drop));
+
+    let (done, result) = replies.room().await.reply();
+    stream.deliver(stream.launch(&slow, [&inputs.take()?.share()], outputs.take()?)?, done)?;
+    assert!(timeout(Duration::from_millis(1), result).await.is_err());
+    assert!(inputs.take().is_err() && outputs.take().is_err());
+
+    drop(release);
+    timeout(LIMIT, async { (inputs.room().await, outputs.room().await) }).await?;
+    assert_eq!(replies.figures().discarded, 1);
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! The trace hook, and what it feeds to `tracing`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::time::Duration;
 
+use postlude::stream::{Allocate, Stream};
 use postlude::trace::{self, Event, Kind};
 use postlude::{Address, Done, Refusal, Removal, Sim, Tick};
 
@@ -14,6 +16,8 @@ use crate::Outcome;
 thread_local! {
     static EVENTS: RefCell<Option<Vec<Event>>> = const { RefCell::new(None) };
     static LOG: RefCell<String> = const { RefCell::new(String::new()) };
+    /// The kind of event at which the hook next panics.
+    static TRAP: Cell<Option<Kind>> = const { Cell::new(None) };
     /// Where the subscriber posts whenever it writes.
     static SINK: RefCell<Option<Address<()>>> = const { RefCell::new(None) };
 }
@@ -38,6 +42,10 @@ fn hook(event: &Event) {
     };
     if let Ok(Some(())) = EVENTS.try_with(listen) {
         trace::to_tracing(event);
+        if TRAP.get() == Some(event.kind) {
+            TRAP.set(None);
+            panic!("on purpose");
+        }
     }
 }
 
@@ -169,5 +177,38 @@ fn a_subscriber_may_itself_post() -> Outcome {
     SINK.set(Some(sink.clone()));
     sink.post(())?;
     assert_eq!((LOG.take().lines().count(), sink.figures().depth), (1, 2));
+    Ok(())
+}
+
+#[test]
+fn a_streams_operations_are_traced_when_they_are_queued_and_when_they_end() -> Outcome {
+    let sim = traced_sim();
+    let stream = sim.stream(0, 4)?;
+    let packets = stream.host_packets(2, 8)?;
+    let copied = stream.copy(&packets.take()?.share(), packets.take()?)?;
+    stream.deliver(copied, postlude::pool(1)?.vacancy()?.reply().0)?;
+    sim.run();
+    let of_stream = events().into_iter().filter(|e| matches!(e.kind, Kind::Submit | Kind::Retire));
+    assert_eq!(
+        of_stream.map(|event| (event.kind, event.handler, event.sequence)).collect::<Vec<_>>(),
+        [
+            (Kind::Submit, "copy", Some(0)),
+            (Kind::Submit, "report", Some(1)),
+            (Kind::Retire, "copy", Some(0)),
+            (Kind::Retire, "report", Some(1)),
+        ]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_hook_that_panics_as_a_copy_is_queued_does_not_free_the_packet_to_be_written() -> Outcome {
+    let sim = traced_sim();
+    let stream = sim.stream(0, 4)?;
+    let packets = stream.host_packets(2, 8)?;
+    let (from, to) = (packets.take()?.share(), packets.take()?);
+    TRAP.set(Some(Kind::Submit));
+    assert!(catch_unwind(AssertUnwindSafe(|| stream.copy(&from, to))).is_err());
+    assert_eq!((stream.stats().pending, packets.figures().depth), (1, 2));
     Ok(())
 }
