@@ -1,7 +1,13 @@
 //! The conformance suite on each host backend, and the cases that need an OS.
 
 mod conformance;
+#[cfg(target_os = "linux")]
+mod epoll;
 mod platform;
+#[cfg(target_os = "linux")]
+mod process;
+#[cfg(target_os = "linux")]
+mod regions;
 mod sim;
 mod threads;
 

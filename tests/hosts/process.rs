@@ -1,0 +1,28 @@
+//! Running the current test again in another process.
+
+use std::process::{Child, Command, Stdio};
+use std::{env, thread};
+
+const ROLE: &str = "POSTLUDE_TEST_ROLE";
+
+/// What [`spawn`] was given, if it started this process.
+pub fn role() -> Option<usize> {
+    Some(env::var(ROLE).ok()?.parse().unwrap())
+}
+
+pub fn spawn(role: usize) -> Child {
+    let mut command = Command::new(env::current_exe().unwrap());
+    // The harness names each test's thread after it.
+    command.args(["--exact", thread::current().name().unwrap()]).env(ROLE, role.to_string());
+    command.stdout(Stdio::piped()).spawn().unwrap()
+}
+
+pub fn join(child: Child) {
+    let said = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(said.contains("ok. 1 passed"), "{said}");
+}
+
+/// Runs `test` with a process to itself.
+pub fn alone(test: impl FnOnce()) {
+    if role().is_some() { test() } else { join(spawn(0)) }
+}
