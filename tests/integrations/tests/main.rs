@@ -1,5 +1,7 @@
 //! postlude among other executors and tools, through its public API alone.
 
+#[cfg(target_os = "linux")]
+mod calloop;
 mod manual;
 mod replies;
 mod report;

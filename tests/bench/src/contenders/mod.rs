@@ -5,6 +5,8 @@ mod channels;
 mod event_loops;
 mod opensm;
 mod postlude;
+#[cfg(target_os = "linux")]
+mod postlude_loop;
 mod rayon;
 mod tokio;
 
@@ -30,6 +32,7 @@ pub fn all() -> Vec<Case> {
     }
     #[cfg(target_os = "linux")]
     {
+        enter("postlude", postlude_loop::entries());
         enter("epoll", event_loops::raw_entries());
         enter("mio", event_loops::mio_entries());
         enter("calloop", event_loops::calloop_entries());

@@ -1,0 +1,222 @@
+//! The one handler on the event loop.
+//!
+//! A connection's key is its index here and in the accumulator. The key is free again only when
+//! its summary has come back, so a connection that fails asks for one too.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use postlude::epoll::{Interest, Watch, Watcher};
+use postlude::{Context, Done, Handler, Owned};
+
+use crate::Result;
+use crate::connection::{Connection, last_words};
+use crate::counters::{Counter, Counters};
+use crate::entropy::Summary;
+use crate::options::Options;
+use crate::pipeline::{Input, Packet, Pipeline};
+
+/// How long the listener rests after `accept` has failed, as it does with no descriptor to spare.
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+pub enum Event {
+    Listen(Watch<TcpListener>),
+    Incoming,
+    AcceptAgain,
+    Readable(usize),
+    Silent(usize),
+    PacketFreed,
+    Summed(Done<Summary>),
+    Stop,
+}
+
+struct Slot {
+    input: Input,
+    connection: Option<Connection>,
+    /// Its summary has been asked for.
+    summing: bool,
+}
+
+pub struct Server {
+    watcher: Watcher,
+    pipeline: Pipeline,
+    counters: Counters,
+    idle_timeout: Duration,
+    drain_timeout: Duration,
+    listener: Option<Watch<TcpListener>>,
+    slots: Vec<Slot>,
+    free: Vec<usize>,
+    /// Connections that are paused until there is a packet, oldest first.
+    starved: VecDeque<usize>,
+    stopping: bool,
+}
+
+impl Handler<Event> for Server {
+    fn handle(&mut self, event: Event, cx: &Context<Event>) {
+        // A client's failure is dealt with where it happens. Any other leaves the server unsure of
+        // its state, and a supervisor does better with a new one.
+        if let Err(error) = self.react(event, cx) {
+            eprintln!("agent: {error}");
+            std::process::exit(1);
+        }
+        if self.stopping && self.free.len() == self.slots.len() {
+            cx.scheduler().request_shutdown(self.drain_timeout);
+        }
+    }
+}
+
+impl Server {
+    pub fn new(
+        options: &Options,
+        watcher: Watcher,
+        pipeline: Pipeline,
+        counters: Counters,
+    ) -> Self {
+        let slot = |key| Slot { input: pipeline.input(key), connection: None, summing: false };
+        Self {
+            slots: (0..options.connections).map(slot).collect(),
+            free: (0..options.connections).rev().collect(),
+            starved: VecDeque::with_capacity(options.connections),
+            idle_timeout: options.idle_timeout,
+            drain_timeout: options.drain_timeout,
+            listener: None,
+            stopping: false,
+            watcher,
+            pipeline,
+            counters,
+        }
+    }
+
+    fn react(&mut self, event: Event, cx: &Context<Event>) -> Result<()> {
+        match event {
+            Event::Listen(listener) => self.listener = Some(listener),
+            Event::Incoming => self.accept(cx)?,
+            Event::AcceptAgain => self.listen_for(Interest::READ)?,
+            Event::Readable(key) => self.read_or_queue(key, cx)?,
+            Event::Silent(key) => self.give_up(key, Counter::TimedOut, "idle for too long", cx)?,
+            Event::PacketFreed => self.feed_the_starved(cx)?,
+            Event::Summed(done) => self.answer(done),
+            Event::Stop if self.stopping => self.cut_off(cx)?,
+            Event::Stop => {
+                (self.listener, self.stopping) = (None, true);
+                cx.after(self.drain_timeout, 0, |_| Event::Stop)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn listen_for(&self, interest: Interest) -> Result<()> {
+        Ok(self.listener.iter().try_for_each(|listener| listener.set_interest(interest))?)
+    }
+
+    fn accept(&mut self, cx: &Context<Event>) -> Result<()> {
+        let Some(listener) = &self.listener else { return Ok(()) };
+        match listener.accept().map_err(|error| error.kind()) {
+            Ok((socket, _)) => self.admit(socket, cx),
+            Err(ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => Ok(()),
+            // The client stays in the queue, and would be reported without end.
+            Err(_) => {
+                self.counters.add(Counter::AcceptErrors, 1);
+                cx.after(ACCEPT_RETRY, 0, |_| Event::AcceptAgain)?;
+                self.listen_for(Interest::NONE)
+            }
+        }
+    }
+
+    fn admit(&mut self, socket: TcpStream, cx: &Context<Event>) -> Result<()> {
+        let Some(key) = self.free.pop() else {
+            self.counters.add(Counter::Refused, 1);
+            let _ = last_words(&socket, "error: too many connections");
+            return Ok(());
+        };
+        self.counters.add(Counter::Accepted, 1);
+        match Connection::new(socket, key, &self.watcher, cx) {
+            Ok(connection) => {
+                self.slots[key].connection.insert(connection).expect_more(self.idle_timeout)
+            }
+            // The kernel has no room for another watch.
+            Err(_) => {
+                self.counters.add(Counter::Failed, 1);
+                self.free.push(key);
+                Ok(())
+            }
+        }
+    }
+
+    fn read_or_queue(&mut self, key: usize, cx: &Context<Event>) -> Result<()> {
+        if self.starved.is_empty()
+            && let Some(packet) = self.pipeline.packet()
+        {
+            return self.read(key, packet, cx);
+        }
+        self.counters.add(Counter::Pauses, 1);
+        self.starved.push_back(key);
+        self.slots[key].connection.iter().try_for_each(Connection::pause)
+    }
+
+    fn feed_the_starved(&mut self, cx: &Context<Event>) -> Result<()> {
+        while let Some(&key) = self.starved.front()
+            && let Some(packet) = self.pipeline.packet()
+        {
+            self.starved.pop_front();
+            self.read(key, packet, cx)?;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, key: usize, mut packet: Owned<Packet>, cx: &Context<Event>) -> Result<()> {
+        let Slot { input, connection: Some(connection), .. } = &mut self.slots[key] else {
+            return Ok(());
+        };
+        match connection.read(&mut packet) {
+            Ok(0) => {
+                connection.pause()?;
+                self.sum_up(key, cx)
+            }
+            Ok(bytes) => {
+                self.counters.add(Counter::Bytes, bytes as u64);
+                input.send(packet)?;
+                connection.expect_more(self.idle_timeout)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                connection.expect_more(self.idle_timeout)
+            }
+            Err(_) => self.give_up(key, Counter::Failed, "cannot read", cx),
+        }
+    }
+
+    fn sum_up(&mut self, key: usize, cx: &Context<Event>) -> Result<()> {
+        let slot = &mut self.slots[key];
+        slot.summing = true;
+        Ok(slot.input.end(cx.reserve(key as u64, Event::Summed)?)?)
+    }
+
+    fn answer(&mut self, Done { key, result, .. }: Done<Summary>) {
+        let slot = &mut self.slots[key as usize];
+        slot.summing = false;
+        self.free.push(key as usize);
+        let Some(connection) = slot.connection.take() else { return };
+        let sent = match result {
+            Ok(summary) => connection.close_with(summary),
+            Err(failure) => connection.close_with(format_args!("error: {failure}")),
+        };
+        let answered = result.is_ok() && sent.is_ok();
+        self.counters.add(if answered { Counter::Answered } else { Counter::Failed }, 1);
+    }
+
+    /// Closes a connection that is still sending.
+    fn give_up(&mut self, key: usize, end: Counter, why: &str, cx: &Context<Event>) -> Result<()> {
+        let slot = &mut self.slots[key];
+        let Some(connection) = slot.connection.take_if(|_| !slot.summing) else { return Ok(()) };
+        self.counters.add(end, 1);
+        let _ = connection.close_with(format_args!("error: {why}"));
+        self.sum_up(key, cx)
+    }
+
+    fn cut_off(&mut self, cx: &Context<Event>) -> Result<()> {
+        self.starved.clear();
+        (0..self.slots.len()).try_for_each(|key| self.give_up(key, Counter::CutOff, "stopping", cx))
+    }
+}

@@ -1,0 +1,287 @@
+//! The `agent` example, run as its users run it, with clients on loopback.
+#![cfg(target_os = "linux")]
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
+
+mod example;
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| example::build("agent", "epoll"));
+
+type Counters = HashMap<String, u64>;
+
+struct Agent {
+    process: Child,
+    output: BufReader<ChildStdout>,
+    address: SocketAddr,
+}
+
+impl Agent {
+    fn start(options: &[&str]) -> Self {
+        Self::start_with(Command::new(&*EXECUTABLE).args(options))
+    }
+
+    fn start_with(command: &mut Command) -> Self {
+        let command = command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let (mut output, mut line) =
+            (BufReader::new(process.stdout.take().unwrap()), String::new());
+        output.read_line(&mut line).unwrap();
+        let address = line.strip_prefix("listening on ").unwrap().trim_end().parse().unwrap();
+        Self { process, output, address }
+    }
+
+    fn connect(&self) -> TcpStream {
+        let client = TcpStream::connect(self.address).unwrap();
+        client.set_read_timeout(Some(LIMIT)).unwrap();
+        client.set_write_timeout(Some(LIMIT)).unwrap();
+        client
+    }
+
+    fn stats(&self) -> Counters {
+        let (status, counters, _) = run(&["--stats", &self.process.id().to_string()]);
+        assert_eq!(status, 0);
+        parse(&counters)
+    }
+
+    fn await_count(&self, name: &str, count: u64) {
+        until(|| self.stats()[name] >= count);
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// The totals that it prints as it exits.
+    fn totals(mut self) -> Counters {
+        until(|| self.process.try_wait().unwrap().is_some());
+        assert_eq!(self.process.wait().unwrap().code(), Some(0));
+        let totals = parse(&std::io::read_to_string(&mut self.output).unwrap());
+        let ends = ["answered", "failed", "timed-out", "cut-off"];
+        assert_eq!(totals["accepted"], ends.iter().map(|&end| totals[end]).sum(), "{totals:?}");
+        totals
+    }
+
+    fn stop(self) -> Counters {
+        self.signal(Signal::TERM);
+        self.totals()
+    }
+
+    fn status(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn run(options: &[&str]) -> (i32, String, String) {
+    let output = Command::new(&*EXECUTABLE).args(options).output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    (output.status.code().unwrap(), out, err)
+}
+
+fn parse(counters: &str) -> Counters {
+    let pairs = counters.lines().map(|line| line.split_once('\t').unwrap());
+    pairs.map(|(name, count)| (name.into(), count.parse().unwrap())).collect()
+}
+
+fn until(mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < LIMIT, "it never happened");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn reply(client: &TcpStream) -> String {
+    std::io::read_to_string(client).unwrap()
+}
+
+fn finish(mut client: &TcpStream, rest: &[u8]) -> String {
+    client.write_all(rest).unwrap();
+    client.shutdown(Shutdown::Write).unwrap();
+    reply(client)
+}
+
+/// Bytes whose length and entropy depend on `seed`.
+fn input(seed: usize, length: usize) -> Vec<u8> {
+    (0..length + seed).map(|index| (index * index % (2 + seed % 250)) as u8).collect()
+}
+
+fn assert_right(answer: &str, input: &[u8]) {
+    let mut counts = [0_u32; 256];
+    input.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let shares = counts.iter().filter(|&&n| n > 0).map(|&n| f64::from(n) / input.len() as f64);
+    let entropy: f64 = shares.map(|share| -share * share.log2()).sum();
+
+    let (said, bytes) = answer.split_once('\t').unwrap_or_else(|| panic!("{answer:?}"));
+    assert_eq!(bytes, format!("{}\n", input.len()));
+    assert!((said.parse::<f64>().unwrap() - entropy).abs() < 1e-6, "{said} for {entropy}");
+}
+
+#[test]
+fn a_client_reads_the_entropy_and_length_of_what_it_sent() {
+    let agent = Agent::start(&[]);
+    assert_eq!(finish(&agent.connect(), b"abcd"), "2.000000\t4\n");
+    assert_eq!(finish(&agent.connect(), b""), "0.000000\t0\n");
+    agent.await_count("answered", 2);
+    let live = agent.stats();
+    assert_eq!((live["accepted"], live["bytes"]), (2, 4));
+    assert_eq!(agent.stop(), live);
+}
+
+#[test]
+fn a_thousand_clients_some_slow_and_some_resetting_get_right_answers_in_32_mib() {
+    let mut descriptors = getrlimit(Resource::Nofile);
+    descriptors.current = descriptors.maximum;
+    setrlimit(Resource::Nofile, descriptors).unwrap();
+    let agent = Agent::start(&["--idle-timeout", "600"]);
+    let clients: Vec<_> = (0..1000).map(|seed| (seed, agent.connect())).collect();
+    agent.await_count("accepted", 1000);
+
+    let (mut slow, mut quick) = (Vec::new(), Vec::new());
+    for (seed, mut client) in clients {
+        let bytes = input(seed, 40_000);
+        client.write_all(&bytes[..bytes.len() - 3]).unwrap();
+        match seed % 10 {
+            0 => rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO)).unwrap(),
+            1 => slow.push((client, bytes)),
+            _ => quick.push((client, bytes)),
+        }
+    }
+    // The slow ones send a byte at a time, and stay open while all the others finish.
+    let trickle = |left: usize| {
+        for (client, bytes) in &slow {
+            (&*client).write_all(&bytes[bytes.len() - left..][..1]).unwrap();
+        }
+    };
+    trickle(3);
+    for (client, bytes) in &quick {
+        assert_right(&finish(client, &bytes[bytes.len() - 3..]), bytes);
+    }
+    trickle(2);
+    for (client, bytes) in &slow {
+        assert_right(&finish(client, &bytes[bytes.len() - 1..]), bytes);
+    }
+
+    let peak_kib = agent.status("VmHWM");
+    println!("peak memory: {peak_kib} KiB");
+    assert!(peak_kib < 32 << 10, "{peak_kib} KiB");
+    let totals = agent.stop();
+    assert_eq!((totals["answered"], totals["failed"]), (900, 100));
+}
+
+#[test]
+fn with_no_packet_free_reading_stops_and_nothing_is_lost() {
+    let agent = Agent::start(&["--packets", "1", "--idle-timeout", "600"]);
+    let clients: Vec<_> = (0..20).map(|seed| (agent.connect(), input(seed, 300_000))).collect();
+    thread::scope(|scope| {
+        for (client, bytes) in &clients {
+            scope.spawn(move || assert_right(&finish(client, bytes), bytes));
+        }
+    });
+    assert!(agent.stop()["pauses"] > 0);
+}
+
+#[test]
+fn a_client_beyond_the_limit_is_told_so_and_a_freed_place_starts_clean() {
+    let agent = Agent::start(&["--max-connections", "1", "--idle-timeout", "600"]);
+    let mut first = agent.connect();
+    first.write_all(b"left over").unwrap();
+    agent.await_count("bytes", 9);
+    assert_eq!(reply(&agent.connect()), "error: too many connections\n");
+
+    rustix::net::sockopt::set_socket_linger(&first, Some(Duration::ZERO)).unwrap();
+    drop(first);
+    // The place is free a moment after the reset, once its counts have been cleared.
+    let mut answer = String::new();
+    until(|| {
+        let mut client = agent.connect();
+        let _ = client.write_all(b"ab").and_then(|()| client.shutdown(Shutdown::Write));
+        answer.clear();
+        let _ = client.read_to_string(&mut answer);
+        answer != "error: too many connections\n"
+    });
+    assert_eq!(answer, "1.000000\t2\n");
+    assert!(agent.stop()["refused"] >= 1);
+}
+
+#[test]
+fn a_silent_client_is_told_so_and_dropped() {
+    let agent = Agent::start(&["--idle-timeout", "0.02"]);
+    assert_eq!(reply(&agent.connect()), "error: idle for too long\n");
+    assert_eq!(agent.stop()["timed-out"], 1);
+}
+
+#[test]
+fn out_of_descriptors_it_rests_and_then_serves_everyone() {
+    let script = r#"ulimit -n 32 && exec "$0" --idle-timeout 600 "$@""#;
+    let start = Instant::now();
+    let agent = Agent::start_with(Command::new("sh").args(["-c", script]).arg(&*EXECUTABLE));
+    let clients: Vec<_> = (0..60).map(|_| agent.connect()).collect();
+    agent.await_count("accept-errors", 2);
+    for client in &clients {
+        assert_eq!(finish(client, b"ab"), "1.000000\t2\n");
+    }
+    let tries = agent.stop()["accept-errors"];
+    assert!(u128::from(tries) <= 1 + start.elapsed().as_millis() / 50, "it spun");
+}
+
+#[test]
+fn sigterm_and_sigint_finish_accepted_work() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let agent = Agent::start(&["--drain-timeout", "600", "--idle-timeout", "600"]);
+        let mut client = agent.connect();
+        client.write_all(b"ab").unwrap();
+        agent.await_count("accepted", 1);
+
+        let descriptors = || fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap();
+        let with_listener = descriptors().count();
+        agent.signal(signal);
+        until(|| descriptors().count() < with_listener);
+        assert_eq!(finish(&client, b"cd"), "2.000000\t4\n");
+        assert_eq!(agent.totals()["answered"], 1);
+    }
+}
+
+#[test]
+fn a_client_that_never_finishes_is_cut_off_at_the_deadline_or_a_second_signal() {
+    for (limit, second) in [("0.02", None), ("600", Some(Signal::INT))] {
+        let agent = Agent::start(&["--drain-timeout", limit, "--idle-timeout", "600"]);
+        let client = agent.connect();
+        agent.await_count("accepted", 1);
+        [Signal::TERM].into_iter().chain(second).for_each(|signal| agent.signal(signal));
+        assert_eq!(reply(&client), "error: stopping\n");
+        assert_eq!(agent.totals()["cut-off"], 1);
+    }
+}
+
+#[test]
+fn bad_options_a_taken_port_and_another_process_get_clear_errors() {
+    for bad in ["--listen=x", "--max-connections=0", "--idle-timeout=-1", "--stats=me", "extra"] {
+        let (status, _, complaint) = run(&[bad]);
+        assert_eq!(status, 2);
+        assert!(complaint.ends_with("see --help\n"), "{complaint}");
+    }
+    let agent = Agent::start(&[]);
+    let (status, _, complaint) = run(&["--listen", &agent.address.to_string()]);
+    assert!(status == 1 && complaint.contains("cannot listen on 127.0.0.1:"), "{complaint}");
+    let (status, _, complaint) = run(&["--stats", &std::process::id().to_string()]);
+    assert!(status == 1 && complaint.contains("no such region"), "{complaint}");
+}
