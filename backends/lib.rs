@@ -57,6 +57,8 @@
 #[cfg(feature = "bare-metal")]
 pub use postlude_bare_metal as bare_metal;
 pub use postlude_core::*;
+#[cfg(feature = "cuda")]
+pub use postlude_cuda as cuda;
 #[cfg(all(feature = "epoll", target_os = "linux"))]
 pub use postlude_epoll::{self as epoll, EventLoop};
 #[cfg(feature = "sim")]

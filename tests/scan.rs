@@ -196,7 +196,13 @@ fn output_that_cannot_be_written_is_an_error() {
 #[test]
 fn a_bad_option_is_explained() {
     let files = tempdir().unwrap();
-    for arguments in [&["--workers", "0"][..], &["--workers", "x"], &["--workers"], &["--what"]] {
+    for arguments in [
+        &["--workers", "0"][..],
+        &["--workers", "x"],
+        &["--backend", "x"],
+        &["--workers"],
+        &["--what"],
+    ] {
         let (status, rows, errors) = scan(&files, arguments);
         assert!(status == 2 && rows.is_empty() && errors.contains(arguments[0]), "{errors}");
     }

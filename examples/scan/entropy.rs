@@ -40,10 +40,16 @@ pub struct Job<const N: usize> {
 pub fn count<const N: usize>(Job { mut packet, done }: Job<N>) {
     let Packet { bytes, len, counts } = &mut *packet;
     counts.fill(0);
-    for &byte in bytes.iter().take(*len) {
+    count_bytes(&bytes[..N.min(*len)], counts);
+    done.complete(packet);
+}
+
+/// Adds to `counts` how often each value occurs in `bytes`.
+#[inline]
+pub fn count_bytes(bytes: &[u8], counts: &mut [u32; 256]) {
+    for &byte in bytes {
         counts[usize::from(byte)] += 1;
     }
-    done.complete(packet);
 }
 
 /// What the [`Accumulator`] hears. A key is the index of an input's [`Tally`].

@@ -1,8 +1,12 @@
-//! Prints the entropy of files: a small endpoint agent's job, and a tour of the thread pool.
+//! Prints the entropy of files: a small endpoint agent's job, and a tour of the thread pool and
+//! of streams.
 //!
-//! The main thread walks directories and reads files into pooled packets. The workers run the
-//! handlers in [`entropy`], and each file's summary comes back as a completion.
+//! The main thread walks directories and reads files into pooled packets. Streams count them, on
+//! the workers or on a GPU. The accumulator in [`entropy`] adds the counts up, and each file's
+//! summary comes back as a completion.
 
+mod backend;
+#[allow(dead_code, reason = "firmware and the agent count with the rest of it")]
 mod entropy;
 mod escape;
 mod options;
@@ -20,7 +24,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use postlude::ThreadPool;
+use postlude::stream::Allocate;
 
+use backend::Backend;
 use options::{HELP, Options};
 use output::{Output, note};
 use pipeline::Pipeline;
@@ -58,11 +64,28 @@ fn run(mut options: Options) -> Result<ExitCode, Box<dyn Error>> {
         builder = builder.workers(workers.get());
     }
     let pool = builder.build()?;
-    let pipeline = Pipeline::new(&pool)?;
+    if !options.cuda {
+        return scan(&pool, backend::threads(&pool)?, &options, enter);
+    }
+    #[cfg(feature = "cuda")]
+    return {
+        let device = postlude::cuda::Device::open(0)?;
+        scan(&pool, backend::cuda(&device)?, &options, enter)
+    };
+    #[cfg(not(feature = "cuda"))]
+    Err("this build has no CUDA backend: build it with `--features cuda`".into())
+}
 
+fn scan<S: Allocate>(
+    pool: &ThreadPool,
+    backend: Backend<S>,
+    options: &Options,
+    enter: fn(&OsStr) -> bool,
+) -> Result<ExitCode, Box<dyn Error>> {
+    let mut pipeline = Pipeline::new(pool, backend)?;
     let started = Instant::now();
     let mut output = Output::new();
-    let outcome = Scanner::new(&pipeline, &mut output).scan(&options.paths, enter);
+    let outcome = Scanner::new(&mut pipeline, &mut output).scan(&options.paths, enter);
     let totals = output.finish();
     match outcome {
         // Whoever closed the pipe has read all that they wanted.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lexopt::prelude::*;
 
 pub const HELP: &str = "\
-Usage: scan [--workers N] [PATH...]
+Usage: scan [--workers N] [--backend threads|cuda] [PATH...]
 
 Prints ENTROPY<TAB>BYTES<TAB>PATH for each file, with entropy in bits a byte.
 `-` is standard input. With no path, postlude's own sources are scanned.
@@ -16,14 +16,16 @@ when named as arguments, and skipped when met inside a directory. In a printed p
 backslashes, control characters and bytes that are not UTF-8 are escaped.
 
   --workers N    count on N threads (default: one a CPU)
+  --backend B    count on `threads` (the default), or on the first GPU with `cuda`
 
-The exit status is 1 if anything could not be read, and 2 for a bad option.
+The exit status is 1 if anything could not be read or counted, and 2 for a bad option.
 ";
 
 #[derive(Default)]
 pub struct Options {
     pub help: bool,
     pub workers: Option<NonZeroUsize>,
+    pub cuda: bool,
     pub paths: Vec<PathBuf>,
 }
 
@@ -35,11 +37,20 @@ impl Options {
             match argument {
                 Long("help") | Short('h') => options.help = true,
                 Long("workers") => options.workers = Some(parser.value()?.parse_with(workers)?),
+                Long("backend") => options.cuda = parser.value()?.parse_with(is_cuda)?,
                 Value(path) => options.paths.push(path.into()),
                 _ => return Err(argument.unexpected()),
             }
         }
         Ok(options)
+    }
+}
+
+fn is_cuda(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "threads" => Ok(false),
+        "cuda" => Ok(true),
+        _ => Err("--backend takes `threads` or `cuda`"),
     }
 }
 

@@ -7,10 +7,11 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use postlude::Pending;
+use postlude::stream::{Allocate, Buffer};
 
 use crate::entropy::Summary;
 use crate::output::Output;
-use crate::pipeline::{Input, KEYS, Packet, Pipeline, block_on};
+use crate::pipeline::{Input, KEYS, Pipeline, block_on};
 use crate::walk::{Found, walk};
 
 /// A path that has been read, as far as it could be, and not yet reported.
@@ -22,15 +23,15 @@ struct InFlight {
     summary: Pending<Summary>,
 }
 
-pub struct Scanner<'a> {
-    pipeline: &'a Pipeline,
+pub struct Scanner<'a, S: Allocate> {
+    pipeline: &'a mut Pipeline<S>,
     output: &'a mut Output,
     in_flight: VecDeque<InFlight>,
     next_key: usize,
 }
 
-impl<'a> Scanner<'a> {
-    pub fn new(pipeline: &'a Pipeline, output: &'a mut Output) -> Self {
+impl<'a, S: Allocate> Scanner<'a, S> {
+    pub fn new(pipeline: &'a mut Pipeline<S>, output: &'a mut Output) -> Self {
         Self { pipeline, output, in_flight: VecDeque::with_capacity(KEYS), next_key: 0 }
     }
 
@@ -68,24 +69,27 @@ impl<'a> Scanner<'a> {
         if self.in_flight.len() == KEYS {
             self.report_oldest()?;
         }
-        let mut input = self.pipeline.input(self.next_key);
+        let mut input = Input { key: self.next_key, packets: 0 };
         self.next_key = (self.next_key + 1) % KEYS;
 
         self.output.progress.start_file(size);
-        let reading = self.send(source, &mut input);
+        let reading = self.send(source, &mut input)?;
         self.in_flight.push_back(InFlight { path, reading, summary: self.pipeline.end(input)? });
         Ok(())
     }
 
-    fn send(&mut self, mut source: impl Read, input: &mut Input) -> io::Result<()> {
+    /// The outer error is the pipeline's, and the inner one the source's.
+    fn send(&mut self, mut source: impl Read, input: &mut Input) -> io::Result<io::Result<()>> {
         loop {
             let mut packet = self.pipeline.packet()?;
-            fill(&mut packet, &mut source)?;
-            let at_end = packet.len < packet.bytes.len();
-            self.output.progress.advance(packet.len);
-            input.send(packet).map_err(|refused| io::Error::other(refused.reason))?;
+            if let Err(cause) = fill(&mut packet.bytes, &mut source) {
+                return Ok(Err(cause));
+            }
+            let at_end = packet.bytes.len() < packet.bytes.capacity();
+            self.output.progress.advance(packet.bytes.len());
+            self.pipeline.send(input, packet).map_err(io::Error::other)?;
             if at_end {
-                return Ok(());
+                return Ok(Ok(()));
             }
         }
     }
@@ -112,15 +116,16 @@ impl<'a> Scanner<'a> {
 }
 
 /// Leaves the packet less than full only at the end of `source`.
-fn fill(packet: &mut Packet, source: &mut impl Read) -> io::Result<()> {
-    packet.len = 0;
-    while packet.len < packet.bytes.len() {
-        match source.read(&mut packet.bytes[packet.len..]) {
+fn fill(packet: &mut Buffer, source: &mut impl Read) -> io::Result<()> {
+    packet.set_len(packet.capacity()).map_err(io::Error::other)?;
+    let (room, mut len) = (packet.bytes_mut().unwrap_or_default(), 0);
+    while len < room.len() {
+        match source.read(&mut room[len..]) {
             Ok(0) => break,
-            Ok(count) => packet.len += count,
+            Ok(count) => len += count,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
     }
-    Ok(())
+    packet.set_len(len).map_err(io::Error::other)
 }

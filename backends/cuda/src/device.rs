@@ -1,0 +1,181 @@
+//! One GPU, and its shutdown.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use postlude_core::Failure;
+use postlude_core::stream::Location;
+use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, inside_handler};
+
+use crate::driver::{Context, RawStream, relax_capture_mode};
+use crate::retired::{free_retired, lock};
+use crate::watcher::Watcher;
+use crate::{CudaError, CudaStream};
+
+/// One GPU's context, and the thread that watches its streams. Dropping it shuts it down.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// let device = postlude_cuda::Device::open(0)?;
+/// let (copies, compute) = (device.stream(64)?, device.stream(64)?);
+/// println!("{}: {:?}", device.name()?, device.shutdown(Duration::from_secs(5)));
+/// # Ok::<(), postlude_cuda::CudaError>(())
+/// ```
+pub struct Device {
+    watcher: Arc<Watcher>,
+    /// The thread, or what it said at its end.
+    ending: Mutex<Result<DeviceReport, Option<thread::JoinHandle<DeviceReport>>>>,
+    thread: thread::ThreadId,
+    /// Last, since the watcher retires the context when it goes.
+    last: FreeRetired,
+}
+
+/// Frees what has retired when it is dropped, if it holds `true`.
+struct FreeRetired(bool);
+
+impl Drop for FreeRetired {
+    fn drop(&mut self) {
+        if self.0 {
+            free_retired();
+        }
+    }
+}
+
+/// How a device's shutdown went. The counts are of the streams that were still in use.
+///
+/// See [`Device`] for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceReport {
+    /// Whether work was left at the deadline.
+    pub timed_out: bool,
+    /// Operations that ended in a fault, or at the deadline.
+    pub failed: u64,
+    /// References to packets that are kept for ever, since the GPU may not have let go of them.
+    pub quarantined: u64,
+    /// What ruined the context, if anything did.
+    pub fault: Option<Failure>,
+}
+
+impl Device {
+    /// Opens the primary context of the GPU with this number, which CUDA's runtime library uses too.
+    ///
+    /// # Errors
+    ///
+    /// There is no driver, no GPU or none of this number, or the driver or the OS refuses.
+    pub fn open(ordinal: usize) -> Result<Self, CudaError> {
+        Self::adopt(Context::primary(ordinal)?)
+    }
+
+    pub(crate) fn start(context: Context) -> Result<Self, CudaError> {
+        let name = format!("postlude-cuda-{}", context.cudarc.ordinal());
+        let watcher = Arc::new(Watcher::new(Arc::new(context)));
+        let (own, (started, start)) = (watcher.clone(), mpsc::channel());
+        let run = move || {
+            let _ = started.send(relax_capture_mode());
+            own.run()
+        };
+        let thread = thread::Builder::new().name(name).spawn(run).map_err(CudaError::Spawn)?;
+        let id = watcher.thread.get_or_init(|| thread.thread().clone()).id();
+        let ending = Mutex::new(Err(Some(thread)));
+        let device = Self { watcher, ending, thread: id, last: FreeRetired(false) };
+        start.recv().unwrap_or(Ok(()))?;
+        Ok(device)
+    }
+
+    /// Makes a stream that holds up to `depth` operations, with an event for each.
+    ///
+    /// # Errors
+    ///
+    /// `depth` is not from 1 to 65,536, the device is shutting down, or the driver refuses.
+    pub fn stream(&self, depth: usize) -> Result<CudaStream, CudaError> {
+        CudaStream::new(&self.watcher, RawStream::create(&self.watcher.context)?, depth)
+    }
+
+    /// Lets this device's streams copy straight to and from `peer`, and returns whether the
+    /// hardware can. If not, a [`Link`](postlude_core::stream::Link) goes by way of the host.
+    ///
+    /// # Errors
+    ///
+    /// What the driver says.
+    pub fn enable_peer(&self, peer: &Self) -> Result<bool, CudaError> {
+        let (own, other) = (&self.watcher.context, &peer.watcher.context);
+        let reached = own.location() == other.location() || own.enable_peer(other)?;
+        if reached {
+            self.watcher.add_peer(other);
+        }
+        Ok(reached)
+    }
+
+    /// How long its thread keeps looking after anything has happened. The default is 100 µs.
+    ///
+    /// After that it sleeps: for good if no work is outstanding, and otherwise for an eighth of the
+    /// time waited so far, up to 1 ms at a time.
+    pub fn set_spin(&self, spin: Duration) {
+        self.watcher.set_spin(spin);
+    }
+
+    /// The name that the driver gives it.
+    ///
+    /// # Errors
+    ///
+    /// What the driver says.
+    pub fn name(&self) -> Result<String, CudaError> {
+        Ok(self.watcher.context.name()?)
+    }
+
+    /// Where its packets say that they are.
+    pub fn location(&self) -> Location {
+        self.watcher.context.location()
+    }
+
+    /// Refuses new work, except from handlers, and waits until nothing is pending on its streams.
+    /// What is left after `limit` fails with [`Failure::ShuttingDown`].
+    ///
+    /// It then frees the pools, streams and kernels that have been dropped. Those that are dropped
+    /// later are freed by the next shutdown or allocation, on any device. If work was left, this
+    /// device's never are, since the driver would wait for that work.
+    ///
+    /// # Blocking
+    ///
+    /// From inside a handler it only asks, and returns at once.
+    pub fn shutdown(&self, limit: Duration) -> DeviceReport {
+        self.watcher.request_shutdown(limit);
+        if !self.may_block() {
+            return self.watcher.report(false);
+        }
+        let mut ending = lock(&self.ending);
+        let report = match &mut *ending {
+            Ok(report) => *report,
+            Err(thread) => {
+                let report = thread.take().and_then(|thread| thread.join().ok());
+                report.unwrap_or_else(|| self.watcher.report(false))
+            }
+        };
+        *ending = Ok(report);
+        free_retired();
+        report
+    }
+
+    fn may_block(&self) -> bool {
+        !inside_handler() && thread::current().id() != self.thread
+    }
+
+    pub(crate) fn watcher(&self) -> &Arc<Watcher> {
+        &self.watcher
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.shutdown(DEFAULT_SHUTDOWN_LIMIT);
+        self.last.0 = self.may_block();
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.location()).finish()
+    }
+}

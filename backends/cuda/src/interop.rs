@@ -1,0 +1,65 @@
+//! Working beside an application that uses cudarc itself. No other public item names its types.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use cudarc::driver;
+
+use crate::driver::{Context, RawStream};
+use crate::{CudaError, CudaStream, Device};
+
+/// `CU_STREAM_PER_THREAD`.
+const PER_THREAD: usize = 2;
+
+impl Device {
+    /// Works in the application's own context.
+    ///
+    /// # Errors
+    ///
+    /// The driver or the OS refuses the device's thread.
+    pub fn adopt(context: Arc<driver::CudaContext>) -> Result<Self, CudaError> {
+        Self::start(Context { cudarc: context, overrun: AtomicBool::new(false) })
+    }
+
+    /// Its context, for the application's own calls.
+    pub fn context(&self) -> &Arc<driver::CudaContext> {
+        &self.watcher().context.cudarc
+    }
+
+    /// Like [`stream`](Self::stream), on the application's own stream. A completion then also
+    /// waits for what the application has queued there. Work is refused while the stream is being
+    /// captured into a graph; do not begin a capture during another thread's call.
+    ///
+    /// ```no_run
+    /// # use postlude_core::{Address, Task, stream::Stream};
+    /// use postlude_cuda::{Device, cudarc::driver::CudaContext};
+    ///
+    /// # fn example(tasks: Address<Task>) -> Result<(), Box<dyn std::error::Error>> {
+    /// let own = CudaContext::new(0)?.new_stream()?;
+    /// let device = Device::adopt(own.context().clone())?;
+    /// let stream = device.adopt_stream(own.clone(), 64)?;
+    ///
+    /// let zeros = own.alloc_zeros::<f32>(1 << 20)?;
+    /// stream.then(&tasks, |status| println!("cleared: {status:?}"))?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`CudaError::ForeignStream`] or [`CudaError::Capturing`], or as for `stream`.
+    pub fn adopt_stream(
+        &self,
+        stream: Arc<driver::CudaStream>,
+        depth: usize,
+    ) -> Result<CudaStream, CudaError> {
+        if stream.context() != self.context() || stream.cu_stream().addr() == PER_THREAD {
+            return Err(CudaError::ForeignStream);
+        }
+        let stream = RawStream::Adopted(stream);
+        self.watcher().context.bind()?;
+        if stream.is_capturing()? {
+            return Err(CudaError::Capturing);
+        }
+        CudaStream::new(self.watcher(), stream, depth)
+    }
+}

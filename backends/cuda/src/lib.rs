@@ -1,0 +1,38 @@
+//! Streams on NVIDIA GPUs. It builds with no CUDA toolkit, and loads the driver at run time.
+//!
+//! Each operation records a pooled event. One thread for each [`Device`] queries the oldest event
+//! of each busy stream, and posts completions to ordinary mailboxes. The driver never calls back.
+//!
+//! ```no_run
+//! use postlude_core::stream::Stream;
+//! use postlude_std::stream::Allocate;
+//!
+//! let device = postlude_cuda::Device::open(0)?;
+//! let stream = device.stream(64)?;
+//! let (pinned, on_device) = (stream.host_packets(4, 4096)?, stream.device_packets(4, 4096)?);
+//!
+//! let mut packet = pinned.take()?;
+//! packet.write(b"hello")?;
+//! let uploading = stream.copy(&packet.share(), on_device.take()?)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod device;
+#[allow(unsafe_code)]
+mod driver;
+mod error;
+mod interop;
+#[allow(unsafe_code)]
+mod kernel;
+#[allow(unsafe_code)]
+mod memory;
+mod retired;
+#[allow(unsafe_code)]
+mod stream;
+mod watcher;
+
+pub use cudarc;
+pub use device::{Device, DeviceReport};
+pub use error::CudaError;
+pub use kernel::{Kernel, Launch};
+pub use stream::CudaStream;

@@ -1,0 +1,54 @@
+//! Driver objects that nothing uses any more.
+//!
+//! Freeing one may wait for the whole device, and its last user may be a packet dropped on any
+//! thread. So it waits here for the next call that is allowed to block.
+
+use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::driver::Context;
+
+type Retired = (Box<dyn Send>, Arc<Context>);
+
+/// One list for the process, since a packet may outlive its device.
+static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Frees what has retired, on the calling thread.
+pub(crate) fn free_retired() {
+    let free = |(_, context): &mut Retired| !context.overrun.load(Relaxed);
+    let objects: Vec<_> = lock(&RETIRED).extract_if(.., free).collect();
+    drop(objects);
+}
+
+/// A `T` that retires when this is dropped.
+pub(crate) struct Retiring<T: Send + 'static>(Option<(Box<T>, Arc<Context>)>);
+
+impl<T: Send> Retiring<T> {
+    pub fn new(object: T, context: &Arc<Context>) -> Self {
+        Self(Some((Box::new(object), context.clone())))
+    }
+}
+
+impl<T: Send> Deref for Retiring<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        match &self.0 {
+            Some((object, _)) => object,
+            None => unreachable!("only `drop` takes it"),
+        }
+    }
+}
+
+impl<T: Send> Drop for Retiring<T> {
+    fn drop(&mut self) {
+        if let Some((object, context)) = self.0.take() {
+            lock(&RETIRED).push((object, context));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The shipped backend, through unmodified cudarc.
+//!
+//! The driver is the double, unless `POSTLUDE_TEST_GPU` is set. Only the tests in `anywhere` can
+//! run on a GPU, and each with `fault` in its name then needs a process of its own.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod allocations;
+mod anywhere;
+mod doubled;
+mod rig;
+mod scan;
