@@ -8,7 +8,8 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use counter::{allocations, leaked_bytes};
-use postlude::{AddressExt, PoolExt, Sim, ThreadPool};
+use postlude::stream::{Allocate, HostKernel, Stream};
+use postlude::{AddressExt, PoolExt, Sim, ThreadPool, wait};
 use workload::{LONG, Workload};
 
 macro_rules! tests {
@@ -22,6 +23,8 @@ fn main() {
         the_counter_sees_an_allocation_and_a_leak,
         threads_allocates_only_in_set_up_and_leaks_nothing,
         sim_allocates_only_in_set_up_and_leaks_nothing,
+        epoll_allocates_only_in_set_up_and_leaks_nothing,
+        streams_allocate_only_in_set_up_and_leak_nothing,
         blocking_waits_allocate_nothing,
     ] {
         test();
@@ -42,8 +45,8 @@ macro_rules! check {
         let leaked = leaked_bytes(|| {
             let backend = $backend;
             let workload = Workload::set_up(&backend);
-            let wait = |future: workload::Wait<'_>| backend.wait(future, LONG).unwrap();
-            assert_eq!(allocations(|| workload.run(&backend, wait)), 0);
+            let run = |future: workload::Wait<'_>| backend.wait(future, LONG).unwrap();
+            assert_eq!(allocations(|| workload.run(&backend, run)), 0);
             let _hold = workload.strand_a_backlog();
             assert!(backend.shutdown(Duration::from_millis(1)).totals.discarded > 0);
         });
@@ -57,6 +60,34 @@ fn threads_allocates_only_in_set_up_and_leaks_nothing() {
 
 fn sim_allocates_only_in_set_up_and_leaks_nothing() {
     check!(Sim::new());
+}
+
+fn epoll_allocates_only_in_set_up_and_leaks_nothing() {
+    #[cfg(target_os = "linux")]
+    {
+        check!(postlude::EventLoop::builder().build().unwrap());
+        check!(postlude::EventLoop::builder().spawn("loop").unwrap());
+    }
+}
+
+fn streams_allocate_only_in_set_up_and_leak_nothing() {
+    let leaked = leaked_bytes(|| {
+        let pool = ThreadPool::builder().workers(2).build().unwrap();
+        let [copies, compute] = [(); 2].map(|()| pool.stream(8).unwrap());
+        let (packets, replies) = (copies.host_packets(3, 8).unwrap(), postlude::pool(1).unwrap());
+        let kernel = HostKernel::new(|_| Some(1), |inputs, output| output[0] = inputs[0][0] + 1);
+        let add_one = |number: u8| {
+            let [mut data, input, output] = [(); 3].map(|()| wait(packets.room(), LONG).unwrap());
+            data.write(&[number]).unwrap();
+            let mut input = copies.copy(&data.share(), input).unwrap();
+            let output = compute.launch(&kernel, [&mut input], output).unwrap();
+            let (done, result) = wait(replies.room(), LONG).unwrap().reply();
+            copies.deliver(output, done).unwrap();
+            assert_eq!(wait(result, LONG).unwrap().unwrap().bytes(), Some(&[number + 1][..]));
+        };
+        assert_eq!(allocations(|| (0..200).for_each(add_one)), 0);
+    });
+    assert_eq!(leaked, 0);
 }
 
 fn blocking_waits_allocate_nothing() {

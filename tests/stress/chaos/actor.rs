@@ -46,7 +46,8 @@ impl Actor {
             850..890 => self.raise(&station),
             890..930 => self.set_timer(&station),
             930..950 => self.hold(&station),
-            950..990 => self.read_figures(&station),
+            950..970 => self.use_device(),
+            970..990 => self.read_figures(&station),
             990..995 => self.remove(&station),
             995..997 => self.bomb(&station),
             _ => self.leak(&station),
@@ -96,7 +97,7 @@ impl Actor {
     fn send_letters(&mut self, to: &Station) {
         let limit =
             if self.may_block && self.one_in(32) { self.a_moment() } else { Duration::ZERO };
-        for _ in 0..self.rng.u32(1..=128) {
+        for _ in 0..self.rng.u32(1..=self.world.burst) {
             let letter = self.letter();
             let posted = match limit {
                 Duration::ZERO => to.inbox.post(letter),
@@ -128,15 +129,15 @@ impl Actor {
     }
 
     /// Its key is a token's id, so that its outcome is in the books.
-    fn reserve(&mut self) -> Option<Completion<Token>> {
+    fn reserve<T>(&mut self, constructor: fn(Done<T>) -> Message) -> Option<Completion<T>> {
         let key = self.token();
-        let reserved = self.any_station().inbox.reserve(key.0, Message::done);
+        let reserved = self.any_station().inbox.reserve(key.0, constructor);
         self.sheet.add(Column::Refused, reserved.is_err().into());
         reserved.ok().inspect(|_| _ = key.into_id())
     }
 
     fn request(&mut self, to: &Station) {
-        let Some(completion) = self.reserve() else { return };
+        let Some(completion) = self.reserve(Message::done) else { return };
         let refused = self.book(to.inbox.post(Message::Request(completion)));
         if let (Some(Message::Request(completion)), true) = (refused, self.rng.bool()) {
             self.sheet.settle(Token(completion.key()));
@@ -163,6 +164,12 @@ impl Actor {
         self.book(to.inbox.post(Message::Request(completion)));
         if self.may_block && self.one_in(8) {
             drop(wait(answer, self.a_moment()));
+        }
+    }
+
+    fn use_device(&mut self) {
+        if let Some(done) = self.reserve(Message::inverted) {
+            self.world.device.invert(done, &mut self.rng);
         }
     }
 
@@ -229,7 +236,7 @@ impl Actor {
         match self.rng.u8(..8) {
             0 => lock(leaks).holds.extend(station.inbox.hold()),
             1 => lock(leaks).packets.extend(world.packets.take(self.token())),
-            _ => lock(leaks).completions.extend(self.reserve()),
+            _ => lock(leaks).completions.extend(self.reserve(Message::done)),
         }
     }
 }

@@ -1,44 +1,55 @@
 //! What differs from one backend to the next.
 
-use std::ops::Deref;
 use std::time::Duration;
 
 use fastrand::Rng;
 use postlude::backend::{Anywhere, Local};
 use postlude::{Report, Runtime, Sim, ThreadPool};
 
+use crate::device::{Device, Streams};
 use crate::round::{LONG, THREADS};
-use crate::world::{Kind, SOURCES};
+use crate::world::{Kind, SOURCES, World};
 
-pub trait Host: Deref<Target = Runtime<Self::Kind>> {
+pub trait Host {
     type Kind: Kind;
+    /// Where its streams run.
+    type Streams: StreamHost;
 
     /// The most threads that act beside the test's own.
-    const THREADS: usize;
+    const THREADS: usize = THREADS;
 
     fn start(rng: &mut Rng) -> Self;
+
+    fn runtime(&self) -> &Runtime<Self::Kind>;
 
     /// What other threads can register handlers with, if the handlers have threads of their own.
     fn remote(&self) -> Option<Runtime> {
         None
     }
 
-    /// Lets handlers run for a while, if they need the test's thread for that.
-    fn serve(&self, _: &mut Rng) {}
+    /// Does whatever it needs the test's thread for, for a while.
+    fn serve(&self, _: &World, _: &mut Rng) {}
 
     fn settle(&self);
 
     fn stop(&self, limit: Duration) -> Report;
 }
 
+pub trait StreamHost: Host {
+    fn device(&self, rng: &mut Rng) -> Box<dyn Device>;
+}
+
 impl Host for ThreadPool {
     type Kind = Anywhere;
-
-    const THREADS: usize = THREADS;
+    type Streams = Self;
 
     fn start(rng: &mut Rng) -> Self {
         let spin = Duration::from_micros(rng.choice([0, 2, 20]).unwrap());
         Self::builder().workers(rng.usize(1..=4)).sources(SOURCES).spin(spin).build().unwrap()
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self
     }
 
     fn remote(&self) -> Option<Runtime> {
@@ -54,8 +65,15 @@ impl Host for ThreadPool {
     }
 }
 
+impl StreamHost for ThreadPool {
+    fn device(&self, rng: &mut Rng) -> Box<dyn Device> {
+        Box::new(Streams::new(|| self.stream(rng.usize(2..16)).unwrap()))
+    }
+}
+
 impl Host for Sim {
     type Kind = Local;
+    type Streams = Self;
 
     /// None, so that a seed decides everything.
     const THREADS: usize = 0;
@@ -66,7 +84,11 @@ impl Host for Sim {
         sim
     }
 
-    fn serve(&self, rng: &mut Rng) {
+    fn runtime(&self) -> &Runtime<Local> {
+        self
+    }
+
+    fn serve(&self, _: &World, rng: &mut Rng) {
         match rng.u8(..16) {
             0 => self.advance(Duration::from_micros(rng.u64(..100))),
             1 => self.clock().jump(Duration::from_micros(rng.u64(..100))),
@@ -82,5 +104,11 @@ impl Host for Sim {
 
     fn stop(&self, limit: Duration) -> Report {
         self.shutdown(limit)
+    }
+}
+
+impl StreamHost for Sim {
+    fn device(&self, rng: &mut Rng) -> Box<dyn Device> {
+        Box::new(Streams::new(|| self.stream(0, rng.usize(2..16)).unwrap()))
     }
 }

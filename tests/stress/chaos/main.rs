@@ -10,7 +10,10 @@
 
 mod actor;
 mod books;
+mod device;
 mod hosts;
+#[cfg(target_os = "linux")]
+mod loops;
 mod message;
 mod round;
 mod staff;
@@ -33,12 +36,24 @@ fn the_books_balance_on_sim() {
     run::<Sim>();
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn the_books_balance_on_epoll_on_the_callers_thread() {
+    run::<loops::Watching<postlude::EventLoop>>();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_books_balance_on_epoll_on_its_own_thread() {
+    run::<loops::Watching<postlude::epoll::LoopThread>>();
+}
+
 fn run<H: Host>() {
     // There is one set of books.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let (messages, first) = (setting("POSTLUDE_MESSAGES", 500_000), setting("POSTLUDE_SEED", 1));
+    let (messages, first) = (setting("POSTLUDE_MESSAGES", 300_000), setting("POSTLUDE_SEED", 1));
     let (start, mut rounds, mut handled, mut discarded, mut panicked) =
         (Instant::now(), 0, 0, 0, 0);
     while handled < messages {

@@ -1,6 +1,7 @@
 //! What the handlers are sent.
 
-use postlude::{Completion, Done, Loan, Raised, Returned, Shared, Tick};
+use postlude::stream::Buffer;
+use postlude::{Completion, Done, Loan, Owned, Raised, Returned, Shared, Tick};
 
 use crate::books::{self, Column, Token};
 
@@ -16,6 +17,8 @@ pub enum Message {
     Outcome(Token, Option<Token>),
     Tick(Tick),
     Raised(Raised),
+    #[cfg(target_os = "linux")]
+    Ready,
     Bomb(Bomb),
     Stop,
 }
@@ -28,6 +31,13 @@ impl Message {
 
     pub fn returned(returned: Returned<Token>) -> Self {
         Self::Outcome(Token(returned.key), Some(returned.payload)).accepted()
+    }
+
+    pub fn inverted(done: Done<Owned<Buffer>>) -> Self {
+        if let Ok(packet) = done.result {
+            assert_eq!(packet.bytes(), Some(&(!done.key).to_le_bytes()[..]));
+        }
+        Self::Outcome(Token(done.key), None).accepted()
     }
 
     pub fn one_shot(tick: Tick) -> Self {
@@ -43,7 +53,7 @@ impl Message {
         Self::Raised(raised).accepted()
     }
 
-    fn accepted(self) -> Self {
+    pub fn accepted(self) -> Self {
         books::count(Column::Accepted);
         self
     }

@@ -12,7 +12,7 @@ use postlude::{Figures, Report, Scheduler};
 
 use crate::actor::Actor;
 use crate::books::{self, Column, lock, total};
-use crate::hosts::Host;
+use crate::hosts::{Host, StreamHost};
 use crate::world::{STATIONS, World};
 
 /// The limit of a wait that should succeed.
@@ -29,13 +29,13 @@ pub fn promptly<T>(what: &str, wait: impl FnOnce() -> T) -> T {
 pub fn play<H: Host>(seed: u64) -> Figures {
     books::open();
     let rng = &mut Rng::with_seed(seed);
-    let host = H::start(rng);
+    let (host, streams) = (H::start(rng), H::Streams::start(rng));
     if rng.u8(..4) == 0 {
-        host.set_turn(NonZeroU8::new(rng.u8(1..)).unwrap());
+        host.runtime().set_turn(NonZeroU8::new(rng.u8(1..)).unwrap());
     }
     let leaky = rng.u8(..3) == 0;
     let hasty = leaky || rng.u8(..3) == 0;
-    let world = World::new(&host, leaky, rng);
+    let world = World::new(host.runtime(), streams.device(rng), leaky, rng);
     let crowd = Crowd::start(&host, &world, rng);
 
     let mut actor = Actor::new(world.clone(), STATIONS, host.remote().is_some(), rng.fork());
@@ -43,22 +43,26 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     let longest = 1 << rng.u32(4..=12);
     for _ in 0..rng.u32(..longest) {
         actor.act();
-        actor.staff(&host);
-        host.serve(rng);
+        actor.staff(host.runtime());
+        host.serve(&world, rng);
+        streams.serve(&world, rng);
     }
+    let streams_report = streams.stop(rng.choice([Duration::ZERO, LONG]).unwrap());
     // Traffic would hide a lost wake-up, so some rounds fall quiet first.
     let crowd = (leaky || rng.u8(..3) > 0).then_some(crowd);
     if crowd.is_none() {
         promptly("falling idle", || host.settle());
     } else if rng.bool() {
         actor.ask_a_handler_to_stop();
-        host.serve(rng);
+        host.serve(&world, rng);
     }
     let limit = if hasty { Duration::from_micros(rng.u64(..500)) } else { LONG };
     let report = promptly("shutdown", || host.stop(limit));
     assert!(hasty || !report.timed_out, "{report}");
     drop((crowd, actor));
-    audit(&host, &world, &report)
+    await_stragglers(streams.runtime(), &streams_report);
+    await_stragglers(host.runtime(), &report);
+    audit(host.runtime(), &world)
 }
 
 /// Threads that act until this is dropped.
@@ -71,8 +75,9 @@ impl Crowd {
     fn start<H: Host>(host: &H, world: &Arc<World>, rng: &mut Rng) -> Self {
         let stop = Arc::<AtomicBool>::default();
         let threads = (1..=rng.usize(..=H::THREADS)).map(|number| {
-            let mut actor = Actor::new(world.clone(), STATIONS + number, true, rng.fork());
             let (stop, remote) = (stop.clone(), host.remote());
+            let mut actor =
+                Actor::new(world.clone(), STATIONS + number, remote.is_some(), rng.fork());
             thread::spawn(move || {
                 while !stop.load(Relaxed) {
                     actor.act();
@@ -92,16 +97,19 @@ impl Drop for Crowd {
     }
 }
 
-fn audit(scheduler: &Scheduler, world: &World, report: &Report) -> Figures {
+/// A worker that the OS kept waiting can be left behind, and finishes by itself.
+fn await_stragglers(scheduler: &Scheduler, report: &Report) {
     let Figures { accepted, handled, discarded, .. } = report.totals;
     assert!(!report.stuck.is_empty() || accepted == handled + discarded, "{report}");
-    // A worker that the OS kept waiting can be left behind, and finishes by itself.
     let start = Instant::now();
     while scheduler.handlers().next().is_some() {
         assert!(start.elapsed() < LONG, "{report}");
         thread::yield_now();
     }
+}
 
+fn audit(scheduler: &Scheduler, world: &World) -> Figures {
+    world.device.audit();
     let leaks = world.leaks.as_ref().map(|leaks| mem::take(&mut *lock(leaks))).unwrap_or_default();
     assert_eq!(scheduler.figures().reserved, leaks.completions.len(), "leaked completions");
     assert_eq!(world.packets.figures().depth, leaks.packets.len(), "leaked packets");

@@ -17,14 +17,16 @@ pub struct Serial {
     probe: Arc<Probe>,
     /// The last letter from each sender, where order is promised.
     latest: Option<[u64; SENDERS]>,
+    burst: u32,
     called: bool,
 }
 
 impl Serial {
     pub fn new(world: Arc<World>, station: usize, probe: Arc<Probe>, rng: Rng) -> Self {
         books::count(Column::Handlers);
+        let burst = world.burst;
         let actor = Actor::new(world, station, false, rng);
-        Self { actor, probe, latest: Some([0; SENDERS]), called: false }
+        Self { actor, probe, latest: Some([0; SENDERS]), burst, called: false }
     }
 
     fn check_not_held(&self) {
@@ -66,11 +68,13 @@ impl Handler<Message> for Serial {
             }
             Message::Tick(tick) => assert!(tick.deadline <= cx.scheduler().now(), "it is early"),
             Message::Raised(raised) => assert_ne!(raised.bits, 0),
+            #[cfg(target_os = "linux")]
+            Message::Ready => {}
             Message::Bomb(bomb) => drop(bomb),
             Message::Stop => cx.scheduler().request_shutdown(LONG),
         }
         // Seldom enough that the traffic dies out when the threads stop.
-        if self.actor.one_in(128) {
+        if self.actor.one_in(self.burst) {
             self.actor.act();
         }
         self.check_not_held();

@@ -9,6 +9,7 @@ use postlude::backend::Admits;
 use postlude::*;
 
 use crate::books::{Token, lock};
+use crate::device::Device;
 use crate::message::Message;
 use crate::staff::{Concurrent, Serial};
 
@@ -27,6 +28,9 @@ pub struct World {
     pub router: Router<Message, 8>,
     pub packets: PoolHandle<Token>,
     pub replies: PoolHandle<Reply<Token>>,
+    pub device: Box<dyn Device>,
+    /// The most letters that are sent in one go.
+    pub burst: u32,
     /// In a round that leaks, the handles that nobody touches until after shutdown.
     pub leaks: Option<Mutex<Leaks>>,
 }
@@ -54,12 +58,19 @@ pub struct Probe {
 }
 
 impl World {
-    pub fn new(runtime: &Runtime<impl Kind>, leaky: bool, rng: &mut Rng) -> Arc<Self> {
+    pub fn new(
+        runtime: &Runtime<impl Kind>,
+        device: Box<dyn Device>,
+        leaky: bool,
+        rng: &mut Rng,
+    ) -> Arc<Self> {
         let world = Arc::new(Self {
             stations: Default::default(),
             router: Router::new(),
             packets: pool(rng.usize(1..64)).unwrap(),
             replies: pool(4).unwrap(),
+            device,
+            burst: 1 << rng.u32(4..=10),
             leaks: leaky.then(Mutex::default),
         });
         (0..STATIONS).for_each(|number| world.staff(number, runtime, rng));
@@ -81,7 +92,7 @@ impl World {
             }
             None => None,
         };
-        let capacity = rng.choice([1, 2, 31, 255, 256, 257, 1024, 1024]).unwrap();
+        let capacity = rng.choice([1, 2, 31, 255, 256, 257, 4096, 4096]).unwrap();
         let mailbox = old.unwrap_or_else(|| mailbox(capacity).unwrap());
         let priority = rng.choice([Priority::High, Priority::Normal, Priority::Low]).unwrap();
         let options = Options::from(priority);
