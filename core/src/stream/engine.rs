@@ -22,7 +22,7 @@ use crate::Failure;
 ///   only between a `submit` that succeeds and a `check` that returns `Ready(Ok(()))`. If `check`
 ///   never returns that, the spans stay valid for ever.
 /// - An engine that starts work in `submit` runs it in order, and honours [`Work::Wait`].
-/// - `submit` and `check` do not unwind, and `submit` uses no stream.
+/// - `clone`, `submit` and `check` do not unwind, and `submit` uses no stream.
 /// - `Slots` gives the same slice each time, and runs no other code.
 ///
 /// The manual's page on streams builds one.

@@ -132,12 +132,14 @@ fn write<S: Engine, T: Output<S>>(
         Err(error) => return Err(Rejected::new(error, output)),
     };
     let here = || Some(Point { stream: stream.clone(), ticket: queued.ticket });
-    for input in inputs {
+    // Dropping a point may drop its stream, and so panic. That waits until every packet is secured.
+    let mut replaced = [const { None }; MAX_INPUTS];
+    for (input, replaced) in inputs.iter_mut().zip(&mut replaced) {
         if let Input::InFlight(handle) = input {
-            handle.last = here();
+            *replaced = core::mem::replace(&mut handle.last, here());
         }
     }
-    let (mut packet, _) = output.open(Key(()));
+    let (mut packet, _replaced) = output.open(Key(()));
     // The plan has checked it against the capacity.
     let _ = packet.set_len(len);
     let output = InFlight::new(packet, here());
