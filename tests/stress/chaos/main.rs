@@ -53,7 +53,7 @@ fn run<H: Host>() {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let (messages, first) = (setting("POSTLUDE_MESSAGES", 300_000), setting("POSTLUDE_SEED", 1));
+    let (messages, first) = (setting("POSTLUDE_MESSAGES", 150_000), setting("POSTLUDE_SEED", 1));
     let (start, mut rounds, mut handled, mut discarded, mut panicked) =
         (Instant::now(), 0, 0, 0, 0);
     while handled < messages {

@@ -35,12 +35,13 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     }
     let leaky = rng.u8(..3) == 0;
     let hasty = leaky || rng.u8(..3) == 0;
-    let world = World::new(host.runtime(), streams.device(rng), leaky, rng);
+    // Rounds may grow with their seed, so that even a short run has many shutdowns.
+    let scale = seed.clamp(16, 1 << 10).ilog2();
+    let (burst, longest) = (1 << rng.u32(4..=scale), 4 << rng.u32(2..=scale));
+    let world = World::new(host.runtime(), streams.device(rng), burst, leaky, rng);
     let crowd = Crowd::start(&host, &world, rng);
 
     let mut actor = Actor::new(world.clone(), STATIONS, host.remote().is_some(), rng.fork());
-    // Most rounds are short, so that there are many shutdowns.
-    let longest = 1 << rng.u32(4..=12);
     for _ in 0..rng.u32(..longest) {
         actor.act();
         actor.staff(host.runtime());

@@ -61,6 +61,7 @@ impl World {
     pub fn new(
         runtime: &Runtime<impl Kind>,
         device: Box<dyn Device>,
+        burst: u32,
         leaky: bool,
         rng: &mut Rng,
     ) -> Arc<Self> {
@@ -70,7 +71,7 @@ impl World {
             packets: pool(rng.usize(1..64)).unwrap(),
             replies: pool(4).unwrap(),
             device,
-            burst: 1 << rng.u32(4..=10),
+            burst,
             leaks: leaky.then(Mutex::default),
         });
         (0..STATIONS).for_each(|number| world.staff(number, runtime, rng));

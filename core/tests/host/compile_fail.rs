@@ -1,0 +1,181 @@
+//! Programs that must not build. Each has a twin that does, and differs in one definition, so the
+//! error is the rule's and not a typing mistake's.
+//!
+//! They get a real build, since a check does not evaluate generic constants. Only a phrase of each
+//! error is compared: the rest varies with the toolchain.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::{env, thread};
+
+const PRELUDE: &str = "#![allow(unused)]
+    use std::{cell::Cell, rc::Rc, sync::Arc};
+    use postlude_core::{backend::*, *};
+    fn any<T>() -> T { loop {} }
+    fn send<T: Send>() {}
+    fn sync<T: Sync>() {}
+    #[derive(Clone, Copy)] #[repr(align(16))] struct Aligned(u8);";
+
+/// Where the core is built for them.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-fail");
+    let built = Command::new(env!("CARGO"))
+        .args(["build", "--quiet", "--offline", "--features", "host", "--target-dir"])
+        .arg(&target)
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .status();
+    assert!(built.unwrap().success());
+    target.join("debug")
+});
+
+/// The errors, if it does not build.
+fn build(definition: &str, body: &str) -> Result<(), String> {
+    let name = thread::current().name().unwrap_or("case").replace(':', "_");
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+        .current_dir(&*LIBRARY)
+        .args(["-", "--edition=2024", "--emit=obj", "--error-format=short", "-Ldependency=deps"])
+        .args(["--extern=postlude_core=libpostlude_core.rlib", "--crate-name", &name])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    write!(rustc.stdin.take().unwrap(), "{PRELUDE} {definition} fn main() {body}").unwrap();
+    let output = rustc.wait_with_output().unwrap();
+    output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
+}
+
+fn check([good, bad]: [&str; 2], error: &str, body: &str) {
+    build(good, body).unwrap_or_else(|errors| panic!("its twin does not build:\n{errors}"));
+    let errors = build(bad, body).expect_err("it builds");
+    assert!(errors.contains(error), "it fails for another reason than {error:?}:\n{errors}");
+}
+
+/// Each claim's body builds when `T` is the first type, and fails with the error at the second.
+macro_rules! rules {
+    ($($good:ty, $bad:ty => $error:literal { $($claim:ident $body:block)* })*) => {$($(
+        #[test]
+        fn $claim() {
+            let definitions = [stringify!(type T = $good;), stringify!(type T = $bad;)];
+            check(definitions, $error, stringify!($body));
+        }
+    )*)*};
+}
+
+rules! {
+    Arc<()>, Rc<()> => "`Rc<()>` cannot be sent between threads" {
+        a_static_mailboxs_messages_are_send { sync::<Mailbox<T, 1>>(); }
+        a_dispatchers_handlers_are_send {
+            let (dispatcher, state) = any::<(&'static Dispatcher, T)>();
+            dispatcher.register(any::<Address<()>>(), "", move |()| drop(state.clone()));
+        }
+        a_runners_handlers_are_send {
+            let state = any::<T>();
+            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state.clone()));
+        }
+        a_handler_on_the_heap_is_send {
+            fn register<A: Heap>(state: T) {
+                any::<Runner>().register_in::<A, (), _>(any(), any(), move |()| drop(state.clone()));
+            }
+        }
+        a_task_is_send { let state = any::<T>(); Task::new(move || drop(state)); }
+        a_static_pools_values_are_send { sync::<Pool<T, 1>>(); }
+        a_pool_handle_is_send_only_if_its_values_are { send::<PoolHandle<T>>(); }
+        a_pool_handle_is_sync_only_if_its_values_are_send { sync::<PoolHandle<T>>(); }
+        a_vacancy_is_send_only_if_its_value_is { send::<Vacancy<T>>(); }
+        an_owned_packet_is_send_only_if_its_value_is { send::<Owned<T>>(); }
+        a_shared_packet_is_send_only_if_its_value_is { send::<Shared<T>>(); }
+        a_loan_is_send_only_if_its_payload_is { send::<Loan<T>>(); }
+    }
+    Arc<()>, Rc<()> => "trait bounds were not satisfied" {
+        a_mailbox_is_made_only_for_messages_that_are_send { Mailbox::<T, 1>::new(); }
+        a_heap_mailboxs_messages_are_send { fn make<A: Heap>() { Address::<T>::new_in::<A>(1); } }
+        a_replys_value_is_send { any::<Vacancy<Reply<T>>>().reply(); }
+    }
+    Arc<u8>, Cell<u8> => "`Cell<u8>` cannot be shared between threads" {
+        a_shared_packet_is_send_only_if_its_value_is_sync { send::<Shared<T>>(); }
+        a_shared_packet_is_sync_only_if_its_value_is { sync::<Shared<T>>(); }
+        an_owned_packet_is_sync_only_if_its_value_is { sync::<Owned<T>>(); }
+        a_concurrent_handler_is_sync {
+            let state = any::<T>();
+            let handler = move |()| drop(state.clone());
+            any::<Runner<Local>>().register_concurrent(any::<Address<()>>(), "", handler);
+        }
+    }
+    Anywhere, Local => "between threads safely" {
+        a_local_runner_is_not_send { send::<Runner<T>>(); }
+        a_local_runner_is_not_sync { sync::<Runner<T>>(); }
+    }
+    [usize; 2], [usize; 3] => "this handler is larger than two words" {
+        a_handler_fits_in_two_words {
+            let state = any::<T>();
+            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state));
+        }
+    }
+    u64, Aligned => "this handler is larger than two words" {
+        a_handler_is_aligned_for_its_room {
+            let state = any::<T>();
+            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state));
+        }
+    }
+    [u8; 48], [u8; 49] => "captures too much for a Task" {
+        a_task_fits_its_capacity { let state = any::<T>(); Task::new(move || drop(state)); }
+    }
+    u64, Aligned => "captures too much for a Task" {
+        a_task_is_aligned_for_its_room { let state = any::<T>(); Task::new(move || drop(state)); }
+    }
+    Mailbox<u8, 1>, Mailbox<u8, 0> => "capacity is zero or too large" {
+        a_mailbox_has_a_slot { T::new(); }
+    }
+    Mailbox<(), 0x7fff_ffff>, Mailbox<(), 0x8000_0000> => "capacity is zero or too large" {
+        a_mailboxs_positions_can_be_told_apart { T::new(); }
+    }
+    Pool<u8, 1>, Pool<u8, 0> => "capacity is zero or too large" {
+        a_pool_has_a_slot { T::new(); }
+    }
+    Router<u8, 4>, Router<u8, 3> => "a power of two" {
+        a_routers_capacity_is_a_power_of_two { T::new(); }
+    }
+}
+
+/// The body builds when `T<'a>` borrows for `'static`, and not when it borrows for `'a`.
+fn check_lifetime(error: &str, body: &str) {
+    check(["type T<'a> = &'static u8;", "type T<'a> = &'a u8;"], error, body);
+}
+
+#[test]
+fn handles_are_invariant() {
+    let handles =
+        "Address Registration Permit Completion Loan Pending PoolHandle Vacancy Owned Shared";
+    let casts = handles.split(' ').flat_map(|handle| {
+        let (long, short) = (format!("{handle}<&'static u8>"), format!("{handle}<T<'a>>"));
+        [format!("(it: {long}) -> {short}"), format!("(it: {short}) -> {long}")]
+    });
+    let casts: Vec<_> = casts.map(|cast| format!("{{ fn cast<'a>{cast} {{ it }} }}")).collect();
+    let body = format!("{{ {} }}", casts.concat());
+    assert_eq!(build("type T<'a> = &'static u8;", &body), Ok(()));
+    let errors = build("type T<'a> = &'a u8;", &body).expect_err("it builds");
+    assert_eq!(
+        errors.matches("lifetime may not live long enough").count(),
+        casts.len(),
+        "{errors}"
+    );
+}
+
+#[test]
+fn a_message_borrows_nothing() {
+    check_lifetime("live long enough", "{ fn make<'a>() { Mailbox::<T<'a>, 1>::new(); } }");
+}
+
+#[test]
+fn a_handler_borrows_nothing_even_on_a_local_runner() {
+    let register =
+        r#"any::<Runner<Local>>().register(any::<Address<()>>(), "", move |()| drop(it))"#;
+    check_lifetime("escapes", &format!("{{ fn lend<'a>(it: T<'a>) {{ {register}; }} }}"));
+}
+
+#[test]
+fn a_task_borrows_nothing() {
+    check_lifetime("escapes", "{ fn lend<'a>(it: T<'a>) { Task::new(move || drop(it)); } }");
+}

@@ -1,0 +1,25 @@
+//! Random operations, made on the library and on a model of it that is too simple to be wrong.
+//! After each one the two must agree.
+
+mod dispatcher;
+mod mailboxes;
+mod pool;
+mod router;
+mod sources;
+
+use std::panic::{RefUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+
+const OPERATIONS: usize = 300;
+
+fn for_each_seed(case: impl Fn(&mut Rng) + RefUnwindSafe) {
+    for seed in 0..300 {
+        let outcome = catch_unwind(|| case(&mut Rng::with_seed(seed)));
+        assert!(outcome.is_ok(), "seed {seed} failed");
+    }
+}
+
+fn take_any<T>(items: &mut Vec<T>, rng: &mut Rng) -> Option<T> {
+    (!items.is_empty()).then(|| items.swap_remove(rng.usize(..items.len())))
+}
