@@ -3,6 +3,7 @@
 
 #[path = "../examples/scan/entropy.rs"]
 mod entropy;
+mod example;
 #[allow(dead_code, reason = "it is here for its own tests")]
 #[path = "../examples/scan/walk.rs"]
 mod walk;
@@ -24,18 +25,7 @@ use entropy::{Accumulator, Input, Job, Packet, Summary, Tally};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
-/// Cargo does not build examples for a test that is run alone, nor say where they are.
-static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let build = Command::new(env!("CARGO"))
-        .args(["build", "--quiet", "--example", "scan", "--message-format", "json"])
-        .stderr(Stdio::inherit())
-        .output()
-        .unwrap();
-    assert!(build.status.success());
-    let messages = String::from_utf8(build.stdout).unwrap();
-    let (_, path) = messages.rsplit_once(r#""executable":""#).unwrap();
-    path.split('"').next().unwrap().into()
-});
+static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| example::build("scan", "threads"));
 
 fn command(directory: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(&*EXECUTABLE);

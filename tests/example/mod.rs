@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 pub fn build(name: &str, features: &str) -> PathBuf {
     let build = Command::new(env!("CARGO"))
         .args(["build", "--quiet", "--example", name, "--features", features])
-        .args(["--message-format", "json"])
+        .args(["--package", "postlude", "--message-format", "json"])
         .stderr(Stdio::inherit())
         .output()
         .unwrap();

@@ -8,5 +8,7 @@
 mod allocations;
 mod anywhere;
 mod doubled;
+#[path = "../../../example/mod.rs"]
+mod example;
 mod rig;
 mod scan;

@@ -1,20 +1,12 @@
 //! The `scan` example on its two backends.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args("build --quiet --example scan --features cuda --message-format json".split(' '));
-    let build = cargo.current_dir(ROOT).stderr(Stdio::inherit()).output().unwrap();
-    assert!(build.status.success());
-    let messages = String::from_utf8(build.stdout).unwrap();
-    let (_, path) = messages.rsplit_once(r#""executable":""#).unwrap();
-    path.split('"').next().unwrap().into()
-});
+static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| crate::example::build("scan", "cuda"));
 
 /// Scans many small files, an empty one, and one of more packets than there are.
 fn scan(backend: &str, driver: &Path) -> Output {
