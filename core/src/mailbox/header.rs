@@ -26,6 +26,10 @@ pub(crate) mod attention {
     pub(crate) const SOURCES: u8 = 4;
 }
 
+/// Whether the lock masks interrupts, and features have made the work under it long.
+const MASKS_FOR_LONG: bool =
+    cfg!(all(target_os = "none", feature = "lifecycle", not(feature = "host")));
+
 /// Two words, aligned for a `u64`.
 pub(crate) type HandlerRoom = Inline<[u64; size_of::<usize>().div_ceil(4)]>;
 
@@ -259,6 +263,16 @@ impl Header {
         self.back.state.lock()
     }
 
+    /// Lets interrupts in between two parts of a long step.
+    #[inline]
+    pub(super) fn breathe<'a>(&'a self, state: Guard<'a, State>) -> Guard<'a, State> {
+        if MASKS_FOR_LONG {
+            drop(state);
+            return self.lock();
+        }
+        state
+    }
+
     #[inline]
     pub(crate) fn capacity(&self) -> Count {
         self.notices.capacity.load(Relaxed)
@@ -438,9 +452,15 @@ impl Borrowed<'_, Header> {
     pub(crate) fn end_turn(self, tally: &Tally) {
         let mut state = self.lock();
         state.book(tally);
+        let mut state = self.breathe(state);
         state.scheduled &= tally.is_batch();
         // The caller goes straight on to the ready queue, so nobody need be woken for this.
-        self.reconcile_with(&mut state, |_, _| Wake::NONE).fire();
+        let nobody = |_: &_, _: &mut _| Wake::NONE;
+        if MASKS_FOR_LONG && self.depth(&state) > 0 {
+            self.reconcile_backlog(&mut state, nobody).fire();
+        } else {
+            self.reconcile_with(&mut state, nobody).fire();
+        }
         #[cfg(feature = "async")]
         if self.has_waiters() {
             let free = self.capacity() - self.depth(&state) - state.reserved;

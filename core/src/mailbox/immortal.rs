@@ -62,17 +62,12 @@ impl Borrowed<'_, Header> {
     ) -> Wake {
         let due = state.has_due_source();
         self.set_attention(if due { attention::SOURCES } else { 0 });
-        if due || self.depth(state) > 0 { self.schedule(state, rouse) } else { Wake::NONE }
+        if due || self.depth(state) > 0 { self.reconcile_backlog(state, rouse) } else { Wake::NONE }
     }
 
-    /// What [`reconcile`](Self::reconcile) comes to when a message has just been queued.
+    /// What [`reconcile_with`](Self::reconcile_with) comes to where there is work.
     #[inline]
-    pub(super) fn reconcile_after_post(self, state: &mut State) -> Wake {
-        self.schedule(state, Wake::for_work)
-    }
-
-    #[inline]
-    fn schedule(
+    pub(super) fn reconcile_backlog(
         self,
         state: &mut State,
         rouse: impl FnOnce(&Ref<Scheduler>, &mut Queue) -> Wake,

@@ -234,6 +234,12 @@ impl Borrowed<'_, Header> {
     ) -> Wake {
         let depth = self.depth(state);
         let expected = depth > 0 || state.reserved > state.life.stale;
+        let resting = !(expected || state.scheduled || state.life.pinned || state.has_due_source());
+        if resting && state.life.is_open() && state.life.holds == 0 {
+            // How most turns end.
+            self.set_attention(0);
+            return Wake::NONE;
+        }
         let drained = !expected && state.life.batches == 0;
         // The token's holder may have claimed a batch that it has yet to count.
         if state.life.gate == Gate::Draining && drained && !state.scheduled {
@@ -271,15 +277,19 @@ impl Borrowed<'_, Header> {
         rouse(scheduler, &mut queue)
     }
 
-    /// Like [`reconcile`](Self::reconcile), with a short cut for a message that has just been
-    /// queued for a handler that is simply idle.
+    /// Like [`reconcile_with`](Self::reconcile_with) where a message waits, with a short cut for a
+    /// handler that is simply idle. If the message has gone meanwhile, that costs an empty turn.
     #[inline]
-    pub(super) fn reconcile_after_post(self, state: &mut State) -> Wake {
+    pub(super) fn reconcile_backlog(
+        self,
+        state: &mut State,
+        rouse: impl FnOnce(&Ref<Scheduler>, &mut Queue) -> Wake,
+    ) -> Wake {
         let Life { gate, holds, pinned, .. } = state.life;
         let (Gate::Open, 0, false, Some(scheduler)) =
             (gate, holds, state.scheduled, &state.scheduler)
         else {
-            return self.reconcile(state);
+            return self.reconcile_with(state, rouse);
         };
         (state.scheduled, state.life.lane, state.life.pinned) = (true, state.priority, false);
         let mut queue = scheduler.queue().lock_within(state);
@@ -289,7 +299,7 @@ impl Borrowed<'_, Header> {
         // SAFETY: the token was resting, and the roster keeps the mailbox alive until a turn has
         // closed it.
         unsafe { scheduler.push(&mut queue, self, state.priority) };
-        Wake::for_work(scheduler, &mut queue)
+        rouse(scheduler, &mut queue)
     }
 
     /// Acts on a change to the gate or the holds, and tells whoever waits for one.

@@ -126,8 +126,12 @@ impl Borrowed<'_, Header> {
         let (name, position) = (state.name, self.tail(&state));
         self.advance_tail(&mut state);
         state.accepted.add(1);
-        let wake = if state.scheduled { Wake::NONE } else { self.reconcile_after_post(&mut state) };
-        drop(state);
+        let wake = if state.scheduled {
+            drop(state);
+            Wake::NONE
+        } else {
+            self.reconcile_backlog(&mut self.breathe(state), Wake::for_work)
+        };
         #[cfg(feature = "trace")]
         self.trace(_arrival.into(), name, Some(position));
         wake.fire();

@@ -60,7 +60,7 @@ impl Header {
     fn stamp<'a>(&'a self, mut state: Guard<'a, State>) -> Guard<'a, State> {
         state.sampler.countdown = state.sampler.skipped;
         let (None, Some(scheduler)) = (self.waiting_since(&state), &state.scheduler) else {
-            return state;
+            return self.breathe(state);
         };
         let scheduler = scheduler.clone();
         drop(state);
@@ -73,7 +73,7 @@ impl Header {
         (state.sampler.skipped, state.sampler.countdown) = (skipped, skipped);
         state.sampler.stamp = Some(now);
         self.sampled().store(self.tail(&state), Relaxed);
-        state
+        self.breathe(state)
     }
 
     /// Takes the stamp back from a post that was not made after all.

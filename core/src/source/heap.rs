@@ -30,6 +30,11 @@ impl Table {
         self.heap().nodes.first().map(|node| (node.deadline, node.id))
     }
 
+    #[inline]
+    pub(super) fn next_deadline(&mut self) -> Option<Instant> {
+        self.earliest().map(|(deadline, _)| deadline)
+    }
+
     /// Arms the timer, or moves it if it is armed.
     pub(super) fn arm(&mut self, id: Id, deadline: Instant) {
         let Some(entry) = self.entry(id) else { return };

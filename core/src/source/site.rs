@@ -26,7 +26,8 @@ impl Site<'_> {
         self.table.entry(self.id)
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn set_due(&mut self, due: bool) {
         if self.entry().is_some_and(|entry| core::mem::replace(&mut entry.due, due) != due) {
             self.state.sources.of(!due).remove(self.table, self.id);
@@ -85,8 +86,7 @@ impl Scheduler {
         id: Id,
         change: impl FnOnce(&mut Site<'_>) -> R,
     ) -> R {
-        let deadline = |table: &mut Table| table.earliest().map(|(deadline, _)| deadline);
-        let before = deadline(&mut table);
+        let before = table.next_deadline();
         let (result, wake) = {
             let mut state = header.state().lock_within(&*table);
             let was_due = state.sources.any_due();
@@ -95,7 +95,15 @@ impl Scheduler {
             let changed = was_due != state.sources.any_due();
             (result, if changed { header.reconcile(&mut state) } else { Wake::NONE })
         };
-        let after = deadline(&mut table);
+        self.leave_site(table, before, wake);
+        result
+    }
+
+    /// The end of [`at_site`](Self::at_site), of which small targets keep one copy.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn leave_site(&self, mut table: Guard<'_, Table>, before: Option<Instant>, wake: Wake) {
+        let after = table.next_deadline();
         let nearer = before != after && {
             let mut queue = self.queue().lock_within(&*table);
             queue.next_timer = after;
@@ -106,7 +114,6 @@ impl Scheduler {
         if nearer {
             self.wake();
         }
-        result
     }
 
     /// Like [`at_site`](Self::at_site), at the mailbox of the entry `id`, if that is in use.
