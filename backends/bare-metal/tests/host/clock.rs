@@ -1,0 +1,132 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use postlude_bare_metal::{Alarm, Clock, Counter, Idle};
+use postlude_core::{Dispatcher, Instant, Mailbox, Platform, Priority, Status, Tick};
+
+use crate::keep;
+
+/// A counter whose comparator, like most, matches on equality alone.
+#[derive(Default)]
+struct Model {
+    counts: AtomicU64,
+    /// Counts that go by during each access.
+    drift: AtomicU64,
+    rings_at: AtomicU64,
+}
+
+struct Timer<const HERTZ: u32, const BITS: u32>(&'static Model);
+
+impl<const HERTZ: u32, const BITS: u32> Counter for Timer<HERTZ, BITS> {
+    const HERTZ: u32 = HERTZ;
+    const BITS: u32 = BITS;
+
+    fn count(&self) -> u32 {
+        (self.0.counts.fetch_add(self.0.drift.load(Relaxed), Relaxed) % (1 << BITS)) as u32
+    }
+}
+
+impl<const HERTZ: u32, const BITS: u32> Alarm for Timer<HERTZ, BITS> {
+    fn set(&self, count: u32) {
+        let now = self.0.counts.load(Relaxed);
+        let ahead = u64::from(count).wrapping_sub(now + 1) % (1 << BITS) + 1;
+        self.0.rings_at.store(now + ahead, Relaxed);
+    }
+}
+
+fn new<const HERTZ: u32, const BITS: u32>() -> (&'static Model, &'static Clock<Timer<HERTZ, BITS>>)
+{
+    let model = keep(Model::default());
+    (model, keep(Clock::new(Timer(model))))
+}
+
+impl Model {
+    fn sleep(&self) {
+        self.counts.fetch_max(self.rings_at.load(Relaxed), Relaxed);
+    }
+}
+
+#[test]
+fn time_follows_the_counter_through_every_wrap() {
+    fn check<const HERTZ: u32, const BITS: u32>() {
+        let (model, clock) = new::<HERTZ, BITS>();
+        let mut counts = 0;
+        for step in [0, 1, (1 << BITS) - 1, 1 << (BITS - 1), 7].repeat(50) {
+            counts += step;
+            model.counts.store(counts, Relaxed);
+            let exact = (u128::from(counts) * 1_000_000_000 / u128::from(HERTZ)) as u64;
+            // The length of a count is rounded down, by less than 2⁻³² ns.
+            assert!(
+                (exact - (counts >> 32).min(exact)).saturating_sub(1) <= clock.now().as_nanos()
+            );
+            assert!(clock.now().as_nanos() <= exact);
+        }
+    }
+    check::<1, 8>();
+    check::<32_768, 24>();
+    check::<16_000_000, 16>();
+    check::<72_000_000, 32>();
+    check::<1_000_000_000, 32>();
+}
+
+#[test]
+fn a_counter_that_wraps_between_accesses_never_makes_time_jump() {
+    let (model, clock) = new::<1_000_000, 8>();
+    model.drift.store(37, Relaxed);
+    for reading in 0..1_000 {
+        assert_eq!(clock.now().as_nanos(), reading * 37_000);
+    }
+}
+
+#[test]
+fn an_alarm_that_the_counter_overtakes_is_set_again() {
+    for drift in 0..20 {
+        for wait in 0..40 {
+            let (model, clock) = new::<1_000_000, 16>();
+            model.counts.store(65_500, Relaxed);
+            model.drift.store(drift, Relaxed);
+            clock.wake_by(clock.now() + Duration::from_micros(wait));
+            let ahead = model.rings_at.load(Relaxed) - 65_500;
+            assert!((wait..200).contains(&ahead), "{ahead} for {wait} with a drift of {drift}");
+        }
+    }
+}
+
+#[test]
+fn the_earliest_request_stands() {
+    let (model, clock) = new::<1_000, 16>();
+    for millis in [900, 300, 600] {
+        clock.wake_by(Instant::ZERO + Duration::from_millis(millis));
+    }
+    assert_eq!(model.rings_at.load(Relaxed), 300);
+}
+
+#[test]
+fn timers_are_never_early_and_at_most_a_count_late() {
+    let day = Duration::from_secs(86_400);
+    let delays = [0, 1, 999_000, 1_000_000_000].map(Duration::from_nanos);
+    for delay in delays.into_iter().chain([day, Duration::from_millis((1 << 31) + 1)]) {
+        let (model, clock) = new::<32_768, 24>();
+        let dispatcher = keep(Dispatcher::<2>::new());
+        let heard = Arc::new(Mutex::new(None));
+        let note = heard.clone();
+        let handler = move |_: Tick| *note.lock().unwrap() = Some(clock.now());
+        clock.start();
+        dispatcher.attach(clock).unwrap();
+        let ticks = dispatcher.register(keep(Mailbox::<_, 1>::new()), Priority::Normal, handler);
+        let ticks = ticks.unwrap();
+        ticks.after(Duration::MAX, 0, |tick| tick).unwrap();
+        ticks.after(delay, 0, |tick| tick).unwrap();
+
+        let mut rings = 0;
+        while dispatcher.poll() == Status::Busy || heard.lock().unwrap().is_none() {
+            clock.idle(|| model.sleep()).idle(dispatcher);
+            clock.on_alarm(&[dispatcher]);
+            rings += 1;
+            assert!(rings <= delay.as_secs() / 255 + 3, "it wakes more than each half wrap");
+        }
+        let waited = heard.lock().unwrap().unwrap().duration_since(Instant::ZERO);
+        assert!(delay <= waited && waited <= delay + Duration::from_micros(31), "{waited:?}");
+    }
+}
