@@ -10,6 +10,7 @@ pub const NVIC_PRIO_BITS: u8 = 2;
 
 /// Under this name, RTIC finds the lines.
 pub use crate::Interrupt as interrupt;
+pub use cortex_m::asm::wfi;
 
 type Vector = unsafe extern "C" fn();
 

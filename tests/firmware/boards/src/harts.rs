@@ -38,6 +38,11 @@ pub fn interrupt(hart: usize) {
     SOFTWARE_INTERRUPTS.at(4 * (hart & 1)).write(1);
 }
 
+/// Runs `step` with this hart's interrupts masked, and the other hart left alone.
+pub fn masked(step: impl FnOnce()) {
+    riscv::interrupt::free(step);
+}
+
 pub(crate) fn acknowledge() {
     SOFTWARE_INTERRUPTS.at(4 * current()).write(0);
     riscv::asm::fence();

@@ -6,7 +6,8 @@
 //! | `thumbv7m-none-eabi` | `mps2-an385` |
 //! | `riscv32imac-unknown-none-elf` | `virt` |
 //!
-//! Each gives four [`Interrupt`] lines that nest, and two [`Noise`] timers to interrupt with.
+//! Each gives four [`Interrupt`] lines that nest, a [`Timer`] for postlude's clock, and two
+//! [`Noise`] timers to interrupt with.
 #![no_std]
 
 #[cfg(target_arch = "arm")]
@@ -38,6 +39,9 @@ pub enum Interrupt {
     /// Raised by [`Noise::High`].
     NoiseHigh,
 }
+
+/// The board's counter and alarm. It raises [`Interrupt::Alarm`].
+pub struct Timer;
 
 /// Two one-shot timers with no other job than to interrupt.
 #[derive(Clone, Copy, PartialEq, Eq)]

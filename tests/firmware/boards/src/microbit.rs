@@ -1,6 +1,8 @@
 //! The BBC micro:bit: an nRF51, whose Cortex-M0 has no compare-and-swap, with 16 KiB of RAM.
 
-use crate::{Interrupt, Noise, Register};
+use postlude::bare_metal::{Alarm, Counter};
+
+use crate::{Interrupt, Noise, Register, Timer};
 
 pub(crate) const fn number(line: Interrupt) -> usize {
     match line {
@@ -14,6 +16,7 @@ pub(crate) const fn number(line: Interrupt) -> usize {
 const START: usize = 0x000;
 const STOP: usize = 0x004;
 const CLEAR: usize = 0x00C;
+const CAPTURE: usize = 0x040;
 const MATCHED: usize = 0x140;
 const ENABLE_INTERRUPTS: usize = 0x304;
 const PRESCALER: usize = 0x510;
@@ -39,5 +42,35 @@ impl Noise {
     pub fn stop(self) {
         self.timer().at(STOP).write(1);
         self.timer().at(MATCHED).write(0);
+    }
+}
+
+// SAFETY: this is TIMER0, which comes out of reset with 16 bits.
+const TIMER0: Register = unsafe { Register::new(0x4000_8000) };
+
+impl Timer {
+    /// Starts the counter.
+    pub fn start() {
+        TIMER0.at(PRESCALER).write(4);
+        TIMER0.at(ENABLE_INTERRUPTS).write(ON_MATCH);
+        TIMER0.at(START).write(1);
+    }
+}
+
+impl Counter for Timer {
+    const HERTZ: u32 = 1_000_000;
+    const BITS: u32 = 16;
+
+    fn count(&self) -> u32 {
+        // The count can only be read by copying it to a comparator: here, the second.
+        TIMER0.at(CAPTURE + 4).write(1);
+        TIMER0.at(COMPARE + 4).read()
+    }
+}
+
+impl Alarm for Timer {
+    fn set(&self, count: u32) {
+        TIMER0.at(COMPARE).write(count);
+        TIMER0.at(MATCHED).write(0);
     }
 }

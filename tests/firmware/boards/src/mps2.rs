@@ -1,6 +1,8 @@
 //! Arm's MPS2 with the AN385 image: a Cortex-M3 at 25 MHz.
 
-use crate::{Interrupt, Noise, Register};
+use postlude::bare_metal::{Alarm, Counter};
+
+use crate::{Interrupt, Noise, Register, Timer};
 
 pub(crate) const fn number(line: Interrupt) -> usize {
     match line {
@@ -34,5 +36,43 @@ impl Noise {
     pub fn stop(self) {
         self.timer().at(CONTROL).write(0);
         self.timer().at(CLEAR).write(1);
+    }
+}
+
+// SAFETY: this is the dual timer. Its halves count down: one is the counter, one the alarm.
+const DUAL_TIMER: Register = unsafe { Register::new(0x4000_2000) };
+const COUNT: Register = DUAL_TIMER.at(0x04);
+const COUNT_CONTROL: Register = DUAL_TIMER.at(0x08);
+const ALARM: Register = DUAL_TIMER.at(0x20);
+const ALARM_CONTROL: Register = DUAL_TIMER.at(0x28);
+const ALARM_CLEAR: Register = DUAL_TIMER.at(0x2C);
+const RUN_32_BITS: u32 = 0x82;
+const RELOAD_AND_INTERRUPT: u32 = 0x60;
+
+impl Timer {
+    /// Starts the counter.
+    #[inline]
+    pub fn start() {
+        COUNT_CONTROL.write(RUN_32_BITS);
+        ALARM.write(u32::MAX);
+        ALARM_CONTROL.write(RUN_32_BITS | RELOAD_AND_INTERRUPT);
+    }
+}
+
+impl Counter for Timer {
+    const HERTZ: u32 = 25_000_000;
+    const BITS: u32 = 32;
+
+    #[inline]
+    fn count(&self) -> u32 {
+        !COUNT.read()
+    }
+}
+
+impl Alarm for Timer {
+    #[inline]
+    fn set(&self, count: u32) {
+        ALARM_CLEAR.write(1);
+        ALARM.write(count.wrapping_sub(self.count()));
     }
 }

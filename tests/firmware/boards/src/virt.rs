@@ -4,9 +4,11 @@
 
 use core::arch::asm;
 
+use postlude::bare_metal::{Alarm, Counter};
+pub use riscv::asm::wfi;
 use riscv::register::{mcause, mepc, mhartid, mie};
 
-use crate::{Interrupt, Noise, Register, harts};
+use crate::{Interrupt, Noise, Register, Timer, harts};
 
 // SAFETY: this is the Goldfish real-time clock, which counts nanoseconds.
 const RTC: Register = unsafe { Register::new(0x0010_1000) };
@@ -138,5 +140,31 @@ impl Noise {
                 RTC_CLEAR.write(1);
             }
         }
+    }
+}
+
+// SAFETY: this is hart 0's comparator in the CLINT.
+const MTIMECMP: Register = unsafe { Register::new(0x0200_4000) };
+
+impl Timer {
+    /// Starts the counter, which on this board always runs.
+    pub fn start() {}
+}
+
+impl Counter for Timer {
+    const HERTZ: u32 = 10_000_000;
+    const BITS: u32 = 32;
+
+    fn count(&self) -> u32 {
+        riscv::register::time::read() as u32
+    }
+}
+
+impl Alarm for Timer {
+    fn set(&self, count: u32) {
+        let now = riscv::register::time::read64();
+        let alarm = now + u64::from(count.wrapping_sub(now as u32));
+        MTIMECMP.at(4).write((alarm >> 32) as u32);
+        MTIMECMP.write(alarm as u32);
     }
 }

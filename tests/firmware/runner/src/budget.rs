@@ -24,18 +24,12 @@ pub fn check(table: &Table, recorded: &Path) -> Result<()> {
             ensure!(embassy.panics, "no panic was found in embassy's {program}");
             limits.extend([
                 ("flash, against embassy,", ours.flash, embassy.flash),
-                (
-                    "ram, against 1.25 times embassy,",
-                    ours.ram,
-                    embassy.ram * 5 / 4,
-                ),
+                ("ram, against 1.25 times embassy,", ours.ram, embassy.ram * 5 / 4),
                 ("single, against embassy,", ours.single, embassy.single),
                 ("burst, against embassy,", ours.burst, embassy.burst),
             ]);
         }
-        for (what, figure, limit) in limits
-            .into_iter()
-            .filter(|(_, figure, limit)| figure > limit)
+        for (what, figure, limit) in limits.into_iter().filter(|(_, figure, limit)| figure > limit)
         {
             faults.push(format!("{program}: {what} is {figure}, over {limit}"));
         }
@@ -67,11 +61,7 @@ fn recorded_limits(
     ];
     let with_limit = |(name, figure)| {
         let limit = row.next().and_then(|word| word.parse().ok());
-        Ok((
-            name,
-            figure,
-            limit.with_context(|| format!("{program} has no budget for {name}"))?,
-        ))
+        Ok((name, figure, limit.with_context(|| format!("{program} has no budget for {name}"))?))
     };
     figures.into_iter().map(with_limit).collect()
 }

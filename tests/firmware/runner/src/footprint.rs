@@ -14,15 +14,16 @@ use crate::trace::{self, Event};
 
 const BURST: u32 = 16;
 
-/// Many handlers and timers, to show how long interrupts stay masked. It is not in the table.
+/// These have many handlers and timers, to show how long interrupts stay masked, and no row.
 const CROWD: &str = "crowd";
 
-const PROGRAMS: [(&str, &[&str]); 5] = [
+const PROGRAMS: [(&str, &[&str]); 6] = [
     ("one-type", &["postlude", "embassy", "rtic", "deque"]),
     ("four-types", &["postlude", "embassy"]),
     ("timer", &["postlude", "embassy"]),
     ("everything-on", &["postlude"]),
-    (CROWD, &["postlude"]),
+    ("crowd", &["postlude"]),
+    ("crowd-everything-on", &["postlude"]),
 ];
 
 /// What one program costs.
@@ -38,7 +39,7 @@ pub struct Figures {
     pub tick: u32,
     /// The longest run of masked instructions in any wake-up for messages alone.
     pub masked: u32,
-    /// The same in any wake-up with a tick.
+    /// The same in any wake-up in which the alarm rang.
     pub masked_tick: u32,
     /// Whether anything in it can panic or format.
     pub panics: bool,
@@ -56,18 +57,12 @@ pub fn report(directory: &Path, budget: &Path) -> Result<()> {
             let path = directory.join(format!("{program}-{contender}"));
             let figures =
                 measure(&path, &empty).with_context(|| format!("{program}, {contender}"))?;
-            let Figures {
-                flash,
-                ram,
-                single,
-                burst,
-                tick,
-                masked,
-                masked_tick,
-                panics,
-            } = figures;
-            if program != CROWD {
-                println!("{program}\t{contender}\t{flash}\t{ram}\t{single}\t{burst}");
+            let Figures { flash, ram, single, burst, tick, masked, masked_tick, panics } = figures;
+            let row = format!("{program}\t{contender}\t{flash}\t{ram}\t{single}\t{burst}");
+            if program.starts_with(CROWD) {
+                eprintln!("# {row}");
+            } else {
+                println!("{row}");
             }
             let can = if panics { "can" } else { "cannot" };
             eprintln!(
@@ -85,36 +80,26 @@ struct WakeUp {
     instructions: u32,
     messages: u32,
     ticks: u32,
+    alarmed: bool,
     longest_masked: u32,
 }
 
 fn measure(path: &Path, empty: &Image) -> Result<Figures> {
     // QEMU does not sleep in `wfe`, so embassy would spin. `wfi` has the same size and count.
     let sleeping = path.with_extension("wfi");
-    fs::write(
-        &sleeping,
-        Image::read(path)?.with_wfi_for_wfe("embassy_executor::"),
-    )?;
+    fs::write(&sleeping, Image::read(path)?.with_wfi_for_wfe("embassy_executor::"))?;
     let image = Image::read(&sleeping)?;
-    let wake_ups = wake_ups(
-        &image,
-        Machine {
-            shift: 0,
-            ..Machine::new(Board::Mps2, sleeping)
-        },
-    )?;
+    let wake_ups = wake_ups(&image, Machine { shift: 0, ..Machine::new(Board::Mps2, sleeping) })?;
 
     // The median, as the first wake-up can include the rest of the start-up.
     let typical = |messages, ticks| {
-        let alike = wake_ups
-            .iter()
-            .filter(|wake| (wake.messages, wake.ticks) == (messages, ticks));
+        let alike = wake_ups.iter().filter(|wake| (wake.messages, wake.ticks) == (messages, ticks));
         let mut counts: Vec<_> = alike.map(|wake| wake.instructions).collect();
         counts.sort_unstable();
         counts.get(counts.len() / 2).copied()
     };
-    let longest_masked = |with_tick| {
-        let alike = wake_ups.iter().filter(|wake| (wake.ticks > 0) == with_tick);
+    let longest_masked = |with_alarm| {
+        let alike = wake_ups.iter().filter(|wake| wake.alarmed == with_alarm);
         alike.map(|wake| wake.longest_masked).max().unwrap_or(0)
     };
     let is_machinery = |name: &str| name == "panicked" || name.contains("core::fmt");
@@ -126,36 +111,27 @@ fn measure(path: &Path, empty: &Image) -> Result<Figures> {
         tick: typical(0, 1).unwrap_or(0),
         masked: longest_masked(false),
         masked_tick: longest_masked(true),
-        panics: image
-            .functions
-            .iter()
-            .any(|function| is_machinery(&function.name)),
+        panics: image.functions.iter().any(|function| is_machinery(&function.name)),
     })
 }
 
 fn wake_ups(image: &Image, machine: Machine) -> Result<Vec<WakeUp>> {
-    let entry = |name| {
-        image
-            .function_named(name)
-            .map(|function| function.addresses.start)
-    };
-    let (consume, tick) = (entry("consume"), entry("tick"));
+    let entry = |name| image.function_named(name).map(|function| function.addresses.start);
+    let (consume, tick, alarm) = (entry("consume"), entry("tick"), entry("Alarm"));
     let (mut all, mut current, mut stretch) = (Vec::new(), WakeUp::default(), 0);
     trace::follow(&machine, image, |event| {
-        let Event::Executed {
-            address,
-            instruction,
-            masked,
-        } = event
-        else {
+        let Event::Executed { address, instruction, masked } = event else {
             return;
         };
         current.instructions += 1;
         current.messages += u32::from(Some(address) == consume);
         current.ticks += u32::from(Some(address) == tick);
+        current.alarmed |= Some(address) == alarm;
         stretch = if masked { stretch + 1 } else { 0 };
         current.longest_masked = current.longest_masked.max(stretch);
         if instruction == Instruction::Sleep {
+            // A pending interrupt ends the sleep, so the stretch before it does not delay that one.
+            stretch = 0;
             all.push(std::mem::take(&mut current));
         }
     })?;

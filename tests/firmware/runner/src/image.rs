@@ -48,10 +48,7 @@ impl Image {
         }
 
         let mut functions = Vec::new();
-        for symbol in elf
-            .symbols()
-            .filter(|symbol| symbol.kind() == SymbolKind::Text)
-        {
+        for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
             let start = symbol.address() as u32 & !1;
             functions.push(Function {
                 name: format!("{:#}", rustc_demangle::demangle(symbol.name()?)),
@@ -63,28 +60,14 @@ impl Image {
 
         let text = elf.section_by_name(".text").context("there is no code")?;
         let (offset, length) = text.file_range().context("there is no code")?;
-        let code = (
-            offset as usize..(offset + length) as usize,
-            text.address() as u32,
-        );
+        let code = (offset as usize..(offset + length) as usize, text.address() as u32);
         let thumb = elf.architecture() == Architecture::Arm;
-        Ok(Self {
-            flash,
-            ram,
-            functions,
-            file,
-            code,
-            thumb,
-        })
+        Ok(Self { flash, ram, functions, file, code, thumb })
     }
 
     pub fn function_at(&self, address: u32) -> Option<&Function> {
-        let after = self
-            .functions
-            .partition_point(|function| function.addresses.start <= address);
-        self.functions[..after]
-            .last()
-            .filter(|function| function.addresses.contains(&address))
+        let after = self.functions.partition_point(|function| function.addresses.start <= address);
+        self.functions[..after].last().filter(|function| function.addresses.contains(&address))
     }
 
     pub fn function_named(&self, name: &str) -> Option<&Function> {
@@ -94,17 +77,11 @@ impl Image {
     pub fn instruction_at(&self, address: u32) -> Instruction {
         let halfword = |address: u32| {
             let offset = address.checked_sub(self.code.1)? as usize;
-            let bytes = self.file[self.code.0.clone()]
-                .get(offset..)?
-                .first_chunk()?;
+            let bytes = self.file[self.code.0.clone()].get(offset..)?.first_chunk()?;
             Some(u16::from_le_bytes(*bytes))
         };
         let halves = [address, address + 2].map(|address| halfword(address).unwrap_or(0));
-        if self.thumb {
-            Instruction::from_thumb(halves)
-        } else {
-            Instruction::from_riscv(halves)
-        }
+        if self.thumb { Instruction::from_thumb(halves) } else { Instruction::from_riscv(halves) }
     }
 
     /// The same program, with `wfi` for each `wfe` in the functions whose names begin `within`.
@@ -112,17 +89,10 @@ impl Image {
         const WFE: [u8; 2] = 0xBF20_u16.to_le_bytes();
         const WFI: [u8; 2] = 0xBF30_u16.to_le_bytes();
         let mut file = self.file.clone();
-        for function in self
-            .functions
-            .iter()
-            .filter(|function| function.name.starts_with(within))
-        {
+        for function in self.functions.iter().filter(|function| function.name.starts_with(within)) {
             let start = self.code.0.start + (function.addresses.start - self.code.1) as usize;
             let (halfwords, _) = file[start..][..function.addresses.len()].as_chunks_mut();
-            halfwords
-                .iter_mut()
-                .filter(|half| **half == WFE)
-                .for_each(|half| *half = WFI);
+            halfwords.iter_mut().filter(|half| **half == WFE).for_each(|half| *half = WFI);
         }
         file
     }

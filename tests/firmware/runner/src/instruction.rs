@@ -33,11 +33,7 @@ impl Instruction {
         if low & 0b11 != 0b11 {
             let jal = low & 0xE003 == 0x2001;
             let jalr = low & 0xF07F == 0x9002 && low != 0x9002;
-            return if jal || jalr {
-                Self::Call(2)
-            } else {
-                Self::Other
-            };
+            return if jal || jalr { Self::Call(2) } else { Self::Other };
         }
         let word = u32::from(high) << 16 | u32::from(low);
         let [opcode, destination] = [word & 0x7F, word >> 7 & 0x1F];

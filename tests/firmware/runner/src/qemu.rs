@@ -57,14 +57,7 @@ impl Machine {
     pub fn new(board: Board, program: PathBuf) -> Self {
         // At 128 ns, an instruction outlasts a tick of any timer, so each can be interrupted.
         let shift = 7;
-        Self {
-            board,
-            program,
-            argument: 0,
-            harts: 1,
-            limit: Duration::from_secs(120),
-            shift,
-        }
+        Self { board, program, argument: 0, harts: 1, limit: Duration::from_secs(120), shift }
     }
 
     /// Runs the program to its end, handing over each line that it prints.
@@ -84,10 +77,7 @@ impl Machine {
         } else {
             command.arg("-singlestep");
         }
-        command
-            .args(["-d", "exec,nochain,int"])
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped());
+        command.args(["-d", "exec,nochain,int"]).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut qemu = spawn(&mut command)?;
         let log = qemu.stderr.take().context("QEMU has no log")?;
         self.supervise(qemu, log, on_line)
@@ -100,19 +90,10 @@ impl Machine {
             Board::Virt => ("qemu-system-riscv32", &["virt", "-bios", "none"]),
         };
         let mut command = Command::new(program);
-        command
-            .arg("-machine")
-            .args(machine)
-            .arg("-kernel")
-            .arg(&self.program);
+        command.arg("-machine").args(machine).arg("-kernel").arg(&self.program);
         command.args(["-display", "none", "-serial", "none", "-monitor", "none"]);
-        command
-            .args(["-rtc", "clock=vm,base=1970-01-02"])
-            .stdin(Stdio::null());
-        command.args([
-            "-semihosting-config",
-            &format!("enable=on,arg={}", self.argument),
-        ]);
+        command.args(["-rtc", "clock=vm,base=1970-01-02"]).stdin(Stdio::null());
+        command.args(["-semihosting-config", &format!("enable=on,arg={}", self.argument)]);
         // Counting instructions makes harts take turns, and then they do not race.
         match self.harts {
             1 => command.args(["-icount", &format!("shift={},sleep=off", self.shift)]),
@@ -141,16 +122,12 @@ impl Machine {
             status
         })?;
         let name = self.program.display();
-        let status = status
-            .ok_or(Hung(self.limit))
-            .with_context(|| name.to_string())?;
+        let status = status.ok_or(Hung(self.limit)).with_context(|| name.to_string())?;
         ensure!(status.success(), "{name}: failed with {status}");
         Ok(())
     }
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {
-    command
-        .spawn()
-        .with_context(|| format!("cannot start {}", command.get_program().display()))
+    command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))
 }

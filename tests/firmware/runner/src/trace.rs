@@ -8,11 +8,7 @@ use crate::qemu::Machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    Executed {
-        address: u32,
-        instruction: Instruction,
-        masked: bool,
-    },
+    Executed { address: u32, instruction: Instruction, masked: bool },
     Interrupted,
     Resumed,
 }
@@ -34,12 +30,7 @@ struct Reader<D, E> {
 
 impl<D: Fn(u32) -> Instruction, E: FnMut(Event)> Reader<D, E> {
     fn new(decode: D, on_event: E) -> Self {
-        Self {
-            decode,
-            on_event,
-            announced: None,
-            depth: 0,
-        }
+        Self { decode, on_event, announced: None, depth: 0 }
     }
 
     fn read(&mut self, line: &str) {
@@ -65,11 +56,7 @@ impl<D: Fn(u32) -> Instruction, E: FnMut(Event)> Reader<D, E> {
 
     fn execute(&mut self, address: u32) {
         let instruction = (self.decode)(address);
-        (self.on_event)(Event::Executed {
-            address,
-            instruction,
-            masked: self.depth > 0,
-        });
+        (self.on_event)(Event::Executed { address, instruction, masked: self.depth > 0 });
         match instruction {
             Instruction::Mask => self.depth += 1,
             Instruction::Restore => self.depth = self.depth.saturating_sub(1),
@@ -94,10 +81,7 @@ mod tests {
         let mut reader = Reader::new(
             |address| program[address as usize],
             |event| {
-                if let Event::Executed {
-                    address, masked, ..
-                } = event
-                {
+                if let Event::Executed { address, masked, .. } = event {
                     steps.push((address, masked));
                 }
             },
@@ -113,26 +97,14 @@ mod tests {
 
     #[test]
     fn an_instruction_that_was_taken_back_counts_once() {
-        let log = [
-            "0",
-            "Stopped execution of TB chain",
-            "0",
-            "1",
-            "cpu_io_recompile: rewound",
-            "1",
-        ];
+        let log =
+            ["0", "Stopped execution of TB chain", "0", "1", "cpu_io_recompile: rewound", "1"];
         assert_eq!(steps(&[Other; 2], &log), [(0, false), (1, false)]);
     }
 
     #[test]
     fn only_the_outer_critical_section_unmasks() {
-        let steps = steps(
-            &[Mask, Mask, Restore, Restore, Other],
-            &["0", "1", "2", "3", "4"],
-        );
-        assert_eq!(
-            steps,
-            [(0, false), (1, true), (2, true), (3, true), (4, false)]
-        );
+        let steps = steps(&[Mask, Mask, Restore, Restore, Other], &["0", "1", "2", "3", "4"]);
+        assert_eq!(steps, [(0, false), (1, true), (2, true), (3, true), (4, false)]);
     }
 }

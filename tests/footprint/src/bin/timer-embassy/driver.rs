@@ -81,6 +81,6 @@ on_interrupt!(Alarm, || DRIVER.with(State::expire));
 pub fn start() {
     COUNT_CONTROL.write(0x82);
     ALARM.write(1 << 31);
-    ALARM_CONTROL.write(0xA3);
+    ALARM_CONTROL.write(0xE2);
     postlude_boards::enable(Interrupt::Alarm);
 }

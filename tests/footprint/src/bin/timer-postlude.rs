@@ -1,0 +1,39 @@
+//! `one-type`, and a second handler with a 10 ms timer.
+#![no_std]
+#![no_main]
+
+use core::time::Duration;
+
+use cortex_m_rt::{entry, exception};
+use postlude::bare_metal::{self, Clock};
+use postlude::{Dispatcher, Mailbox, Priority};
+use postlude_boards::{Interrupt, Timer, enable, on_interrupt};
+use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start, tick};
+
+static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
+static TICKS: Mailbox<(), 1> = Mailbox::new();
+static DISPATCHER: Dispatcher<1> = Dispatcher::new();
+static CLOCK: Clock<Timer> = Clock::new(Timer);
+
+on_interrupt!(Alarm, || CLOCK.on_alarm(&[&DISPATCHER]));
+
+#[exception]
+fn SysTick() {
+    produce(|number| _ = SAMPLES.post(Sample::new(number)));
+}
+
+#[entry]
+fn main() -> ! {
+    Timer::start();
+    CLOCK.start();
+    enable(Interrupt::Alarm);
+    let runner = DISPATCHER.runner();
+    _ = runner.attach(&CLOCK);
+    _ = runner.register(&SAMPLES, Priority::Normal, |sample: Sample| consume(sample.number()));
+    _ = runner.register(&TICKS, Priority::Normal, |()| tick());
+    _ = TICKS.address().every(Duration::from_millis(10), 0, drop);
+    start();
+    loop {
+        bare_metal::run(&runner, CLOCK.idle(cortex_m::asm::wfi));
+    }
+}
