@@ -1,0 +1,8 @@
+//! Hands the linker the memory map, and the scripts of `cortex-m-rt` and `defmt`.
+
+fn main() {
+    println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::rustc-link-arg-bins=-Tlink.x");
+    println!("cargo::rustc-link-arg-bins=-Tdefmt.x");
+    println!("cargo::rerun-if-changed=memory.x");
+}

@@ -1,0 +1,126 @@
+//! The conformance suite, on the board's clock and the backend's idle step.
+#![no_std]
+#![no_main]
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+use core::time::Duration;
+
+use postlude::bare_metal::{Clock, Idle};
+use postlude::{
+    Address, ConcurrentHandler, Dispatcher, Handler, Instant, Options, Platform, Refused,
+    Registration, Runner, Scheduler, SetupError, Status,
+};
+use postlude_boards::{Interrupt, Timer, enable, entry, on_interrupt, wfi};
+use postlude_conformance::{Need, Rig, cases};
+use postlude_firmware_tests::{pass, println};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A case may wait for a time that is no timer's deadline.
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+static CLOCK: Clock<Timer> = Clock::new(Timer);
+
+// The interrupt ends the sleep, and each pass looks at the clock by itself.
+on_interrupt!(Alarm, || CLOCK.on_alarm(&[]));
+
+/// Storage that each case uses afresh, since 16 KiB would not hold all their statics.
+struct Arena {
+    used: Cell<usize>,
+}
+
+static mut ROOM: MaybeUninit<[u64; 704]> = MaybeUninit::uninit();
+
+impl Arena {
+    /// # Safety
+    ///
+    /// Nothing that an earlier arena kept is used again.
+    unsafe fn new() -> Self {
+        Self { used: Cell::new(0) }
+    }
+
+    fn keep<T>(&self, value: T) -> &'static T {
+        const { assert!(align_of::<T>() <= align_of::<u64>()) };
+        let start = self.used.get().next_multiple_of(align_of::<T>());
+        self.used.set(start + size_of::<T>());
+        assert!(self.used.get() <= size_of::<[u64; 704]>(), "the arena is full");
+        // SAFETY: the place is in bounds and aligned, and this arena gives it out once.
+        unsafe {
+            let place = (&raw mut ROOM).byte_add(start).cast::<T>();
+            place.write(value);
+            &*place
+        }
+    }
+}
+
+struct Firmware {
+    arena: Arena,
+    runner: Runner,
+}
+
+impl Rig for Firmware {
+    fn scheduler(&self) -> &Scheduler {
+        &self.runner
+    }
+
+    fn register<M, H: Handler<M> + Send + 'static>(
+        &self,
+        mailbox: Address<M>,
+        options: Options,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>> {
+        self.runner.register(mailbox, options, handler)
+    }
+
+    fn register_concurrent<M, H: ConcurrentHandler<M> + Send + 'static>(
+        &self,
+        mailbox: Address<M>,
+        options: Options,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>> {
+        self.runner.register_concurrent(mailbox, options, handler)
+    }
+
+    fn run_until(&self, done: &mut dyn FnMut() -> bool) {
+        let limit: Instant = CLOCK.now() + PATIENCE;
+        let mut status = Status::Busy;
+        while !done() {
+            assert!(CLOCK.now() < limit, "the case waited in vain");
+            if status != Status::Busy {
+                CLOCK.wake_by(CLOCK.now() + LONGEST_SLEEP);
+                CLOCK.idle(wfi).idle(&self.runner);
+            }
+            status = self.runner.poll();
+        }
+    }
+
+    fn keep<T: Sync + 'static>(&self, value: T) -> &'static T {
+        self.arena.keep(value)
+    }
+}
+
+#[entry]
+fn main() -> ! {
+    Timer::start();
+    CLOCK.start();
+    enable(Interrupt::Alarm);
+
+    let mut passed = 0;
+    for case in cases::<Firmware>() {
+        if case.need == Some(Need::Unwinding) {
+            println!("skipped, as a panic ends the program: {}", case.name);
+            continue;
+        }
+        // SAFETY: the last case has returned, and its dispatcher has dropped every handler.
+        let arena = unsafe { Arena::new() };
+        let runner = arena.keep(Dispatcher::<{ Firmware::SOURCES }>::new()).runner();
+        runner.attach(&CLOCK).unwrap();
+        let rig = Firmware { arena, runner };
+        (case.run)(&rig);
+        rig.runner.request_shutdown(Duration::ZERO);
+        rig.run_until(&mut || rig.runner.is_stopped());
+        passed += 1;
+    }
+    println!("conformance: {passed} cases passed");
+    pass()
+}

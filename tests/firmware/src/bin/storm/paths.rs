@@ -1,0 +1,37 @@
+//! The calls whose unmasked instructions the runner wants to see interrupted. It finds them by
+//! this module's name.
+
+use postlude::{Address, Completion, Owned, Refused, Shared};
+
+use crate::work::{Message, Tracked};
+
+#[inline(never)]
+pub fn post(address: &Address<Message>, message: Message) -> Result<(), Refused<Message>> {
+    address.post(message)
+}
+
+#[inline(never)]
+pub fn complete(completion: Completion<u32>, value: u32) {
+    completion.complete(value);
+}
+
+#[inline(never)]
+pub fn take(pool: &postlude::PoolHandle<Tracked>, value: Tracked) -> Option<Owned<Tracked>> {
+    pool.take(value).ok()
+}
+
+#[inline(never)]
+pub fn release(packet: Shared<Tracked>) {
+    drop(packet);
+}
+
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn remove(registration: &postlude::Registration<Tracked>, how: postlude::Removal) -> bool {
+    registration.remove(how).is_ok()
+}
+
+#[inline(never)]
+pub fn dispatch(runner: &postlude::Runner) -> postlude::Status {
+    runner.poll()
+}

@@ -1,0 +1,180 @@
+//! What the actors do, and the books that must balance afterwards.
+
+use core::cell::Cell;
+
+use critical_section::Mutex;
+use postlude::{Completion, Dispatcher, Done, Mailbox, Pool, Priority, Shared, Status};
+use postlude_boards::pend_software;
+use postlude_firmware_tests::{Total, println};
+
+use crate::{Actor, paths};
+
+pub static MAIN: Dispatcher = Dispatcher::new();
+static URGENT: Dispatcher = Dispatcher::new();
+#[cfg(feature = "full")]
+static LEVEL: postlude::bare_metal::Level = postlude::bare_metal::Level::new(pend_software);
+
+/// Two on the main dispatcher and one on the level, all small enough to fill.
+static INBOXES: [Inbox; 3] = [const { Inbox::new() }; 3];
+static PACKETS: Pool<Tracked, 2> = Pool::new();
+/// What one actor leaves for another to finish.
+static PROMISE: Mutex<Cell<Option<Completion<u32>>>> = Mutex::new(Cell::new(None));
+static SPARE: Mutex<Cell<Option<Shared<Tracked>>>> = Mutex::new(Cell::new(None));
+
+static MADE: Total = Total::new();
+static DROPPED: Total = Total::new();
+static RESERVED: Total = Total::new();
+static COMPLETED: Total = Total::new();
+
+/// A value that notices being lost, dropped twice or overwritten.
+pub struct Tracked([u32; 2]);
+
+impl Tracked {
+    pub fn new() -> Self {
+        let serial = MADE.bump();
+        Self([serial, !serial])
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        assert_eq!(self.0[0], !self.0[1]);
+        // SAFETY: it is a valid place. Volatile, so that the write outlives the value.
+        unsafe { (&raw mut self.0).write_volatile([0; 2]) };
+        DROPPED.bump();
+    }
+}
+
+pub enum Message {
+    Numbered(Actor, u32),
+    Packet(Shared<Tracked>),
+    Outcome(Done<u32>),
+}
+
+struct Inbox {
+    mailbox: Mailbox<Message, 2>,
+    /// Numbered messages, for each actor.
+    sent: [Total; 3],
+    heard: [Total; 3],
+    refused: Total,
+}
+
+impl Inbox {
+    const fn new() -> Self {
+        let (sent, heard) = ([const { Total::new() }; 3], [const { Total::new() }; 3]);
+        Self { mailbox: Mailbox::new(), sent, heard, refused: Total::new() }
+    }
+
+    fn handle(&self, message: Message) {
+        match message {
+            Message::Numbered(actor, number) => {
+                assert_eq!(number, self.heard[actor as usize].bump(), "lost or out of order");
+            }
+            Message::Packet(packet) => paths::release(packet),
+            Message::Outcome(done) => {
+                assert_eq!(done.result, Ok(!done.key as u32));
+                COMPLETED.bump();
+            }
+        }
+    }
+
+    fn post(&'static self, message: Message) -> bool {
+        paths::post(&self.mailbox.address(), message)
+            .inspect_err(|_| _ = self.refused.bump())
+            .is_ok()
+    }
+
+    fn reserve(&'static self, key: u32) -> Option<Completion<u32>> {
+        let completion = self.mailbox.address().reserve(key.into(), Message::Outcome).ok();
+        if completion.is_some() { &RESERVED } else { &self.refused }.bump();
+        completion
+    }
+}
+
+pub fn set_up() {
+    let places = [(&MAIN, Priority::High), (&MAIN, Priority::Low), (&URGENT, Priority::Normal)];
+    for (inbox, (dispatcher, priority)) in INBOXES.iter().zip(places) {
+        dispatcher.register(&inbox.mailbox, priority, |message| inbox.handle(message)).unwrap();
+    }
+    #[cfg(feature = "full")]
+    LEVEL.start(&URGENT).unwrap();
+}
+
+pub fn act(actor: Actor) {
+    let inbox = &INBOXES[actor.random() as usize % INBOXES.len()];
+    match actor.random() % if cfg!(feature = "full") { 5 } else { 3 } {
+        0 => {
+            let sent = &inbox.sent[actor as usize];
+            if inbox.post(Message::Numbered(actor, sent.get())) {
+                sent.bump();
+            }
+        }
+        1 => pass_on_a_promise(inbox.reserve(actor.random())),
+        2 => {
+            let packet = paths::take(&PACKETS.handle(), Tracked::new()).map(|owned| owned.share());
+            if let Some(packet) = &packet {
+                inbox.post(Message::Packet(packet.clone()));
+            }
+            pass_on_a_packet(packet);
+        }
+        #[cfg(feature = "full")]
+        3 => crate::victim::post(),
+        #[cfg(feature = "full")]
+        4 => crate::victim::remove(actor),
+        _ => unreachable!(),
+    }
+    // The smallest build has no wake hook, so whoever posts raises the interrupt.
+    if cfg!(not(feature = "full")) && URGENT.has_work() {
+        pend_software();
+    }
+}
+
+fn pass_on_a_promise(next: Option<Completion<u32>>) {
+    if let Some(completion) = critical_section::with(|cs| PROMISE.borrow(cs).replace(next)) {
+        let value = !completion.key() as u32;
+        paths::complete(completion, value);
+    }
+}
+
+fn pass_on_a_packet(next: Option<Shared<Tracked>>) {
+    if let Some(packet) = critical_section::with(|cs| SPARE.borrow(cs).replace(next)) {
+        paths::release(packet);
+    }
+}
+
+pub fn dispatch() {
+    while paths::dispatch(&MAIN.runner()) == Status::Busy {}
+    #[cfg(feature = "full")]
+    crate::victim::revive();
+}
+
+pub fn serve_level() {
+    #[cfg(feature = "full")]
+    LEVEL.serve(&URGENT.runner());
+    #[cfg(not(feature = "full"))]
+    while URGENT.poll() == Status::Busy {}
+}
+
+/// Finishes whatever is under way. No actor may run after this begins.
+pub fn check_totals() {
+    pass_on_a_promise(None);
+    pass_on_a_packet(None);
+    while MAIN.poll() == Status::Busy || URGENT.poll() == Status::Busy {}
+    #[cfg(feature = "full")]
+    crate::victim::check_totals();
+
+    let mut refused = 0;
+    for inbox in &INBOXES {
+        let figures = inbox.mailbox.address().figures();
+        assert_eq!((figures.depth, figures.reserved), (0, 0));
+        assert_eq!(figures.refused, inbox.refused.get().into());
+        assert!(inbox.sent.iter().map(Total::get).eq(inbox.heard.iter().map(Total::get)));
+        #[cfg(feature = "full")]
+        assert_eq!(figures.accepted, figures.handled);
+        refused += figures.refused;
+    }
+    assert_eq!(RESERVED.get(), COMPLETED.get());
+    assert_eq!(MADE.get(), DROPPED.get());
+    assert_eq!(PACKETS.handle().figures().depth, 0);
+    println!("storm: {} values, {} completions, {refused} refusals", MADE.get(), COMPLETED.get());
+}
