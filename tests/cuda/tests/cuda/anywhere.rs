@@ -132,6 +132,7 @@ fn shutdown_lets_a_closure_queue_its_follow_up_and_refuses_outsiders() {
     let (tasks, first) = (pool.register(4, Task::run).unwrap().address(), rig.stream());
     let (sender, heard) = mpsc::channel();
     let captured = (rig.stream(), tasks.clone(), sender);
+    let (device, probe) = (&rig.device, rig.stream());
     let gate = rig.stall(&first, Ending::Resume);
     let pass_on = move |_| {
         let (second, tasks, sender) = captured;
@@ -139,7 +140,6 @@ fn shutdown_lets_a_closure_queue_its_follow_up_and_refuses_outsiders() {
     };
     first.then(&tasks, pass_on).unwrap();
 
-    let (device, probe) = (&rig.device, rig.stream());
     let report = std::thread::scope(|scope| {
         let shutdown = scope.spawn(|| device.shutdown(LIMIT));
         while probe.wait_for(&probe) != Err(StreamError::Closed) {
