@@ -14,6 +14,7 @@ mod output;
 mod pipeline;
 mod progress;
 mod scanner;
+mod timeline;
 mod walk;
 
 use std::error::Error;
@@ -40,10 +41,19 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    run(options).unwrap_or_else(|error| {
+    run_traced(options).unwrap_or_else(|error| {
         note(error);
         ExitCode::FAILURE
     })
+}
+
+fn run_traced(mut options: Options) -> Result<ExitCode, Box<dyn Error>> {
+    let Some(path) = options.trace.take().filter(|_| !options.help) else { return run(options) };
+    let cannot_write = |cause| format!("cannot write the trace {path:?}: {cause}");
+    timeline::start(&path).map_err(cannot_write)?;
+    let status = run(options);
+    timeline::finish().map_err(cannot_write)?;
+    status
 }
 
 fn run(mut options: Options) -> Result<ExitCode, Box<dyn Error>> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lexopt::prelude::*;
 
 pub const HELP: &str = "\
-Usage: scan [--workers N] [--backend threads|cuda] [PATH...]
+Usage: scan [--workers N] [--backend threads|cuda] [--trace FILE] [PATH...]
 
 Prints ENTROPY<TAB>BYTES<TAB>PATH for each file, with entropy in bits a byte.
 `-` is standard input. With no path, postlude's own sources are scanned.
@@ -17,6 +17,7 @@ backslashes, control characters and bytes that are not UTF-8 are escaped.
 
   --workers N    count on N threads (default: one a CPU)
   --backend B    count on `threads` (the default), or on the first GPU with `cuda`
+  --trace FILE   write a timeline to FILE, for Perfetto to open
 
 The exit status is 1 if anything could not be read or counted, and 2 for a bad option.
 ";
@@ -26,6 +27,7 @@ pub struct Options {
     pub help: bool,
     pub workers: Option<NonZeroUsize>,
     pub cuda: bool,
+    pub trace: Option<PathBuf>,
     pub paths: Vec<PathBuf>,
 }
 
@@ -38,6 +40,7 @@ impl Options {
                 Long("help") | Short('h') => options.help = true,
                 Long("workers") => options.workers = Some(parser.value()?.parse_with(workers)?),
                 Long("backend") => options.cuda = parser.value()?.parse_with(is_cuda)?,
+                Long("trace") => options.trace = Some(parser.value()?.into()),
                 Value(path) => options.paths.push(path.into()),
                 _ => return Err(argument.unexpected()),
             }

@@ -8,6 +8,7 @@ mod report;
 mod room;
 mod run;
 mod task;
+mod timeline;
 mod tokio;
 mod trace;
 
