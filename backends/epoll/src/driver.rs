@@ -1,10 +1,9 @@
 //! The loop itself: wait, hand out what came, run a pass.
 
-use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, mem};
 
 use postlude_core::backend::{Settings, Ticket};
 use postlude_core::{Instant, Platform, Status};
@@ -66,7 +65,7 @@ impl<K> Driver<K> {
     pub(crate) fn run(&self) -> io::Result<()> {
         let mut status = self.runtime.prepare_to_sleep();
         while status != Status::Stopped {
-            status = self.turn(status, true)?;
+            status = self.turn::<true, true>(status)?;
         }
         Ok(())
     }
@@ -77,33 +76,50 @@ impl<K> Driver<K> {
         while self.runtime.runner().poll() != Status::Stopped {}
     }
 
-    /// Takes one batch of events, sleeping for it if it may and there is nothing to do, and runs
-    /// one pass.
-    #[inline(always)]
-    pub(crate) fn turn(&self, status: Status, may_sleep: bool) -> io::Result<Status> {
-        if let Status::IdleUntil(deadline) = status {
-            self.wake_by(deadline)?;
-        }
-        let idle = status != Status::Busy;
-        let timeout =
-            if idle && may_sleep { None } else { Some(&Timespec { tv_sec: 0, tv_nsec: 0 }) };
-        let mut buffer = [MaybeUninit::uninit(); BATCH];
-        let events: &[Event] = match epoll::wait(&*self.watcher.0, &mut buffer, timeout) {
-            Ok((events, _)) => events,
-            Err(Errno::INTR) => &[],
-            Err(errno) => return Err(errno.into()),
-        };
-        // One of several must wait its turn, since a later one may outrank it.
-        if let &[Event { flags, data, .. }] = events
-            && let Some(status) =
-                self.runtime.runner().deliver(Ticket::from_bits(data.u64()), flags.bits())
-        {
-            return Ok(status);
-        }
-        self.queue_and_poll(events, idle)
+    /// Takes one batch of events, sleeping for it if there is nothing to do, and runs one pass.
+    pub(crate) fn step(&self, status: Status) -> io::Result<Status> {
+        self.turn::<true, false>(status)
     }
 
-    #[inline(never)]
+    /// Like [`step`](Self::step), but it never sleeps.
+    pub(crate) fn step_at_once(&self) -> io::Result<Status> {
+        self.turn::<false, false>(self.runtime.prepare_to_sleep())
+    }
+
+    /// With `STAYS`, it waits again after each event that leaves nothing else to do.
+    fn turn<const SLEEPS: bool, const STAYS: bool>(&self, status: Status) -> io::Result<Status> {
+        let events =
+            &mut [Event { flags: EventFlags::empty(), data: EventData::new_u64(0) }; BATCH];
+        let epoll = self.watcher.0.as_fd();
+        if let Status::Busy | Status::Stopped = status {
+            let count = wait(epoll, events, false)?;
+            return self.queue_and_poll(&events[..count], false);
+        }
+
+        let (mut left, mut first) = (Ok(0), true);
+        let refused = self.runtime.runner().deliver(status, |status| {
+            if !STAYS && !mem::take(&mut first) {
+                return None;
+            }
+            let alarm = match status {
+                Status::IdleUntil(deadline) => self.wake_by(deadline),
+                _ => Ok(()),
+            };
+            match alarm.and_then(|()| wait(epoll, events, SLEEPS)) {
+                Ok(1) => {
+                    let Event { flags, data, .. } = events[0];
+                    Some((Ticket::from_bits(data.u64()), flags.bits()))
+                }
+                // One of several must wait its turn, since a later one may outrank it.
+                other => {
+                    left = other;
+                    None
+                }
+            }
+        });
+        self.queue_and_poll(&events[..if refused { 1 } else { left? }], true)
+    }
+
     fn queue_and_poll(&self, events: &[Event], was_idle: bool) -> io::Result<Status> {
         self.runtime.cancel_sleep();
         if events.iter().any(|&Event { data, .. }| data.u64() == ALARM) {
@@ -129,5 +145,15 @@ impl<K> Driver<K> {
             Status::Idle | Status::Stopped => {}
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn wait(epoll: BorrowedFd<'_>, events: &mut [Event; BATCH], sleep: bool) -> io::Result<usize> {
+    let timeout = (!sleep).then_some(&Timespec { tv_sec: 0, tv_nsec: 0 });
+    match epoll::wait(epoll, events, timeout) {
+        Ok(count) => Ok(count),
+        Err(Errno::INTR) => Ok(0),
+        Err(errno) => Err(errno.into()),
     }
 }

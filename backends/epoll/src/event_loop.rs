@@ -75,7 +75,7 @@ impl EventLoop {
     ///
     /// The OS failed the loop.
     pub fn dispatch(&self) -> io::Result<Status> {
-        let status = self.driver.turn(self.prepare_to_sleep(), false)?;
+        let status = self.driver.step_at_once()?;
         self.driver.rest(status).map(|()| status)
     }
 
@@ -100,7 +100,7 @@ impl EventLoop {
                 Poll::Pending => {}
             }
             self.driver.wake_by(end).map_err(os)?;
-            status = self.driver.turn(status, true).map_err(os)?;
+            status = self.driver.step(status).map_err(os)?;
         };
         // The output must not be lost to this. An alarm that cannot be set fails the next turn too.
         let _ = self.driver.rest(status);

@@ -148,7 +148,8 @@ impl Scheduler {
         running && self.platform().is_none_or(crate::Platform::is_inside)
     }
 
-    fn is_watched(&self, queue: &Queue) -> bool {
+    #[inline]
+    pub(super) fn is_watched(&self, queue: &Queue) -> bool {
         #[cfg(feature = "async")]
         if self.watchers.is_occupied() {
             return true;

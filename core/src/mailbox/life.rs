@@ -302,6 +302,23 @@ impl Borrowed<'_, Header> {
         rouse(scheduler, &mut queue)
     }
 
+    /// Books one call and gives the token back, if that is all that `end_turn` would do.
+    #[cfg(feature = "host")]
+    #[inline]
+    pub(crate) fn rest_after_a_call(self, state: &mut State) -> bool {
+        let undisturbed = state.life.is_open()
+            && self.attention() == 0
+            && self.depth(state) == 0
+            && (state.reserved > state.life.stale) == state.life.pinned
+            && !self.notices.watchers.is_occupied()
+            && !self.notices.room.is_occupied();
+        if undisturbed {
+            state.scheduled = false;
+            state.handled.add(1);
+        }
+        undisturbed
+    }
+
     /// Acts on a change to the gate or the holds, and tells whoever waits for one.
     pub(crate) fn apply(self, mut state: Guard<'_, State>) {
         let (wake, _open) = (self.reconcile(&mut state), state.life.is_open());

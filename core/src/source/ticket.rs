@@ -4,7 +4,7 @@
 use core::ptr::{self, NonNull};
 
 use super::Flags;
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Recipe};
 use super::table::{Id, Table};
 use crate::mailbox::Header;
 use crate::{Instant, Scheduler};
@@ -51,18 +51,24 @@ impl Scheduler {
     }
 }
 
+impl Delivery {
+    pub(crate) const NONE: Self = Self { recipe: Recipe::NONE, deadline: Instant::ZERO, value: 0 };
+}
+
 impl Table {
-    /// What raising `bits` would deliver if none were waiting, and where.
+    /// Fills in what raising `bits` would deliver if none were waiting, and returns where to.
     #[inline]
     pub(crate) fn foresee(
         &mut self,
         ticket: Ticket,
         bits: u32,
-    ) -> Option<(NonNull<Header>, Delivery)> {
+        delivery: &mut Delivery,
+    ) -> Option<NonNull<Header>> {
         let entry = self.entry(ticket.id())?;
-        let value = bits & !entry.muted;
-        let delivery = Delivery { recipe: entry.recipe, deadline: Instant::ZERO, value };
-        let named = entry.generation as u32 == (ticket.0 >> 32) as u32;
-        entry.mailbox.filter(|_| named && value != 0).map(|mailbox| (mailbox, delivery))
+        if entry.generation as u32 != (ticket.0 >> 32) as u32 || bits & !entry.muted == 0 {
+            return None;
+        }
+        (delivery.recipe, delivery.value) = (entry.recipe, bits & !entry.muted);
+        entry.mailbox
     }
 }

@@ -231,3 +231,45 @@ fn a_stuck_handler_is_named_and_its_thread_left_behind() {
     inside.recv_timeout(PATIENCE).unwrap();
     assert_eq!(network.shutdown(Duration::from_millis(1)).stuck, ["stuck"]);
 }
+
+#[test]
+fn a_reservation_or_a_hold_made_in_a_descriptors_handler_counts_at_once() {
+    let (event_loop, (socket, peer)) = (new_loop(), pair());
+    let (work, hold) = (Rc::new(RefCell::new(None)), Rc::new(RefCell::new(None)));
+    let (open_work, own_hold) = (work.clone(), hold.clone());
+    let handler = with_context(move |(), cx| match (cx.figures().handled, open_work.take()) {
+        (0, _) => *open_work.borrow_mut() = Some(cx.reserve::<()>(0, |_| ()).unwrap()),
+        (_, Some(work)) => work.cancel(),
+        (_, None) => *own_hold.borrow_mut() = Some(cx.registration().hold().unwrap()),
+    });
+    let handler = event_loop.register(1, handler).unwrap();
+    let _watch = event_loop.watcher().watch(&handler, socket, Interest::READ.edge(), 0, |_| ());
+    for (calls, idle) in [(1, false), (2, true), (3, true), (3, true)] {
+        send(&peer);
+        settle(&event_loop);
+        assert_eq!((handler.figures().handled, event_loop.is_idle()), (calls, idle));
+    }
+    assert!(hold.take().unwrap().is_settled());
+    until(&event_loop, || handler.figures().handled == 4);
+}
+
+#[test]
+fn a_socket_that_is_always_ready_keeps_no_post_timer_or_waiter_from_a_running_loop() {
+    let network = EventLoop::builder().spawn("network").unwrap();
+    let (heard, events) = mpsc::channel();
+    let handler = network.register(1, move |event: Option<u8>| {
+        event.into_iter().for_each(|event| heard.send(event).unwrap());
+    });
+    let handler = handler.unwrap();
+    let _socket = flood(network.watcher(), &handler, 1, |_| None);
+    for _ in 0..50 {
+        handler.post(Some(1)).unwrap();
+        assert_eq!(events.recv_timeout(PATIENCE), Ok(1));
+        handler.after(Duration::from_micros(100), 0, |_| Some(2)).unwrap();
+        assert_eq!(events.recv_timeout(PATIENCE), Ok(2));
+        let hold = handler.hold().unwrap();
+        network.wait(hold.settled(), PATIENCE).unwrap();
+        network.wait_idle(PATIENCE).unwrap();
+    }
+    assert!(network.shutdown(PATIENCE).is_clean());
+}

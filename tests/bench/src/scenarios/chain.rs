@@ -1,6 +1,6 @@
 //! A ring of socket pairs with one token in it: each read writes to the next pair.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -35,12 +35,14 @@ pub fn ring(links: usize) -> Result<Vec<Link>> {
     inputs.into_iter().zip(outputs).map(link).collect()
 }
 
-/// Passes the token on.
+/// Passes the token on, with bare system calls, so that a count of instructions shows the loop and
+/// not the C library.
 #[inline]
-pub fn pass(mut input: &UnixStream, mut output: &UnixStream) -> io::Result<()> {
+pub fn pass(input: &UnixStream, output: &UnixStream) -> io::Result<()> {
     let mut token = [0; 8];
-    input.read_exact(&mut token)?;
+    rustix::io::read(input, &mut token)?;
     let sequence = u64::from_ne_bytes(token);
     tally::record(Message::new(sequence));
-    output.write_all(&(sequence + 1).to_ne_bytes())
+    rustix::io::write(output, &(sequence + 1).to_ne_bytes())?;
+    Ok(())
 }
