@@ -7,10 +7,10 @@ use core::time::Duration;
 ///
 /// Choose a capacity from `peak` and `refused`; shed load when `oldest` grows. Once nothing is
 /// running, `accepted` equals `handled + discarded + depth`. Totals are brought up to date when a
-/// turn ends, and on bare metal they wrap at 2³².
+/// turn ends (on a thread pool, at least every 16 turns), and on bare metal they wrap at 2³².
 ///
 /// The three times are sampled, one message at a time: as often as possible while the dispatcher
-/// gets posts more than 50 µs apart, and down to one in 64 as they come faster.
+/// gets posts more than 50 µs apart, and down to one in 256 as they come faster.
 ///
 /// A mailbox's figures start again when it gets another handler. For a dispatcher, counts are
 /// sums, removed handlers included, and `peak` and the times are the worst of any mailbox.

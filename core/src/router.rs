@@ -141,10 +141,23 @@ impl<M, const N: usize> Router<M, N> {
     /// [`Refusal::UnknownId`], or whatever [`Address::post`] says.
     #[inline]
     pub fn post(&self, id: u32, message: M) -> Result<(), Refused<M>> {
-        match self.get(id) {
-            Some(address) => address.post(message),
-            None => Err(Refused::new(Refusal::UnknownId, message)),
-        }
+        let table = self.table.lock();
+        let Some((_, address)) = table.routes.get(&id) else {
+            return Err(Refused::new(Refusal::UnknownId, message));
+        };
+        // The table keeps the mailbox alive meanwhile, which spares counting a reference.
+        #[cfg(all(feature = "host", not(feature = "trace")))]
+        let message = match address.post_under_lock(message) {
+            Ok(wake) => {
+                drop(table);
+                wake.fire();
+                return Ok(());
+            }
+            Err(message) => message,
+        };
+        let address = address.clone();
+        drop(table);
+        address.post(message)
     }
 }
 

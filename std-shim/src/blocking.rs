@@ -7,13 +7,14 @@ use std::{error, fmt, hint};
 
 use postlude_core::{Address, Owned, PoolHandle, Refusal, Refused};
 
+use crate::back_off::{give_way, pause};
 use crate::clock::now;
 use crate::contain::inside_handler;
 use crate::parker::Parker;
 
 /// How many times a wait looks for a wake-up before it sleeps.
 const SPINS: u32 = 64;
-/// How many steps of the lock's back-off a post takes before it sleeps.
+/// How many times a post tries again, after a pause or a yield, before it sleeps.
 const RETRIES: u32 = 12;
 
 /// Why a wait ended without what it was for.
@@ -121,7 +122,11 @@ fn post_when_room<M>(
 ) -> Result<(), Refused<M>> {
     let retries = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
     for attempt in 0..retries {
-        crate::back_off::back_off(attempt);
+        match attempt {
+            ..2 => pause(attempt + 1),
+            _ if give_way() => {}
+            _ => break,
+        }
         match address.offer(message) {
             Err(Refused { reason: Refusal::Full, payload, .. }) => message = payload,
             settled => return settled,

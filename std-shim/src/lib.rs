@@ -32,6 +32,7 @@ pub use to_tracing::to_tracing;
 
 /// What only the author of a backend needs.
 pub mod backend {
+    pub use crate::back_off::give_way;
     pub use crate::clock::{now, spins_in};
     pub use crate::contain::inside_handler;
     pub use crate::heap::Global;

@@ -14,6 +14,8 @@ use crate::dormitory::{Doorbell, Dormitory};
 use crate::worker::Worker;
 
 const MOST_WORKERS: usize = 4096;
+/// The parts that a worker's spin is cut into.
+const ROUNDS: u32 = 8;
 
 /// The limits of a [`ThreadPool`].
 ///
@@ -69,6 +71,9 @@ impl Builder {
     }
 
     /// About how long a worker looks for work before it sleeps. The default is 20 µs.
+    ///
+    /// While posts stream in, a worker also pauses for a quarter of this at a time, so that they
+    /// form batches. Zero switches both off, which saves CPU and costs throughput.
     pub fn spin(self, spin: Duration) -> Self {
         Self { spin, ..self }
     }
@@ -94,9 +99,10 @@ impl Builder {
             return Err(BuildError::BadName);
         }
 
-        let spins = spins_in(self.spin);
+        let rounds = if self.spin.is_zero() { 0 } else { ROUNDS };
+        let spins = spins_in(self.spin / ROUNDS);
         let mut settings = Settings::default();
-        (settings.runners, settings.sources, settings.linger) = (workers, self.sources, spins / 8);
+        (settings.runners, settings.sources, settings.linger) = (workers, self.sources, spins);
         let dormitory = Arc::new(Dormitory::new(workers));
         let runtime =
             Runtime::new(Doorbell(dormitory.clone()), settings).map_err(BuildError::Setup)?;
@@ -109,6 +115,7 @@ impl Builder {
                 runner: pool.runner().clone(),
                 dormitory: dormitory.clone(),
                 index,
+                rounds,
                 spins,
             };
             let starting = starting.clone();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postlude_core::{Instant, Runner, Status};
+use postlude_std::backend::give_way;
 
 use crate::dormitory::Dormitory;
 
@@ -10,13 +11,16 @@ pub(crate) struct Worker {
     pub(crate) runner: Runner,
     pub(crate) dormitory: Arc<Dormitory>,
     pub(crate) index: usize,
+    /// How often it spins before it sleeps.
+    pub(crate) rounds: u32,
+    /// The length of each round.
     pub(crate) spins: u32,
 }
 
 impl Worker {
     pub(crate) fn run(self) {
         loop {
-            if self.runner.poll() == Status::Busy || self.runner.spin(self.spins) {
+            if self.runner.poll() == Status::Busy || self.finds_work() {
                 continue;
             }
             match self.runner.prepare_to_sleep() {
@@ -26,6 +30,22 @@ impl Worker {
                 Status::Stopped => return,
             }
         }
+    }
+
+    /// Spinning is no use if the poster is waiting for this very CPU, so it is offered between spins.
+    fn finds_work(&self) -> bool {
+        for _ in 0..self.rounds {
+            if self.runner.spin(self.spins) {
+                return true;
+            }
+            if !give_way() {
+                break;
+            }
+            if self.runner.has_work() {
+                return true;
+            }
+        }
+        false
     }
 
     fn sleep(&self, deadline: Instant) {

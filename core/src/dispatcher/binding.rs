@@ -115,36 +115,42 @@ unsafe fn serve_a_batch<M, H: ConcurrentHandler<M>, const N: usize>(turn: &mut T
     let cx = Context::new(&address, turn.scheduler);
 
     let mut batch = heapless::Deque::<_, N>::new();
-    // A source's constructor may panic. What was claimed before it is still owed its calls.
-    turn.contain(|turn| {
-        // SAFETY: the address is this mailbox's, and the token is held until `begin_batch`.
-        while let Some((message, origin)) = unsafe { turn.next(&address) } {
-            if batch.is_empty() {
-                // A fair share, or one runner would take the whole of a slow burst.
-                let share = (turn.waiting() + 1).div_ceil(turn.scheduler.runners());
-                turn.budget = turn.budget.min(share).min(N as crate::sync::Count);
-                #[cfg(feature = "host")]
-                turn.patience.exhaust();
-            }
-            // SAFETY: the budget is at most `N`.
-            unsafe { batch.push_back_unchecked((message, origin)) };
-            if origin.is_source() {
-                break;
-            }
-        }
-    });
-    turn.begin_batch();
-
-    while !batch.is_empty() {
+    loop {
+        // A source's constructor may panic. What was claimed before it is still owed its calls.
         turn.contain(|turn| {
-            while let Some((message, origin)) = batch.pop_front() {
-                if turn.header.attention() & crate::mailbox::attention::DISCARD != 0 {
-                    turn.tally.discarded += 1;
-                    continue;
+            let mut share = 0;
+            // SAFETY: the address is this mailbox's, and the token is held until `begin_batch`.
+            while let Some((message, origin)) = unsafe { turn.next(&address) } {
+                if batch.is_empty() {
+                    share = turn.fair_share().min(N);
                 }
-                turn.call(origin, || handler.handle(message, &cx));
+                // SAFETY: the loop ends at `share`, which is from 1 to `N`.
+                unsafe { batch.push_back_unchecked((message, origin)) };
+                if batch.len() == share || origin.is_source() {
+                    break;
+                }
             }
         });
+        if turn.tally.taken == 0 {
+            return;
+        }
+        // SAFETY: the token was given to this turn, or retaken below.
+        unsafe { turn.begin_batch() };
+
+        while !batch.is_empty() {
+            turn.contain(|turn| {
+                while let Some((message, origin)) = batch.pop_front() {
+                    if turn.header.attention() & crate::mailbox::attention::DISCARD != 0 {
+                        turn.tally.discarded += 1;
+                        continue;
+                    }
+                    turn.call(origin, || handler.handle(message, &cx));
+                }
+            });
+        }
+        if !turn.retake() {
+            return;
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 use core::fmt;
 use core::ops::Deref;
 
-use super::turn::Turn;
 use super::{Admits, Binding, Options, Runner, Scheduler};
 use crate::mailbox::HandlerRoom;
 use crate::source::HeapStorage;
@@ -23,8 +22,10 @@ pub struct Settings {
     pub runners: usize,
     /// Room for timers and flags. The default is 1,024.
     pub sources: usize,
-    /// How many times a runner spins on an empty mailbox before it lets go. That pays only when
-    /// the posters are on other CPUs. The default is 0.
+    /// How many times a runner spins on an empty mailbox before it lets go. With any but 0, it also
+    /// pauses for twice this to let a stream of posts form batches, and a pass gives up to 16 turns
+    /// to a mailbox that has no rival. That pays only when the posters are on other CPUs. The
+    /// default is 0.
     pub linger: u32,
 }
 
@@ -62,56 +63,8 @@ impl Crew {
     }
 
     #[inline]
-    pub(super) fn patience(&self) -> Patience {
-        Patience { spins: self.linger, streaming: true }
-    }
-}
-
-/// How much longer a turn will wait for its posters.
-pub(super) struct Patience {
-    spins: u32,
-    /// No pause has yet been in vain.
-    streaming: bool,
-}
-
-impl Patience {
-    #[inline]
-    pub(super) fn remains(&self) -> bool {
-        self.spins > 0
-    }
-
-    #[inline]
-    pub(super) fn exhaust(&mut self) {
-        self.spins = 0;
-    }
-}
-
-impl Turn<'_> {
-    /// Waits a little for more messages, and returns the tail.
-    ///
-    /// An empty mailbox is worth a spin, since giving the token back makes the next post dear. A
-    /// short batch is worth a pause, since every look takes the posters' cache line from them.
-    pub(super) fn dawdle(&mut self, head: Count, mut tail: Count) -> Count {
-        const SHORT_BATCH: Count = 16;
-
-        let undisturbed = || !self.scheduler.has_work() && self.header.attention() == 0;
-        if tail == head {
-            let mut spins = self.patience.spins;
-            while tail == head && spins > 0 && undisturbed() {
-                spin_loop();
-                spins -= 1;
-                tail = self.header.published();
-            }
-        } else if self.patience.streaming
-            && self.tally.taken > 0
-            && tail.wrapping_sub(head) < SHORT_BATCH
-            && undisturbed()
-        {
-            (0..self.patience.spins / 4).for_each(|_| spin_loop());
-            let before = core::mem::replace(&mut tail, self.header.published());
-            self.patience.streaming = tail != before;
-        }
-        tail
+    pub(super) fn linger(&self) -> u32 {
+        self.linger
     }
 }
 

@@ -16,6 +16,9 @@ mod hosted;
 mod options;
 #[allow(unsafe_code)]
 mod pass;
+#[cfg(feature = "host")]
+#[allow(unsafe_code)]
+mod patience;
 #[allow(unsafe_code)]
 mod queue;
 #[cfg(feature = "lifecycle")]

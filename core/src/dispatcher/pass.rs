@@ -44,13 +44,7 @@ impl Scheduler {
             let Some((header, lane)) = next else {
                 return (self.end_pass(queue), calls);
             };
-            #[cfg(feature = "platform")]
-            let helper = self.has_work() && self.claim_helper(&mut queue);
-            drop(queue);
-            #[cfg(feature = "platform")]
-            if helper {
-                self.wake();
-            }
+            self.unlock_and_get_help(queue);
 
             // SAFETY: `pop` gave us the token, which keeps the mailbox registered and so alive.
             // The caller vouches for the context.
@@ -61,6 +55,19 @@ impl Scheduler {
             }
             spent += tally.taken.max(1);
             calls += tally.handled();
+        }
+    }
+
+    /// Wakes another runner if there is work that the caller is not about to do.
+    #[inline]
+    #[allow(unused_mut, reason = "only `platform` has sleepers")]
+    pub(super) fn unlock_and_get_help(&self, mut queue: Guard<'_, Queue>) {
+        #[cfg(feature = "platform")]
+        let helper = self.has_work() && self.claim_helper(&mut queue);
+        drop(queue);
+        #[cfg(feature = "platform")]
+        if helper {
+            self.wake();
         }
     }
 
@@ -85,6 +92,13 @@ impl Scheduler {
             self.service(queue, now);
         }
         self.queue().lock()
+    }
+
+    /// Whether the next turn would begin by seeing to a timer or another deadline.
+    #[cfg(feature = "host")]
+    pub(super) fn has_deadline_due(&self) -> bool {
+        let now = self.timed.load(crate::sync::atomic::Ordering::Relaxed).then(|| self.now());
+        now.is_some_and(|now| self.queue().lock().deadline.is_some_and(|deadline| deadline <= now))
     }
 
     #[cfg(feature = "platform")]

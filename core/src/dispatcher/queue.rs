@@ -65,6 +65,11 @@ impl Queue {
             roster: super::roster::Roster::new(),
         }
     }
+
+    #[cfg(feature = "host")]
+    pub(super) fn is_first(&self, header: Borrowed<'_, Header>, lane: Priority) -> bool {
+        self.lanes[lane as usize].first() == Some(header.as_raw())
+    }
 }
 
 impl Scheduler {

@@ -125,7 +125,7 @@ impl<K> Runner<K> {
     }
 
     /// Runs one pass, of fewer than two turns' worth of messages, and says what remains. It never
-    /// sleeps.
+    /// sleeps. A thread pool's pass may be 16 times as long, while only one mailbox has work.
     #[inline]
     pub fn poll(&self) -> Status {
         // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.

@@ -12,7 +12,7 @@ pub(super) struct Turn<'a> {
     pub(super) scheduler: &'a Scheduler,
     /// Messages before this position are known to be there.
     #[cfg(feature = "lifecycle")]
-    limit: Count,
+    pub(super) limit: Count,
     /// The most messages to take.
     pub(super) budget: Count,
     /// The bits of the ready mask that end the turn.
@@ -27,7 +27,7 @@ pub(super) struct Turn<'a> {
     #[cfg(feature = "trace")]
     name: Option<&'static str>,
     #[cfg(feature = "host")]
-    pub(super) patience: super::hosted::Patience,
+    pub(super) patience: super::patience::Patience,
 }
 
 /// Where a message came from.
@@ -80,7 +80,7 @@ impl<'a> Turn<'a> {
             #[cfg(feature = "trace")]
             name: seat.name,
             #[cfg(feature = "host")]
-            patience: scheduler.crew.patience(),
+            patience: super::patience::Patience::new(scheduler.crew.linger(), budget, lane),
         };
 
         #[cfg(feature = "lifecycle")]
@@ -131,11 +131,20 @@ impl<'a> Turn<'a> {
     }
 
     /// Gives the token back, so that other runners can serve the same concurrent handler.
-    /// Nothing may be taken after this.
+    /// Nothing may be taken after this, unless the token is retaken.
+    ///
+    /// # Safety
+    ///
+    /// The token is still held.
     #[cfg(feature = "lifecycle")]
-    pub(super) fn begin_batch(&mut self) {
-        self.tally.batched = true;
-        self.header.begin_batch();
+    pub(super) unsafe fn begin_batch(&mut self) {
+        let first = !core::mem::replace(&mut self.tally.batched, true);
+        // SAFETY: the caller vouches for the token, and the mailbox counts this turn's batch.
+        #[cfg(feature = "host")]
+        if !first && unsafe { self.pass_on() } {
+            return;
+        }
+        self.header.begin_batch(first);
     }
 
     /// Runs user code, and books a panic in it.
@@ -167,14 +176,23 @@ impl<'a> Turn<'a> {
         self.header.published().wrapping_sub(self.header.head())
     }
 
+    /// How long a batch may be whose first message has just been taken. With more, one runner would
+    /// take the whole of a slow burst.
+    #[inline]
+    pub(super) fn fair_share(&self) -> usize {
+        let share = (self.waiting() + 1).div_ceil(self.scheduler.runners());
+        share.min(self.budget - self.tally.taken + 1) as usize
+    }
+
     /// The next message for the handler, if the turn goes on.
     ///
     /// # Safety
     ///
     /// `address` is this mailbox's, and the token is still held.
-    #[inline]
+    #[cfg_attr(feature = "host", inline(always))]
+    #[cfg_attr(not(feature = "host"), inline)]
     pub(super) unsafe fn next<M>(&mut self, address: &Address<M>) -> Option<(M, Origin)> {
-        if self.tally.taken == self.budget {
+        if self.tally.taken == self.budget && !self.renew() {
             return None;
         }
         let head = self.header.head();
@@ -212,6 +230,19 @@ impl<'a> Turn<'a> {
         }
         // SAFETY: the caller vouches for the address and the token, and a message is there.
         posted.then(|| (unsafe { self.pop(address, head) }, origin))
+    }
+
+    /// Only a host has posters on other CPUs to spare.
+    #[cfg(not(feature = "host"))]
+    #[inline]
+    fn renew(&self) -> bool {
+        false
+    }
+
+    #[cfg(not(feature = "host"))]
+    #[inline]
+    pub(super) fn retake(&self) -> bool {
+        false
     }
 
     /// The next message to drop.

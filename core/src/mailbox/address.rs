@@ -81,6 +81,21 @@ impl<M> Address<M> {
         }
     }
 
+    /// Posts if that takes no call to the platform or the trace hook, and so may be done under a
+    /// router's lock. Otherwise the message comes back, for an ordinary post.
+    #[cfg(all(feature = "host", not(feature = "trace")))]
+    #[inline]
+    pub(crate) fn post_under_lock(&self, message: M) -> Result<crate::dispatcher::Wake, M> {
+        let mut state = self.header.lock();
+        if !(state.life.is_open() && state.sampler.lets_by() && self.header.claim_room(&mut state))
+        {
+            return Err(message);
+        }
+        // SAFETY: as in `push`, and `claim_room` found a slot.
+        unsafe { self.slot(state.index).with_mut(|slot| (*slot).write(message)) };
+        Ok(self.header().enqueue(state))
+    }
+
     /// # Safety
     ///
     /// `state` is this mailbox's, and a slot is free that nobody has reserved.

@@ -65,6 +65,9 @@ pub(crate) struct Front {
     /// The source whose message is being handled, or zero.
     #[cfg(feature = "sources")]
     pub(crate) delivering: AtomicCount,
+    /// Short batches since a pause last made a longer one.
+    #[cfg(feature = "host")]
+    pub(crate) doubt: AtomicCount,
     /// Guarded by the token, or by the lock while there is no handler.
     pub(crate) seat: UnsafeCell<Seat>,
     pub(crate) handler: HandlerRoom,
@@ -232,6 +235,8 @@ impl Header {
                     head: AtomicCount::new(start),
                     #[cfg(feature = "sources")]
                     delivering: AtomicCount::new(0),
+                    #[cfg(feature = "host")]
+                    doubt: AtomicCount::new(0),
                     seat: UnsafeCell::new(seat),
                     handler: Inline::empty(),
                     ready: Links::new(),
@@ -434,12 +439,14 @@ impl Borrowed<'_, Header> {
         state.scheduler.replace(owner.scheduler)
     }
 
-    /// Gives the token back while a concurrent batch still runs.
+    /// Gives the token back while a concurrent batch still runs. A turn's batches count as one.
     #[cfg(feature = "lifecycle")]
-    pub(crate) fn begin_batch(self) {
+    pub(crate) fn begin_batch(self, first: bool) {
         let mut state = self.lock();
         state.scheduled = false;
-        state.life.begin_batch();
+        if first {
+            state.life.begin_batch();
+        }
         #[cfg(feature = "sources")]
         self.front.delivering.store(0, Relaxed);
         let wake = self.reconcile(&mut state);
@@ -454,6 +461,13 @@ impl Borrowed<'_, Header> {
         state.book(tally);
         let mut state = self.breathe(state);
         state.scheduled &= tally.is_batch();
+        // A ring that seldom holds much then stays within a few slots, which stay in the cache.
+        #[cfg(feature = "host")]
+        if !tally.is_batch() && self.depth(&state) == 0 {
+            state.index = 0;
+            // SAFETY: the token guards the seat, and is not given back until below.
+            self.front.seat.with_mut(|seat| unsafe { (*seat).index = 0 });
+        }
         // The caller goes straight on to the ready queue, so nobody need be woken for this.
         let nobody = |_: &_, _: &mut _| Wake::NONE;
         if MASKS_FOR_LONG && self.depth(&state) > 0 {

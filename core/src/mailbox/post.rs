@@ -80,7 +80,7 @@ impl Header {
     /// errs on the high side, would set a new peak.
     #[cfg(feature = "figures")]
     #[inline]
-    fn claim_room(&self, state: &mut State) -> bool {
+    pub(super) fn claim_room(&self, state: &mut State) -> bool {
         let used = |state: &State| self.tail(state).wrapping_sub(state.head_seen) + state.reserved;
         if used(state) < state.peak {
             return true;
@@ -121,20 +121,27 @@ impl Header {
 impl Borrowed<'_, Header> {
     /// Makes the message in the tail's slot known.
     #[inline]
-    pub(super) fn publish(self, mut state: Guard<'_, State>, _arrival: Arrival) {
+    pub(super) fn publish(self, state: Guard<'_, State>, _arrival: Arrival) {
         #[cfg(feature = "trace")]
         let (name, position) = (state.name, self.tail(&state));
-        self.advance_tail(&mut state);
-        state.accepted.add(1);
-        let wake = if state.scheduled {
-            drop(state);
-            Wake::NONE
-        } else {
-            self.reconcile_backlog(&mut self.breathe(state), Wake::for_work)
-        };
+        let wake = self.enqueue(state);
         #[cfg(feature = "trace")]
         self.trace(_arrival.into(), name, Some(position));
         wake.fire();
+    }
+
+    #[inline]
+    pub(super) fn enqueue(self, mut state: Guard<'_, State>) -> Wake {
+        self.advance_tail(&mut state);
+        state.accepted.add(1);
+        if state.scheduled { Wake::NONE } else { self.schedule(state) }
+    }
+
+    /// On hosts it is kept out of line, so that the rest of a post is small enough to inline.
+    #[cfg_attr(feature = "host", inline(never))]
+    #[cfg_attr(not(feature = "host"), inline(always))]
+    fn schedule(self, state: Guard<'_, State>) -> Wake {
+        self.reconcile_backlog(&mut self.breathe(state), Wake::for_work)
     }
 }
 

@@ -7,9 +7,6 @@ use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Count, Guard};
 use crate::{Figures, Instant};
 
-/// The most posts that go by between two samples.
-const MOST_SKIPPED: u8 = 63;
-
 #[repr(C)]
 pub(super) struct Sampler {
     /// Posts to let by before the next sample.
@@ -25,6 +22,12 @@ pub(super) struct Sampler {
 impl Sampler {
     pub(super) const NEW: Self =
         Self { countdown: 0, skipped: 0, stamp: None, last_wait_nanos: 0, slowest_call_nanos: 0 };
+
+    /// Counts a post, unless it is one to sample.
+    #[inline]
+    pub(super) fn lets_by(&mut self) -> bool {
+        self.countdown.checked_sub(1).map(|left| self.countdown = left).is_some()
+    }
 
     #[inline]
     pub(super) fn note_call(&mut self, nanos: u64) {
@@ -47,13 +50,7 @@ impl Header {
     #[inline]
     pub(super) fn lock_to_post(&self) -> Guard<'_, State> {
         let mut state = self.lock();
-        match state.sampler.countdown.checked_sub(1) {
-            Some(left) => {
-                state.sampler.countdown = left;
-                state
-            }
-            None => self.stamp(state),
-        }
+        if state.sampler.lets_by() { state } else { self.stamp(state) }
     }
 
     #[cold]
@@ -69,7 +66,7 @@ impl Header {
         drop(scheduler);
 
         let mut state = self.lock();
-        let skipped = if busy { (2 * state.sampler.skipped + 1).min(MOST_SKIPPED) } else { 0 };
+        let skipped = if busy { state.sampler.skipped.saturating_mul(2) | 1 } else { 0 };
         (state.sampler.skipped, state.sampler.countdown) = (skipped, skipped);
         state.sampler.stamp = Some(now);
         self.sampled().store(self.tail(&state), Relaxed);

@@ -5,7 +5,7 @@
 //!
 //! - No code from outside this crate runs under it, so it is never re-entered.
 //! - Guards are dropped in the reverse of the order in which they were taken.
-//! - Locks nest in this order only: sources, mailbox or pool, ready queue, wait list.
+//! - Locks nest in this order only: sources or router, mailbox or pool, ready queue, wait list.
 
 #[cfg(feature = "host")]
 pub use back_off::set_back_off;

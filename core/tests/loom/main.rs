@@ -7,6 +7,7 @@
 
 mod completions;
 mod holds;
+mod patience;
 mod pools;
 mod posting;
 mod removal;
