@@ -14,6 +14,7 @@ use crate::{Failure, Refusal, Refused, SetupError};
 /// assert_eq!(buffer.write(b"abc"), Err(StreamError::TooSmall { needed: 3, capacity: 2 }));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum StreamError {
     /// The stream holds as many operations as its depth. Try again after a completion.

@@ -12,6 +12,7 @@ use core::fmt;
 /// assert_eq!(location.to_string(), "cuda:1");
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Location {
     /// Ordinary memory.
@@ -47,6 +48,7 @@ impl fmt::Display for Location {
 /// assert_ne!(DeviceId::new("dsp", 0, 0), DeviceId::new("dsp", 1, 0));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct DeviceId {
     /// The kind of device, which says what an address on it means: `"cuda"`, say.

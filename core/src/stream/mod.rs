@@ -139,6 +139,7 @@ pub trait Stream: Engine {
 /// }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct StreamStats {
     /// Unfinished operations, plus closures that have not returned. It falls only after a
