@@ -69,7 +69,8 @@ impl<M> Address<M> {
         self.header.id()
     }
 
-    #[inline]
+    #[cfg_attr(feature = "host", inline(always))]
+    #[cfg_attr(not(feature = "host"), inline)]
     fn attempt(&self, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
         match self.header.admit(self.header.lock_to_post(), attempt) {
             Ok(state) => {

@@ -15,7 +15,7 @@ pub struct Plan {
 
 impl Plan {
     pub const FULL: Self = Self { samples: 11, budget: Budget::Time(Duration::from_millis(25)) };
-    pub const QUICK: Self = Self { samples: 5, budget: Budget::Time(Duration::from_millis(15)) };
+    pub const QUICK: Self = Self { samples: 5, budget: Budget::Time(Duration::from_millis(10)) };
 }
 
 /// A case's samples, summed up in nanoseconds.

@@ -128,7 +128,12 @@ fn slow_burst<R: Runtime>(budget: Budget) -> Result<Sample> {
 }
 
 fn wake<R: Runtime>(budget: Budget) -> Result<Sample> {
-    let times = burst_times::<R, 0>(1, budget.operations_or(100), 1)?;
+    let wakes = match budget {
+        // A hundred in a full run, and fewer in a quick one.
+        Budget::Time(time) => 4 * time.as_millis() as u64,
+        Budget::Operations(wakes) => wakes,
+    };
+    let times = burst_times::<R, 0>(1, wakes, 1)?;
     Ok(Sample { nanos: percentile(&times, 50), p99: Some(percentile(&times, 99)) })
 }
 
