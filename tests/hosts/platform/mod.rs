@@ -1,0 +1,95 @@
+//! What the core promises to a backend: when it wakes it, and how long a pass can be.
+
+mod passes;
+mod sleepers;
+mod waiters;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::{self, Wake, Waker};
+use std::time::Duration;
+
+use postlude::backend::Settings;
+use postlude::*;
+
+#[derive(Default)]
+struct Dials {
+    nanos: AtomicU64,
+    readings: AtomicUsize,
+    wakes: AtomicUsize,
+}
+
+impl Dials {
+    fn take_wakes(&self) -> usize {
+        self.wakes.swap(0, SeqCst)
+    }
+}
+
+impl Wake for Dials {
+    fn wake(self: Arc<Self>) {
+        self.wakes.fetch_add(1, SeqCst);
+    }
+}
+
+struct Board(Arc<Dials>);
+
+impl Platform for Board {
+    fn now(&self) -> Instant {
+        self.0.readings.fetch_add(1, SeqCst);
+        Instant::from_nanos(self.0.nanos.load(SeqCst))
+    }
+
+    fn wake(&self) {
+        self.0.wake_by_ref();
+    }
+}
+
+/// A runtime that the test polls itself.
+struct Manual {
+    runtime: Runtime,
+    dials: Arc<Dials>,
+}
+
+impl Manual {
+    fn new(runners: usize) -> Self {
+        let (dials, mut settings) = (Arc::<Dials>::default(), Settings::default());
+        settings.runners = runners;
+        Self { runtime: Runtime::new(Board(dials.clone()), settings).unwrap(), dials }
+    }
+
+    fn poll(&self) -> Status {
+        self.runtime.runner().poll()
+    }
+
+    fn drain(&self) -> Status {
+        (0..1000).map(|_| self.poll()).find(|&status| status != Status::Busy).unwrap()
+    }
+
+    /// Has every runner go to sleep.
+    fn sleep(&self, runners: usize) -> Status {
+        let status = self.drain();
+        (0..runners).for_each(|_| assert_eq!(self.runtime.prepare_to_sleep(), status));
+        self.dials.take_wakes();
+        status
+    }
+}
+
+impl Drop for Manual {
+    fn drop(&mut self) {
+        self.runtime.request_shutdown(Duration::ZERO);
+        self.drain();
+    }
+}
+
+const fn ns(nanos: u64) -> Duration {
+    Duration::from_nanos(nanos)
+}
+
+/// Polls a future that is not ready, and returns what counts its wake-ups.
+fn watch(future: Pin<&mut impl Future>) -> Arc<Dials> {
+    let dials = Arc::<Dials>::default();
+    assert!(future.poll(&mut task::Context::from_waker(&Waker::from(dials.clone()))).is_pending());
+    dials
+}

@@ -1,0 +1,122 @@
+use std::sync::{OnceLock, mpsc};
+
+use super::*;
+
+#[test]
+fn a_pass_is_bounded_in_messages_discards_and_timers() {
+    let rig = Manual::new(1);
+    let inboxes: Vec<_> = (0..100).map(|_| rig.runtime.register(100, |()| {}).unwrap()).collect();
+    let progress = |work: &dyn Fn()| {
+        let done = || rig.runtime.figures().handled + rig.runtime.figures().discarded;
+        work();
+        let before = done();
+        assert_eq!(rig.poll(), Status::Busy);
+        let in_one_pass = done() - before;
+        while rig.drain() != Status::Idle {}
+        (in_one_pass, done() - before)
+    };
+    let flood = || (0..100).for_each(|_| inboxes[0].post(()).unwrap());
+    assert_eq!(progress(&flood), (32, 100));
+    assert_eq!(progress(&|| inboxes.iter().for_each(|inbox| inbox.post(()).unwrap())), (32, 100));
+    let timers = || (0..100).for_each(|_| drop(inboxes[1].after(Duration::ZERO, 0, |_| ())));
+    assert_eq!(progress(&timers), (32, 100));
+    assert_eq!(progress(&|| _ = (flood(), inboxes[0].remove(Removal::Discard))), (32, 100));
+}
+
+#[test]
+fn a_nudge_lets_a_timer_in_before_the_turn_ends() {
+    let rig = Manual::new(1);
+    let (dials, (calls, called)) = (rig.dials.clone(), mpsc::channel());
+    let urgent_calls = calls.clone();
+    let urgent = rig
+        .runtime
+        .register_with(1, Priority::High, move |()| urgent_calls.send(9).unwrap())
+        .unwrap();
+    let interrupted = with_context(move |number, cx| {
+        calls.send(number).unwrap();
+        dials.nanos.store(5, SeqCst);
+        cx.scheduler().nudge();
+    });
+    let slow = rig.runtime.register(2, interrupted).unwrap();
+    urgent.after(ns(5), 0, |_| ()).unwrap();
+    (1..=2).for_each(|number| slow.post(number).unwrap());
+    rig.drain();
+    assert!(called.try_iter().eq([1, 9, 2]));
+}
+
+#[test]
+fn a_flood_reads_the_clock_for_few_of_its_messages() {
+    let rig = Manual::new(1);
+    let inbox = rig.runtime.register(1, |()| {}).unwrap();
+    for _ in 0..6400 {
+        inbox.post(()).unwrap();
+        rig.drain();
+    }
+    // A sample takes four readings: the post, the end of its wait, and the two ends of its call.
+    assert!((100..=440).contains(&rig.dials.readings.load(SeqCst)));
+}
+
+#[test]
+fn a_static_dispatcher_takes_one_platform_and_needs_it_for_timers() {
+    static INBOX: Mailbox<(), 1> = Mailbox::new();
+    static DISPATCHER: LocalDispatcher<1> = LocalDispatcher::new();
+    static CLOCK: fn() -> Instant = || Instant::from_nanos(3);
+
+    let runner = DISPATCHER.claim().unwrap();
+    assert_eq!(DISPATCHER.claim().unwrap_err(), SetupError::Occupied);
+    let inbox = runner.register(&INBOX, Options::new(), |()| {}).unwrap();
+    assert_eq!(inbox.after(ns(1), 0, |_| ()).unwrap_err(), SourceError::NoClock);
+    assert_eq!(
+        (DISPATCHER.attach(&CLOCK), DISPATCHER.attach(&CLOCK)),
+        (Ok(()), Err(SetupError::Occupied))
+    );
+    inbox.after(ns(1), 0, |_| ()).unwrap();
+    assert_eq!(runner.poll(), Status::IdleUntil(Instant::from_nanos(4)));
+}
+
+#[test]
+fn with_no_platform_a_caller_is_inside_only_while_a_pass_runs() {
+    static INBOX: Mailbox<bool, 2> = Mailbox::new();
+    static DISPATCHER: Dispatcher = Dispatcher::new();
+
+    let once_more = with_context(|again: bool, cx| assert!(!again || cx.post(false).is_ok()));
+    DISPATCHER.register(&INBOX, Options::new(), once_more).unwrap().post(true).unwrap();
+    DISPATCHER.request_shutdown(ns(1));
+    assert_eq!(INBOX.post(false).unwrap_err().reason, Refusal::ShuttingDown);
+    while DISPATCHER.poll() != Status::Stopped {}
+    assert_eq!(DISPATCHER.figures().handled, 2);
+}
+
+#[test]
+fn a_concurrent_batch_is_a_fair_share_and_leaves_the_rest_to_other_runners() {
+    let rig = Manual::new(2);
+    let (other_runner, (calls, called)) = (rig.runtime.runner().clone(), mpsc::channel());
+    let record = move |number| {
+        calls.send(number).unwrap();
+        while number == 0 && other_runner.poll() == Status::Busy {}
+    };
+    let inbox = rig.runtime.register_concurrent(6, Options::new(), record).unwrap();
+    (0..6).for_each(|number| inbox.post(number).unwrap());
+    rig.drain();
+    assert_eq!(called.try_iter().collect::<Vec<_>>(), [0, 3, 4, 5, 1, 2]);
+}
+
+#[test]
+fn a_change_overlaps_a_sources_own_call_and_not_the_next() {
+    for (concurrent, expected) in [(false, Race::Won), (true, Race::Overlapped)] {
+        let (rig, timer) = (Manual::new(1), Arc::new(OnceLock::<Timer>::new()));
+        let (own, (races, heard)) = (timer.clone(), mpsc::channel());
+        let reset = move |()| races.send(own.get().unwrap().reset(ns(100))).unwrap();
+        let inbox = match concurrent {
+            true => rig.runtime.register_concurrent(1, Options::new(), reset).unwrap(),
+            false => rig.runtime.register(1, reset).unwrap(),
+        };
+        timer.set(inbox.every(ns(1), 0, |_| ()).unwrap()).unwrap();
+        rig.dials.nanos.store(1, SeqCst);
+        inbox.post(()).unwrap();
+        rig.drain();
+        // Any running batch might hold a delivery, so a concurrent handler errs on the safe side.
+        assert_eq!(heard.try_iter().collect::<Vec<_>>(), [Race::Overlapped, expected]);
+        assert_eq!(timer.get().unwrap().cancel(), Race::Won);
+    }
+}
