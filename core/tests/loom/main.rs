@@ -6,6 +6,7 @@
 #![cfg(loom)]
 
 mod completions;
+mod direct;
 mod holds;
 mod patience;
 mod pools;

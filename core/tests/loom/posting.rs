@@ -73,7 +73,8 @@ fn a_serial_handler_passes_between_runners_with_its_state() {
 #[test]
 fn a_concurrent_handler_gets_each_message_once() {
     model(3, || {
-        let (rig, log) = (Rig::new(2), Log::new());
+        // With linger, a runner takes the token again after its batch.
+        let (rig, log) = (Rig::lingering(2, 4), Log::new());
         let inbox = rig.concurrent(3, log.writer());
         (0..2).for_each(|number| inbox.post(number).unwrap());
         let other = rig.spawn(Rig::run);

@@ -4,6 +4,7 @@
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -99,6 +100,9 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 
 loom::thread_local!(static INSIDE: Cell<bool> = Cell::new(false));
 
+/// The payload of the only panics that are contained. Any other fails the model.
+pub struct Planned;
+
 struct Frozen(Arc<Bell>);
 
 impl Platform for Frozen {
@@ -112,9 +116,12 @@ impl Platform for Frozen {
 
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
         let outer = INSIDE.with(|inside| inside.replace(true));
-        user_code();
+        let outcome = panic::catch_unwind(AssertUnwindSafe(user_code));
         INSIDE.with(|inside| inside.set(outer));
-        true
+        match outcome {
+            Err(payload) if !payload.is::<Planned>() => panic::resume_unwind(payload),
+            outcome => outcome.is_ok(),
+        }
     }
 
     fn is_inside(&self) -> bool {
