@@ -39,3 +39,46 @@ fn no_rust_snippet_is_kept_from_the_compiler() {
         }
     }
 }
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for page in pages() {
+        let text = read(&page);
+        let prose = text.split("```").step_by(2);
+        for link in prose.flat_map(|prose| prose.split("](").skip(1)) {
+            let target = link.split([')', '#']).next().unwrap();
+            let exists = target.contains("://") || page.with_file_name(target).exists();
+            assert!(exists || target.is_empty(), "{page:?} links to {target}");
+        }
+    }
+}
+
+#[test]
+fn every_test_that_the_guarantees_name_exists() {
+    fn sources(folder: &Path) -> String {
+        let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        entries
+            .map(|path| match path.extension() {
+                Some(extension) if extension == "rs" => read(path),
+                _ if path.is_dir() && !path.ends_with("target") => sources(&path),
+                _ => String::new(),
+            })
+            .collect()
+    }
+
+    let code = sources(&root().join("core")) + &sources(&root().join("tests"));
+    let page = read("docs/guarantees.md");
+    let claims: Vec<_> = page
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .filter(|quoted| quoted.matches('_').count() > 1)
+        .collect();
+    assert!(claims.len() > 12);
+    for claim in claims {
+        assert!(
+            ["(", "<", " {"].iter().any(|end| code.contains(&format!(" {claim}{end}"))),
+            "{claim}"
+        );
+    }
+}
