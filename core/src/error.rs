@@ -5,6 +5,9 @@ use core::fmt;
 
 /// Something was not accepted: here is why, and here it is back.
 ///
+/// `?` turns it into its bare reason, and drops the payload. It is `Send` and `Sync` only if the
+/// payload is; where an error must be both, pass up `.map_err(|refused| refused.reason)`.
+///
 /// ```
 /// # use postlude_core::*;
 /// static ONE: Mailbox<char, 1> = Mailbox::new();
@@ -12,6 +15,11 @@ use core::fmt;
 /// assert!(ONE.post('a').is_ok());
 /// let refused = ONE.post('b').unwrap_err();
 /// assert_eq!((refused.reason, refused.payload), (Refusal::Full, 'b'));
+///
+/// fn press(key: char) -> Result<(), Refusal> {
+///     Ok(ONE.post(key)?)
+/// }
+/// assert_eq!(press('c'), Err(Refusal::Full));
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -85,6 +93,12 @@ impl fmt::Display for Refusal {
 
 impl Error for Refusal {}
 
+impl<T> From<Refused<T>> for Refusal {
+    fn from(refused: Refused<T>) -> Self {
+        refused.reason
+    }
+}
+
 /// Why something could not be created, registered or attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -112,3 +126,9 @@ impl fmt::Display for SetupError {
 }
 
 impl Error for SetupError {}
+
+impl<T> From<Refused<T, Self>> for SetupError {
+    fn from(refused: Refused<T, Self>) -> Self {
+        refused.reason
+    }
+}

@@ -8,7 +8,7 @@
 //! static SAMPLES: Mailbox<u16, 16> = Mailbox::new();
 //! static DISPATCHER: Dispatcher = Dispatcher::new();
 //!
-//! DISPATCHER.register(&SAMPLES, Priority::High, |sample: u16| assert_eq!(sample, 7))?;
+//! DISPATCHER.register_with(&SAMPLES, Priority::High, |sample: u16| assert_eq!(sample, 7))?;
 //! SAMPLES.post(7)?; // from an interrupt, say
 //! while DISPATCHER.poll() == Status::Busy {}
 //! # Ok::<(), Box<dyn std::error::Error>>(())

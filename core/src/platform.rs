@@ -30,7 +30,7 @@ use crate::Instant;
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
 /// DISPATCHER.attach(&BELL)?;
-/// DISPATCHER.register(&INBOX, Priority::Normal, |()| {})?;
+/// DISPATCHER.register(&INBOX, |()| {})?;
 /// assert_eq!(DISPATCHER.prepare_to_sleep(), Status::Idle);
 /// INBOX.post(())?;
 /// assert!(BELL.0.load(SeqCst));

@@ -1,6 +1,6 @@
 //! Points in time.
 
-use core::ops::Add;
+use core::ops::{Add, AddAssign, Sub};
 use core::time::Duration;
 
 /// A point on a dispatcher's clock: nanoseconds since that clock started.
@@ -13,6 +13,7 @@ use core::time::Duration;
 /// let later = Instant::ZERO + Duration::from_micros(3);
 /// assert_eq!(later.as_nanos(), 3_000);
 /// assert_eq!(later + Duration::MAX, Instant::MAX);
+/// assert_eq!(later - Instant::ZERO, Duration::from_micros(3));
 /// assert_eq!(Instant::ZERO.duration_since(later), Duration::ZERO);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +56,22 @@ impl Add<Duration> for Instant {
     #[inline]
     fn add(self, duration: Duration) -> Self {
         self.plus_nanos(nanos(duration))
+    }
+}
+
+impl AddAssign<Duration> for Instant {
+    #[inline]
+    fn add_assign(&mut self, duration: Duration) {
+        *self = *self + duration;
+    }
+}
+
+impl Sub for Instant {
+    type Output = Duration;
+
+    #[inline]
+    fn sub(self, earlier: Self) -> Duration {
+        self.duration_since(earlier)
     }
 }
 

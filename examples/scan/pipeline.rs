@@ -97,7 +97,7 @@ impl<S: Allocate> Pipeline<S> {
         let counts = block_on(self.counts.room())?.reuse(Counts::new);
         let mut streams = self.backend.counters.iter().chain([&self.backend.copies]);
         let bytes = self.host_bytes.take().map_err(|empty| {
-            streams.find_map(|stream| stream.stats().fault).map_or(empty, StreamError::Faulted)
+            streams.find_map(|stream| stream.figures().fault).map_or(empty, StreamError::Faulted)
         });
         Ok(Packet { bytes: bytes.map_err(io::Error::other)?, counts })
     }

@@ -54,14 +54,26 @@ pub fn pool<T: 'static>(capacity: usize) -> Result<PoolHandle<T>, SetupError> {
     PoolHandle::new_in::<Global>(capacity)
 }
 
-/// A mailbox to register a handler at, or the capacity of a new one.
-pub trait IntoMailbox<M> {
+/// A mailbox to register a handler at, or the capacity of a new one. It is sealed.
+#[diagnostic::on_unimplemented(note = "give a capacity as a `usize`, an `Address` or a `&Mailbox`")]
+pub trait IntoMailbox<M>: sealed::Sealed {
     /// The mailbox's address.
     ///
     /// # Errors
     ///
     /// As for [`mailbox`].
     fn into_mailbox(self) -> Result<Address<M>, SetupError>;
+}
+
+mod sealed {
+    use super::{Address, Mailbox};
+
+    pub trait Sealed {}
+
+    impl Sealed for usize {}
+    impl<M> Sealed for Address<M> {}
+    impl<M> Sealed for &Address<M> {}
+    impl<M, const N: usize> Sealed for &Mailbox<M, N> {}
 }
 
 impl<M: Send + 'static> IntoMailbox<M> for usize {

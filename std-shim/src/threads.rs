@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_millis(100);
 /// let runner = runtime.runner().clone();
 /// let mut threads = Threads::default();
 /// threads.adopt(std::thread::spawn(move || while runner.poll() != Status::Stopped {}));
-/// assert!(threads.shut_down(&runtime, std::time::Duration::from_secs(60)).is_clean());
+/// assert!(threads.shutdown(&runtime, std::time::Duration::from_secs(60)).is_clean());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Default)]
@@ -40,7 +40,7 @@ impl Threads {
 
     /// Shuts `runtime` down and joins the threads, or detaches them if a handler is stuck. From
     /// inside a handler it only asks.
-    pub fn shut_down(&self, runtime: &Runtime, limit: Duration) -> Report {
+    pub fn shutdown(&self, runtime: &Runtime, limit: Duration) -> Report {
         runtime.request_shutdown(limit);
         if inside_handler() {
             return runtime.report();

@@ -43,7 +43,7 @@ fn advancing_stops_at_each_deadline_and_at_none_beyond() {
     }
     sim.advance(ms(30));
     assert_eq!(*seen.borrow(), [10, 30].map(|at| (at, Instant::ZERO + ms(at))));
-    assert_eq!(sim.run(), Status::IdleUntil(Instant::ZERO + ms(31)));
+    assert_eq!(sim.run_until_idle(), Status::IdleUntil(Instant::ZERO + ms(31)));
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn deadlines_stay_multiples_of_the_period_however_late_the_wake_ups() {
     sim.register(1, record).unwrap().every(ms(10), 0, deadline_and_missed).unwrap();
     for gap in [13, 10, 10, 42, 8] {
         sim.clock().jump(ms(gap));
-        sim.run();
+        sim.run_until_idle();
     }
     assert_eq!(*seen.borrow(), [(10, 0), (20, 0), (30, 0), (70, 3), (80, 0)]);
 }
@@ -74,7 +74,7 @@ fn the_longest_delay_never_comes_even_at_the_end_of_time() {
     inbox.after(Duration::MAX, 1, |tick| tick.key).unwrap();
     inbox.every(Duration::from_nanos(1 << 63), 2, |tick| tick.key).unwrap();
     sim.advance(Duration::MAX);
-    assert_eq!((sim.now(), sim.run()), (Instant::MAX, Status::Idle));
+    assert_eq!((sim.now(), sim.run_until_idle()), (Instant::MAX, Status::Idle));
     assert_eq!(*seen.borrow(), [2]);
 }
 
@@ -103,7 +103,7 @@ fn every_wait_and_call_is_timed_while_posts_are_sparse() {
         inbox.post(ms(takes)).unwrap();
         sim.clock().jump(ms(waits));
         assert_eq!(inbox.figures().oldest, ms(waits));
-        sim.run();
+        sim.run_until_idle();
         assert_eq!(
             (inbox.figures().last_wait, inbox.figures().slowest_call),
             (ms(waits), ms(slowest))
@@ -118,7 +118,7 @@ fn one_slow_call_in_a_flood_is_seen_if_every_call_is_timed() {
     let options = Options::new().time_every_call();
     let inbox = sim.register_with(100, options, move |takes| clock.jump(takes)).unwrap();
     (0..100).for_each(|index| inbox.post(ms(if index == 77 { 4 } else { 0 })).unwrap());
-    sim.run();
+    sim.run_until_idle();
     assert_eq!(sim.figures().slowest_call, ms(4));
 }
 
@@ -127,7 +127,7 @@ fn one_slow_call_in_a_flood_is_seen_if_every_call_is_timed() {
 fn a_handlers_panic_fails_the_test() {
     let sim = Sim::new();
     sim.register(1, |()| panic!("a failed assertion")).unwrap().post(()).unwrap();
-    sim.run();
+    sim.run_until_idle();
 }
 
 #[test]
@@ -141,11 +141,11 @@ fn a_handler_that_never_rests_holds_up_neither_time_nor_shutdown() {
     let sim = Sim::new();
     sim.set_turn(1.try_into().unwrap());
     sim.register(1, with_context(|(), cx| _ = cx.post(()))).unwrap().post(()).unwrap();
-    assert_eq!(sim.run(), Status::Busy);
+    assert_eq!(sim.run_until_idle(), Status::Busy);
     sim.advance(ms(5));
     let report = sim.shutdown(ms(5));
     assert_eq!((report.timed_out, report.totals.discarded), (true, 1));
-    assert_eq!((sim.now(), sim.run()), (Instant::ZERO + ms(10), Status::Stopped));
+    assert_eq!((sim.now(), sim.run_until_idle()), (Instant::ZERO + ms(10), Status::Stopped));
 }
 
 #[test]

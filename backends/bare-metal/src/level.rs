@@ -21,7 +21,7 @@ use crate::{Alarm, Clock};
 ///     LEVEL.serve(&URGENT.runner());
 /// }
 ///
-/// let faults = URGENT.register(&FAULTS, Priority::Normal, |code: u8| { /* ... */ })?;
+/// let faults = URGENT.register(&FAULTS, |code: u8| { /* ... */ })?;
 /// LEVEL.start(&URGENT)?;
 /// faults.post(3)?;
 /// assert_eq!(faults.figures().depth, 0); // it has been handled already

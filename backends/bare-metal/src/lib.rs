@@ -14,7 +14,7 @@
 //!     let _ = SAMPLES.post(512); // a refusal is counted
 //! }
 //!
-//! DISPATCHER.register(&SAMPLES, Priority::Normal, |sample: u16| { /* ... */ })?;
+//! DISPATCHER.register(&SAMPLES, |sample: u16| { /* ... */ })?;
 //! bare_metal::run(&DISPATCHER.runner(), wfi);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

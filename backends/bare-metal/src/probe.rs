@@ -16,7 +16,7 @@ use postlude_core::{Context, Handler};
 ///
 /// fn set_up(pin: impl OutputPin + Send + 'static) -> Result<Registration<u16>, SetupError> {
 ///     let filter = Probe::new(pin, |sample: u16| { /* ... */ });
-///     DISPATCHER.register(&SAMPLES, Priority::High, filter).map_err(|refused| refused.reason)
+///     Ok(DISPATCHER.register_with(&SAMPLES, Priority::High, filter)?)
 /// }
 /// ```
 #[derive(Debug)]

@@ -76,7 +76,7 @@ impl Device {
             let _ = started.send(relax_capture_mode());
             own.run()
         };
-        let thread = thread::Builder::new().name(name).spawn(run).map_err(CudaError::Spawn)?;
+        let thread = thread::Builder::new().name(name).spawn(run).map_err(CudaError::Os)?;
         let id = watcher.thread.get_or_init(|| thread.thread().clone()).id();
         let ending = Mutex::new(Err(Some(thread)));
         let device = Self { watcher, ending, thread: id, last: FreeRetired(false) };

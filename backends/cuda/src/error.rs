@@ -39,7 +39,7 @@ pub enum CudaError {
     /// A depth is out of range, there is no memory, or the device has shut down.
     Setup(SetupError),
     /// The OS would not start the device's thread.
-    Spawn(io::Error),
+    Os(io::Error),
     /// Any other refusal by the driver, with its code.
     Driver(u32),
 }
@@ -73,7 +73,7 @@ impl fmt::Display for CudaError {
             Self::ForeignStream => f.write_str("the stream is not one of this device's context"),
             Self::Capturing => f.write_str("the stream is being captured into a graph"),
             Self::Setup(cause) => cause.fmt(f),
-            Self::Spawn(cause) => write!(f, "cannot start the device's thread: {cause}"),
+            Self::Os(cause) => write!(f, "cannot start the device's thread: {cause}"),
             Self::Driver(code) => write!(f, "the CUDA driver failed with error {code}"),
         }
     }

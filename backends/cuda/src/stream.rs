@@ -89,7 +89,7 @@ impl CudaStream {
         match work {
             Work::Copy { .. } | Work::Launch { .. } | Work::Fence => true,
             Work::Report => matches!(self.0.objects.stream, RawStream::Adopted(_)),
-            Work::Wait { .. } => false,
+            _ => false,
         }
     }
 }
@@ -150,7 +150,7 @@ unsafe impl Engine for CudaStream {
             },
             // If that event has been recorded again meanwhile, this waits a little too long.
             Work::Wait { stream: other, ticket } => stream.wait(&other.mark(*ticket).event),
-            Work::Copy { .. } | Work::Fence | Work::Report => Ok(()),
+            _ => Ok(()),
         };
         started.map_err(refusal)?;
         if needs_event {
@@ -185,6 +185,6 @@ unsafe impl Engine for CudaStream {
 
 impl fmt::Debug for CudaStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CudaStream").field(&self.location()).field(&self.stats()).finish()
+        f.debug_tuple("CudaStream").field(&self.location()).field(&self.figures()).finish()
     }
 }

@@ -163,11 +163,11 @@ impl Watcher {
     }
 
     pub fn report(&self, timed_out: bool) -> DeviceReport {
-        let stats: Vec<_> = self.live_streams().iter().map(Stream::stats).collect();
+        let figures: Vec<_> = self.live_streams().iter().map(Stream::figures).collect();
         DeviceReport {
             timed_out,
-            failed: stats.iter().map(|stats| stats.failed).sum(),
-            quarantined: stats.iter().map(|stats| stats.quarantined).sum(),
+            failed: figures.iter().map(|figures| figures.failed).sum(),
+            quarantined: figures.iter().map(|figures| figures.quarantined).sum(),
             fault: self.fault(),
         }
     }
@@ -228,8 +228,10 @@ impl Watcher {
     fn is_idle(&self) -> bool {
         let streams = self.live_streams();
         let look = || {
-            let stats = streams.iter().map(Stream::stats);
-            stats.map(|stats| (stats.pending == 0).then_some(stats.accepted)).sum::<Option<u64>>()
+            let figures = streams.iter().map(Stream::figures);
+            figures
+                .map(|figures| (figures.pending == 0).then_some(figures.accepted))
+                .sum::<Option<u64>>()
         };
         look().is_some_and(|accepted| look() == Some(accepted))
     }
@@ -246,11 +248,11 @@ impl Watcher {
     fn abort_round(&self) {
         while let Some(stream) = self.next_in_round() {
             stream.set_watched(false);
-            let before = stream.stats();
+            let before = stream.figures();
             if before.pending > 0 {
                 abort(&stream, Failure::ShuttingDown);
             }
-            if stream.stats().failed > before.failed {
+            if stream.figures().failed > before.failed {
                 self.context.overrun.store(true, Relaxed);
             }
         }

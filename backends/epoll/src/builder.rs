@@ -46,7 +46,7 @@ impl Builder {
     ///
     /// There are too many sources, or the OS refuses memory or one of three descriptors.
     pub fn build(self) -> Result<EventLoop, BuildError> {
-        Ok(EventLoop::new(Driver::new(self.sources)?, self.shutdown_limit))
+        Ok(EventLoop::from_parts(Driver::new(self.sources)?, self.shutdown_limit))
     }
 
     /// Starts a loop on a new thread called `name`, and returns once that runs.

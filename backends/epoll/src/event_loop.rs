@@ -44,7 +44,7 @@ impl EventLoop {
         Builder::default()
     }
 
-    pub(crate) fn new(driver: Driver<Local>, shutdown_limit: Duration) -> Self {
+    pub(crate) fn from_parts(driver: Driver<Local>, shutdown_limit: Duration) -> Self {
         Self { driver, shutdown_limit }
     }
 

@@ -76,7 +76,7 @@ impl LoopThread {
     ///
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
-        self.thread.shut_down(&self.runtime, limit)
+        self.thread.shutdown(&self.runtime, limit)
     }
 }
 

@@ -16,7 +16,7 @@ use postlude_core::{Instant, Platform};
 /// let clock = sim.clock();
 /// let slow = sim.register(1, move |()| clock.jump(Duration::from_secs(3)))?;
 /// slow.post(())?;
-/// sim.run();
+/// sim.run_until_idle();
 /// assert_eq!(slow.figures().slowest_call, Duration::from_secs(3));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

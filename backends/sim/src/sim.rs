@@ -84,15 +84,16 @@ impl Sim {
 
     /// Handles messages until there are none. Time stands still. If they never end, it gives up
     /// after about a million, and says [`Status::Busy`].
-    pub fn run(&self) -> Status {
+    pub fn run_until_idle(&self) -> Status {
         let mut passes = (0..MOST_PASSES).map(|_| self.poll());
         passes.find(|&status| status != Status::Busy).unwrap_or(Status::Busy)
     }
 
-    /// Lets `duration` go by, stopping at each timer's deadline to [`run`](Self::run).
+    /// Lets `duration` go by, stopping at each timer's deadline to
+    /// [run handlers](Self::run_until_idle).
     pub fn advance(&self, duration: Duration) {
         let end = self.now() + duration;
-        while self.move_on(self.run(), end) {}
+        while self.move_on(self.run_until_idle(), end) {}
     }
 
     /// Runs handlers and lets time go by until `future` is ready, for at most `limit`.
@@ -142,7 +143,7 @@ impl Sim {
                 // With no limit, there is no deadline to reach.
                 self.force_shutdown();
             }
-            while self.run() == Status::Busy {}
+            while self.run_until_idle() == Status::Busy {}
         }
         self.report()
     }

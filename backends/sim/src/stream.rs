@@ -25,14 +25,14 @@ const UNLIMITED: usize = usize::MAX;
 /// # use postlude_core::{Failure, Task, stream::Stream};
 /// # use postlude_sim::Sim;
 /// let sim = Sim::new();
-/// let (stream, tasks) = (sim.stream(0, 8)?, sim.register(8, Task::run)?);
+/// let (stream, tasks) = (sim.stream(8)?, sim.register(8, Task::run)?);
 /// stream.pause();
 /// stream.then(&tasks, |status| assert_eq!(status, Ok(())))?;
 /// stream.then(&tasks, |status| assert_eq!(status, Err(Failure::Device(700))))?;
 ///
 /// assert!(stream.step());
 /// stream.fault(Failure::Device(700));
-/// sim.run();
+/// sim.run_until_idle();
 /// assert_eq!(tasks.figures().handled, 2);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -48,12 +48,21 @@ struct Inner {
 }
 
 impl Sim {
-    /// Makes a stream that holds up to `depth` operations, on the pretended device of this number.
+    /// Makes a stream that holds up to `depth` operations, on pretended device 0.
     ///
     /// # Errors
     ///
     /// `depth` is not from 1 to 65,536, there is no memory, or the simulator is shutting down.
-    pub fn stream(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
+    pub fn stream(&self, depth: usize) -> Result<SimStream, SetupError> {
+        self.stream_on(0, depth)
+    }
+
+    /// Like [`stream`](Self::stream), on the pretended device of this number.
+    ///
+    /// # Errors
+    ///
+    /// As for `stream`.
+    pub fn stream_on(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
         Ok(SimStream(Arc::new(Inner {
             queue: Queue::new(slots(depth)?),
             pump: Pump::new(self, "stream".into())?,
@@ -141,6 +150,6 @@ impl Allocate for SimStream {
 
 impl fmt::Debug for SimStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SimStream").field(&self.0.location).field(&self.stats()).finish()
+        f.debug_tuple("SimStream").field(&self.0.location).field(&self.figures()).finish()
     }
 }

@@ -108,7 +108,7 @@ impl Builder {
             Runtime::new(Doorbell(dormitory.clone()), settings).map_err(BuildError::Setup)?;
 
         // If a thread is refused, dropping this stops the others.
-        let mut pool = ThreadPool::new(runtime, workers, self.shutdown_limit);
+        let mut pool = ThreadPool::from_parts(runtime, workers, self.shutdown_limit);
         let (starting, all_started) = mpsc::channel::<()>();
         for index in 0..workers {
             let worker = Worker {
@@ -127,7 +127,7 @@ impl Builder {
                 drop(starting);
                 worker.run();
             });
-            pool.adopt(spawned.map_err(BuildError::Spawn)?);
+            pool.adopt(spawned.map_err(BuildError::Os)?);
         }
         // Starting a thread allocates, and that belongs to start-up.
         drop(starting);
@@ -147,7 +147,7 @@ pub enum BuildError {
     /// The dispatcher could not be made.
     Setup(SetupError),
     /// The OS would not start a thread.
-    Spawn(io::Error),
+    Os(io::Error),
 }
 
 impl fmt::Display for BuildError {
@@ -158,7 +158,7 @@ impl fmt::Display for BuildError {
             }
             Self::BadName => f.write_str("a thread's name cannot have a NUL in it"),
             Self::Setup(cause) => write!(f, "cannot make the dispatcher: {cause}"),
-            Self::Spawn(cause) => write!(f, "cannot start a worker: {cause}"),
+            Self::Os(cause) => write!(f, "cannot start a worker: {cause}"),
         }
     }
 }

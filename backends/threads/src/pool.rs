@@ -36,7 +36,7 @@ impl ThreadPool {
         Builder::default()
     }
 
-    pub(crate) fn new(runtime: Runtime, workers: usize, shutdown_limit: Duration) -> Self {
+    pub(crate) fn from_parts(runtime: Runtime, workers: usize, shutdown_limit: Duration) -> Self {
         Self { runtime, workers, threads: Threads::default(), shutdown_limit }
     }
 
@@ -58,7 +58,7 @@ impl ThreadPool {
     ///
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
-        self.threads.shut_down(&self.runtime, limit)
+        self.threads.shutdown(&self.runtime, limit)
     }
 }
 

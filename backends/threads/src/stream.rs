@@ -99,6 +99,6 @@ impl Allocate for ThreadStream {
 
 impl fmt::Debug for ThreadStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ThreadStream").field(&self.stats()).finish()
+        f.debug_tuple("ThreadStream").field(&self.figures()).finish()
     }
 }

@@ -16,8 +16,8 @@ use crate::{Address, Refused};
 /// static RETURNS: Mailbox<Returned<[u8; 4]>, 4> = Mailbox::new();
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
-/// DISPATCHER.register(&REQUESTS, Priority::Normal, borrowing(|bytes: &mut [u8; 4]| bytes.reverse()))?;
-/// DISPATCHER.register(&RETURNS, Priority::Normal, |back: Returned<[u8; 4]>| {
+/// DISPATCHER.register(&REQUESTS, borrowing(|bytes: &mut [u8; 4]| bytes.reverse()))?;
+/// DISPATCHER.register(&RETURNS, |back: Returned<[u8; 4]>| {
 ///     assert_eq!((back.payload, back.result), (*b"dcba", Ok(())));
 /// })?;
 /// REQUESTS.post(RETURNS.address().lend(*b"abcd", 1, |back| back)?)?;

@@ -34,7 +34,7 @@ use crate::{Address, Refusal};
 /// static EVENTS: Mailbox<Event, 4> = Mailbox::new();
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
-/// DISPATCHER.register(&EVENTS, Priority::Normal, |Event::Measured(done)| {
+/// DISPATCHER.register(&EVENTS, |Event::Measured(done)| {
 ///     assert_eq!((done.key, done.result), (7, Ok(512)));
 /// })?;
 /// let completion = EVENTS.address().reserve(7, Event::Measured)?;

@@ -23,7 +23,7 @@ impl<K> Runner<K> {
     /// static INBOX: Mailbox<Raised, 1> = Mailbox::new();
     /// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
     ///
-    /// let inbox = DISPATCHER.register(&INBOX, Priority::Normal, |_: Raised| {})?;
+    /// let inbox = DISPATCHER.register(&INBOX, |_: Raised| {})?;
     /// let ticket = DISPATCHER.ticket(&inbox.flags(0, |raised| raised)?).unwrap();
     /// let (runner, mut events) = (DISPATCHER.runner(), [(ticket, 1); 3].into_iter());
     /// assert!(!runner.deliver(runner.prepare_to_sleep(), |_| events.next()));

@@ -24,7 +24,7 @@ impl<K> Runner<K> {
     /// static KEYS: Mailbox<char, 8> = Mailbox::new();
     /// static DISPATCHER: Dispatcher = Dispatcher::new();
     ///
-    /// DISPATCHER.register(&KEYS, Priority::Normal, |key: char| print!("{key}"))?;
+    /// DISPATCHER.register(&KEYS, |key: char| print!("{key}"))?;
     /// let task = DISPATCHER.runner().run(|_| pending::<()>()); // spawn this
     /// KEYS.post('k')?;
     /// # assert!(pin!(task).poll(&mut task::Context::from_waker(task::Waker::noop())).is_pending());

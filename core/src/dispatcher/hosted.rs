@@ -148,7 +148,8 @@ impl<K> Runner<K> {
         }
     }
 
-    /// Like [`register`](Self::register), for a handler of any size, which is moved to `A`.
+    /// Like [`register_with`](Self::register_with), for a handler of any size, which is moved to
+    /// `A`.
     ///
     /// # Errors
     ///

@@ -8,6 +8,7 @@
 /// See [`Options`] for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Priority {
     /// Before all others.
     High,
@@ -18,14 +19,14 @@ pub enum Priority {
     Low,
 }
 
-/// A handler's priority, name and policies. A bare [`Priority`] converts into it.
+/// A handler's priority, name and policies. A bare [`Priority`] or name converts into it.
 ///
 /// ```
 /// # use postlude_core::*;
 /// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
 /// # static DISPATCHER: Dispatcher = Dispatcher::new();
 /// let options = Options::new().priority(Priority::Low).name("janitor");
-/// DISPATCHER.register(&INBOX, options, |_: u8| {})?;
+/// DISPATCHER.register_with(&INBOX, options, |_: u8| {})?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

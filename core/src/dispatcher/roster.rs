@@ -68,7 +68,7 @@ impl Queue {
 /// # use postlude_core::*;
 /// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
 /// # static DISPATCHER: Dispatcher = Dispatcher::new();
-/// DISPATCHER.register(&INBOX, "logger", |_: u8| {})?;
+/// DISPATCHER.register_with(&INBOX, "logger", |_: u8| {})?;
 /// assert!(DISPATCHER.handlers().map(|handler| handler.name).eq(["logger"]));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

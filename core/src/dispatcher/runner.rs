@@ -64,8 +64,43 @@ impl<K> Runner<K> {
     /// # Errors
     ///
     /// The handler comes back if the mailbox has one, or the dispatcher is shutting down.
+    ///
+    /// ```
+    /// # use postlude_core::*;
+    /// # static DISPATCHER: Dispatcher = Dispatcher::new();
+    /// struct Histogram([u32; 256]);
+    ///
+    /// impl Handler<u8> for Histogram {
+    ///     fn handle(&mut self, byte: u8, _: &Context<u8>) {
+    ///         self.0[usize::from(byte)] += 1;
+    ///     }
+    /// }
+    ///
+    /// static BYTES: Mailbox<u8, 16> = Mailbox::new();
+    /// static STATE: Pool<Histogram, 1> = Pool::new();
+    /// DISPATCHER.runner().register(&BYTES, STATE.take(Histogram([0; 256]))?)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn register<M, H>(
+        &self,
+        mailbox: impl Into<Address<M>>,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+    {
+        self.register_with(mailbox, Options::new(), handler)
+    }
+
+    /// Like [`register`](Self::register), with a priority, a name, or other options.
+    ///
+    /// # Errors
+    ///
+    /// As for `register`.
+    #[inline]
+    pub fn register_with<M, H>(
         &self,
         mailbox: impl Into<Address<M>>,
         options: impl Into<Options>,
@@ -80,11 +115,12 @@ impl<K> Runner<K> {
         unsafe { self.bind(mailbox.into(), options, Binding::serial::<M, H>(), handler) }
     }
 
-    /// Like [`register`](Self::register), for a handler that runs on several runners at once.
+    /// Like [`register_with`](Self::register_with), for a handler that runs on several runners at
+    /// once.
     ///
     /// # Errors
     ///
-    /// As for `register`.
+    /// As for [`register`](Self::register).
     #[inline]
     pub fn register_concurrent<M, H>(
         &self,
@@ -115,7 +151,8 @@ impl<K> Runner<K> {
         const {
             assert!(
                 HandlerRoom::fits::<H>(),
-                "this handler is larger than two words: put it in a Pool and register the Owned"
+                "this handler is larger than two words: declare \
+                 `static STATE: Pool<YourHandler, 1>`, and register what `STATE.take(handler)` returns"
             );
         }
         let owner = Owner { scheduler: self.scheduler.clone(), binding, options };

@@ -24,7 +24,7 @@ const DEFAULT_TURN: u8 = 32;
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
 /// let scheduler: &Scheduler = &DISPATCHER;
-/// DISPATCHER.register(&INBOX, Priority::Normal, |_: u8| {})?.post(1)?;
+/// DISPATCHER.register(&INBOX, |_: u8| {})?.post(1)?;
 /// assert!(scheduler.has_work());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

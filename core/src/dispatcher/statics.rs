@@ -57,7 +57,7 @@ impl<const SOURCES: usize> Storage<SOURCES> {
 /// static KEYS: Mailbox<char, 8> = Mailbox::new();
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
-/// DISPATCHER.register(&KEYS, Priority::Normal, |key: char| print!("{key}"))?;
+/// DISPATCHER.register(&KEYS, |key: char| print!("{key}"))?;
 /// KEYS.post('k')?;
 /// assert_eq!(DISPATCHER.poll(), Status::Idle);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -88,10 +88,24 @@ impl<const SOURCES: usize> Dispatcher<SOURCES> {
     pub fn register<M, H: Handler<M> + Send + 'static>(
         &'static self,
         mailbox: impl Into<Address<M>>,
+        handler: H,
+    ) -> Result<Registration<M>, Refused<H, SetupError>> {
+        self.runner().register(mailbox, handler)
+    }
+
+    /// Short for [`runner().register_with(..)`](Runner::register_with).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Runner::register`].
+    #[inline]
+    pub fn register_with<M, H: Handler<M> + Send + 'static>(
+        &'static self,
+        mailbox: impl Into<Address<M>>,
         options: impl Into<Options>,
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
-        self.runner().register(mailbox, options, handler)
+        self.runner().register_with(mailbox, options, handler)
     }
 
     /// Short for [`runner().poll()`](Runner::poll).
@@ -113,7 +127,7 @@ impl<const SOURCES: usize> Dispatcher<SOURCES> {
 /// let runner = DISPATCHER.claim()?;
 /// let led = Rc::new(Cell::new(0));
 /// let owned = led.clone();
-/// runner.register(&LEVELS, Priority::Normal, move |level| owned.set(level)).unwrap();
+/// runner.register(&LEVELS, move |level| owned.set(level)).unwrap();
 /// LEVELS.post(9)?;
 /// runner.poll();
 /// assert_eq!(led.get(), 9);

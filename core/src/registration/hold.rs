@@ -12,7 +12,7 @@ use crate::storage::counted::Ref;
 /// # use postlude_core::*;
 /// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
 /// # static DISPATCHER: Dispatcher = Dispatcher::new();
-/// let inbox = DISPATCHER.register(&INBOX, Priority::Normal, |_: u8| {})?;
+/// let inbox = DISPATCHER.register(&INBOX, |_: u8| {})?;
 /// let hold = inbox.hold()?;
 /// inbox.post(1)?;
 /// assert!(!DISPATCHER.has_work());

@@ -17,14 +17,15 @@ use crate::mailbox::Generation;
 /// One handler's place at its mailbox. It dereferences to the mailbox's [`Address`].
 ///
 /// Dropping it changes nothing. Once the handler has gone it is stale, and never reaches a later
-/// handler of the same mailbox.
+/// handler of the same mailbox. It is larger with the `lifecycle` feature, so a handler that must
+/// fit in two words keeps the [`address`](Self::address) instead.
 ///
 /// ```
 /// # use postlude_core::*;
 /// static INBOX: Mailbox<u8, 4> = Mailbox::new();
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 ///
-/// let inbox = DISPATCHER.register(&INBOX, Priority::Normal, |_: u8| {})?;
+/// let inbox = DISPATCHER.register(&INBOX, |_: u8| {})?;
 /// inbox.post(1)?;
 /// assert_eq!(inbox.figures().depth, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())

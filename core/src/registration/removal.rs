@@ -13,7 +13,7 @@ use crate::mailbox::Gate;
 /// # use postlude_core::*;
 /// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
 /// # static DISPATCHER: Dispatcher = Dispatcher::new();
-/// let inbox = DISPATCHER.register(&INBOX, Priority::Normal, |_: u8| unreachable!())?;
+/// let inbox = DISPATCHER.register(&INBOX, |_: u8| unreachable!())?;
 /// inbox.post(1)?;
 /// inbox.remove(Removal::Discard)?;
 /// DISPATCHER.poll();
@@ -23,6 +23,7 @@ use crate::mailbox::Gate;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Removal {
     /// It is dropped, and counted as discarded.
     Discard,

@@ -20,7 +20,7 @@ use crate::Address;
 /// static BUTTONS: Mailbox<Raised, 1> = Mailbox::new();
 /// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
 ///
-/// let buttons = DISPATCHER.register(&BUTTONS, Priority::Normal, |raised: Raised| {
+/// let buttons = DISPATCHER.register(&BUTTONS, |raised: Raised| {
 ///     assert_eq!(raised.bits, 0b101);
 /// })?;
 /// let flags = buttons.flags(0, |raised| raised)?;

@@ -29,7 +29,7 @@ use crate::{Address, Instant};
 /// static DISPATCHER: Dispatcher<4> = Dispatcher::new();
 /// # DISPATCHER.attach(&Frozen)?;
 ///
-/// let timeouts = DISPATCHER.register(&TIMEOUTS, Priority::Normal, |tick: Tick| {
+/// let timeouts = DISPATCHER.register(&TIMEOUTS, |tick: Tick| {
 ///     println!("connection {} timed out", tick.key);
 /// })?;
 /// let timer = timeouts.after(Duration::from_secs(30), 7, |tick| tick)?;

@@ -18,7 +18,7 @@ type Closure = Inline<[u64; Task::CAPACITY / 8]>;
 /// static DISPATCHER: Dispatcher = Dispatcher::new();
 /// static ANSWER: AtomicU32 = AtomicU32::new(0);
 ///
-/// DISPATCHER.register(&TASKS, Priority::Normal, Task::run)?;
+/// DISPATCHER.register(&TASKS, Task::run)?;
 /// let half = 21;
 /// TASKS.post(Task::new(move || ANSWER.store(2 * half, Relaxed)))?;
 /// DISPATCHER.poll();

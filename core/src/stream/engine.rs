@@ -86,6 +86,11 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
 }
 
 /// One operation, as an [`Engine`] sees it. Its sizes and locations have been checked.
+///
+/// A kind that is added later will go only to engines that ask for it, so a `match` may ignore
+/// those that it does not name.
+#[derive(Debug)]
+#[non_exhaustive]
 pub enum Work<E: Engine> {
     /// Copy bytes between two spans of equal length, which may be zero.
     Copy {

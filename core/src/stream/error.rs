@@ -84,10 +84,10 @@ impl From<Refusal> for StreamError {
 }
 
 /// An operation that was not queued, with the packet, completion or closure that it was given.
-pub type Rejected<T> = Refused<T, StreamError>;
+pub(super) type Rejected<T> = Refused<T, StreamError>;
 
-impl<T> From<Rejected<T>> for StreamError {
-    fn from(rejected: Rejected<T>) -> Self {
-        rejected.reason
+impl<T> From<Refused<T, Self>> for StreamError {
+    fn from(refused: Refused<T, Self>) -> Self {
+        refused.reason
     }
 }

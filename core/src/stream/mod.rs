@@ -20,7 +20,8 @@ pub(crate) mod queue;
 
 pub use buffer::{Buffer, Span};
 use engine::{Engine, Spans, Work};
-pub use error::{Rejected, StreamError};
+use error::Rejected;
+pub use error::StreamError;
 pub use link::Link;
 pub use location::{DeviceId, Location};
 pub use operand::{InFlight, Input, Output};
@@ -126,7 +127,7 @@ pub trait Stream: Engine {
         F: FnOnce(Result<(), Failure>) + Send + 'static;
 
     /// The stream's figures, all from one instant.
-    fn stats(&self) -> StreamStats;
+    fn figures(&self) -> StreamFigures;
 }
 
 /// A stream's figures. An operation is a copy, a launch, a completion, a fence or a wait.
@@ -135,13 +136,13 @@ pub trait Stream: Engine {
 /// use postlude_core::stream::Stream;
 ///
 /// fn is_quiet(stream: &impl Stream) -> bool {
-///     stream.stats().pending == 0
+///     stream.figures().pending == 0
 /// }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub struct StreamStats {
+pub struct StreamFigures {
     /// Unfinished operations, plus closures that have not returned. It falls only after a
     /// completion is in its mailbox, or a closure has queued whatever follows it.
     pub pending: u64,

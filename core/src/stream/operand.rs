@@ -96,6 +96,7 @@ impl<S: Engine> fmt::Debug for InFlight<S> {
 /// }
 /// ```
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Input<'a, S: Engine> {
     /// The stream keeps a reference of its own.
     Shared(&'a Shared<Buffer>),

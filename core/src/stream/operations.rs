@@ -9,7 +9,7 @@ use super::operand::{Key, Point};
 use super::queue::Queued;
 use super::{
     Buffer, Engine, InFlight, Input, MAX_INPUTS, Output, Queue, Rejected, Span, Spans, Stream,
-    StreamError, StreamStats, Work,
+    StreamError, StreamFigures, Work,
 };
 use crate::{Address, Completion, Done, Failure, Owned, Task};
 
@@ -84,8 +84,8 @@ impl<S: Engine> Stream for S {
         counted(self, withdrawn.map(drop))
     }
 
-    fn stats(&self) -> StreamStats {
-        self.queue().stats()
+    fn figures(&self) -> StreamFigures {
+        self.queue().figures()
     }
 }
 

@@ -15,7 +15,7 @@ use core::task::Poll;
 use core::{fmt, mem};
 
 use super::entry::{Entry, Hold, Listener};
-use super::{Buffer, Engine, Rejected, StreamError, StreamStats, Work};
+use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work};
 use crate::sync::Lock;
 use crate::{Failure, Owned};
 
@@ -306,8 +306,8 @@ impl<E: Engine> Queue<E> {
         self.books.with(|books| books.refused += 1);
     }
 
-    pub(super) fn stats(&self) -> StreamStats {
-        self.books.with(|books| StreamStats {
+    pub(super) fn figures(&self) -> StreamFigures {
+        self.books.with(|books| StreamFigures {
             pending: books.tail - books.settled + books.closures,
             peak: books.peak,
             accepted: books.tail,
@@ -319,9 +319,15 @@ impl<E: Engine> Queue<E> {
     }
 }
 
+impl<E: Engine> fmt::Debug for Slot<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slot").finish_non_exhaustive()
+    }
+}
+
 impl<E: Engine> fmt::Debug for Queue<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Queue").field(&self.stats()).finish()
+        f.debug_tuple("Queue").field(&self.figures()).finish()
     }
 }
 

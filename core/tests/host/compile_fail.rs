@@ -68,11 +68,11 @@ rules! {
         a_static_mailboxs_messages_are_send { sync::<Mailbox<T, 1>>(); }
         a_dispatchers_handlers_are_send {
             let (dispatcher, state) = any::<(&'static Dispatcher, T)>();
-            dispatcher.register(any::<Address<()>>(), "", move |()| drop(state.clone()));
+            dispatcher.register(any::<Address<()>>(), move |()| drop(state.clone()));
         }
         a_runners_handlers_are_send {
             let state = any::<T>();
-            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state.clone()));
+            any::<Runner>().register(any::<Address<()>>(), move |()| drop(state.clone()));
         }
         a_handler_on_the_heap_is_send {
             fn register<A: Heap>(state: T) {
@@ -110,13 +110,13 @@ rules! {
     [usize; 2], [usize; 3] => "this handler is larger than two words" {
         a_handler_fits_in_two_words {
             let state = any::<T>();
-            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state));
+            any::<Runner>().register(any::<Address<()>>(), move |()| drop(state));
         }
     }
     u64, Aligned => "this handler is larger than two words" {
         a_handler_is_aligned_for_its_room {
             let state = any::<T>();
-            any::<Runner>().register(any::<Address<()>>(), "", move |()| drop(state));
+            any::<Runner>().register(any::<Address<()>>(), move |()| drop(state));
         }
     }
     [u8; 48], [u8; 49] => "captures too much for a Task" {
@@ -170,8 +170,7 @@ fn a_message_borrows_nothing() {
 
 #[test]
 fn a_handler_borrows_nothing_even_on_a_local_runner() {
-    let register =
-        r#"any::<Runner<Local>>().register(any::<Address<()>>(), "", move |()| drop(it))"#;
+    let register = r#"any::<Runner<Local>>().register(any::<Address<()>>(), move |()| drop(it))"#;
     check_lifetime("escapes", &format!("{{ fn lend<'a>(it: T<'a>) {{ {register}; }} }}"));
 }
 

@@ -50,7 +50,7 @@ fn a_platform_that_calls_twice_drops_a_handler_once() {
     let (runner, state) = (dispatcher(Twice, 0), Rc::new(()));
     let (spare, owned) = (state.clone(), state.clone());
     let mailbox = Address::new_in::<System>(1).unwrap();
-    runner.register(mailbox, Options::new(), move |()| _ = &*owned).unwrap();
+    runner.register(mailbox, move |()| _ = &*owned).unwrap();
     shut_down(&runner);
     assert_eq!(Rc::strong_count(&spare), 2);
 }
@@ -85,7 +85,7 @@ fn a_destructor_may_use_the_mailbox_that_is_dropping_it() {
     let runner = dispatcher(Clock::default(), 0);
     let mailbox = Address::new_in::<System>(2).unwrap();
     let state = Meddler(mailbox.clone());
-    let inbox = runner.register(mailbox, Options::new(), move |_| _ = state.0.id()).unwrap();
+    let inbox = runner.register(mailbox, move |_| _ = state.0.id()).unwrap();
     inbox.post(Some(Meddler(inbox.address()))).unwrap();
     inbox.remove(Removal::Discard).unwrap();
     run(&runner);

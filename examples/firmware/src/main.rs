@@ -50,9 +50,9 @@ fn main() -> ! {
     let input = Input::new(0, COUNTER.address(), ACCUMULATOR.address());
     let meter = unwrap!(METER_STATE.take(Meter::new(input)));
     let accumulator = unwrap!(ACCUMULATOR_STATE.take(Accumulator([Tally::new()])));
-    unwrap!(runner.register(&COUNTER, "count", entropy::count));
-    unwrap!(runner.register(&ACCUMULATOR, "accumulate", accumulator));
-    let meter = unwrap!(runner.register(&METER, "meter", meter));
+    unwrap!(runner.register_with(&COUNTER, "count", entropy::count));
+    unwrap!(runner.register_with(&ACCUMULATOR, "accumulate", accumulator));
+    let meter = unwrap!(runner.register_with(&METER, "meter", meter));
     unwrap!(meter.every(FLUSH_PERIOD, 0, |_| Event::Flush));
 
     while cfg!(feature = "overrun") && receiver::lost() == 0 {

@@ -82,7 +82,7 @@ pub unsafe fn perform<E: Engine<Kernel = HostKernel>>(work: &Work<E>) -> Result<
                 return Err(Failure::Panicked);
             }
         }
-        Work::Fence | Work::Wait { .. } | Work::Report => {}
+        _ => {}
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ pub trait Rig: Sized {
     /// # Errors
     ///
     /// Whatever the backend says.
-    fn register<M, H: Handler<M> + Send + 'static>(
+    fn register_with<M, H: Handler<M> + Send + 'static>(
         &self,
         mailbox: Address<M>,
         options: Options,
@@ -89,7 +89,7 @@ pub(crate) trait Steps: Rig {
         options: impl Into<Options>,
         handler: impl Handler<M> + Send + 'static,
     ) -> Registration<M> {
-        self.register(self.mailbox::<M, 8>(), options.into(), handler).unwrap()
+        self.register_with(self.mailbox::<M, 8>(), options.into(), handler).unwrap()
     }
 
     fn until(&self, mut done: impl FnMut() -> bool) {
@@ -118,7 +118,8 @@ pub(crate) trait Steps: Rig {
     /// Lets `duration` go by, and with it whatever was ready to run.
     fn let_pass(&self, duration: Duration) {
         let log = self.log();
-        let alarm = self.register(self.mailbox::<Tick, 1>(), Priority::Low.into(), |_| log.push(0));
+        let alarm =
+            self.register_with(self.mailbox::<Tick, 1>(), Priority::Low.into(), |_| log.push(0));
         alarm.unwrap().after(duration, 0, |tick| tick).unwrap();
         self.until(|| log.len() == 1);
     }
@@ -131,7 +132,7 @@ pub(crate) trait Steps: Rig {
             closure();
             log.push(0);
         };
-        self.register(self.mailbox::<(), 1>(), Priority::High.into(), call)
+        self.register_with(self.mailbox::<(), 1>(), Priority::High.into(), call)
             .unwrap()
             .post(())
             .unwrap();

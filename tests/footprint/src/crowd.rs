@@ -38,7 +38,7 @@ fn main() -> ! {
     runner.set_turn(NonZeroU8::MIN);
     let priorities = [Priority::High, Priority::Normal, Priority::Low].into_iter().cycle();
     for ((mailbox, priority), number) in EVENTS.iter().zip(priorities).zip(0..CROWD as u32) {
-        _ = runner.register(mailbox, priority, handle);
+        _ = runner.register_with(mailbox, priority, handle);
         // Each a little longer, so that each tick sinks through the whole heap.
         let period = Duration::new(0, 20_000_000 + 3_000 * number);
         _ = mailbox.address().every(period, 0, |_| None);

@@ -7,7 +7,7 @@ macro_rules! runtime_rig {
             &self.0
         }
 
-        fn register<M, H: Handler<M> + Send + 'static>(
+        fn register_with<M, H: Handler<M> + Send + 'static>(
             &self,
             mailbox: Address<M>,
             options: Options,

@@ -64,7 +64,7 @@ fn a_static_dispatcher_takes_one_platform_and_needs_it_for_timers() {
 
     let runner = DISPATCHER.claim().unwrap();
     assert_eq!(DISPATCHER.claim().unwrap_err(), SetupError::Occupied);
-    let inbox = runner.register(&INBOX, Options::new(), |()| {}).unwrap();
+    let inbox = runner.register(&INBOX, |()| {}).unwrap();
     assert_eq!(inbox.after(ns(1), 0, |_| ()).unwrap_err(), SourceError::NoClock);
     assert_eq!(
         (DISPATCHER.attach(&CLOCK), DISPATCHER.attach(&CLOCK)),
@@ -80,7 +80,7 @@ fn with_no_platform_a_caller_is_inside_only_while_a_pass_runs() {
     static DISPATCHER: Dispatcher = Dispatcher::new();
 
     let once_more = with_context(|again: bool, cx| assert!(!again || cx.post(false).is_ok()));
-    DISPATCHER.register(&INBOX, Options::new(), once_more).unwrap().post(true).unwrap();
+    DISPATCHER.register(&INBOX, once_more).unwrap().post(true).unwrap();
     DISPATCHER.request_shutdown(ns(1));
     assert_eq!(INBOX.post(false).unwrap_err().reason, Refusal::ShuttingDown);
     while DISPATCHER.poll() != Status::Stopped {}

@@ -94,7 +94,7 @@ fn a_thousand_wait_for_one_mailbox_slot_and_get_it_in_order() -> Outcome {
         .collect();
     for _ in 0..1000 {
         waiters.retain_mut(|waiter| waiter.settle().is_none());
-        sim.run();
+        sim.run_until_idle();
     }
     assert!(seen.borrow().iter().copied().eq(0..1000));
     Ok(())

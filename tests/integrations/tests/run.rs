@@ -5,7 +5,7 @@ use std::future::{pending, ready};
 use std::rc::Rc;
 use std::time::Duration;
 
-use postlude::{Dispatcher, Instant, Mailbox, Pool, Priority, Reply, Sim, Tick, with_context};
+use postlude::{Dispatcher, Instant, Mailbox, Pool, Reply, Sim, Tick, with_context};
 
 use crate::task::Task;
 use crate::{LIMIT, Outcome};
@@ -134,8 +134,7 @@ fn running_and_waiting_allocate_nothing() -> Outcome {
     static REPLIES: Pool<Reply<u8>, 2> = Pool::new();
 
     DISPATCHER.attach(&|| Instant::ZERO)?;
-    DISPATCHER
-        .register(&QUESTIONS, Priority::Normal, |c: postlude::Completion<u8>| c.complete(1))?;
+    DISPATCHER.register(&QUESTIONS, |c: postlude::Completion<u8>| c.complete(1))?;
     let answers = Cell::new(0);
     let ask = || async {
         let (completion, answer) = REPLIES.handle().room().await.reply();

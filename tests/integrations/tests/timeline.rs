@@ -52,7 +52,7 @@ fn arrows(timeline: &[Value]) -> Vec<(&str, &str)> {
 fn one_call(name: &'static str, handler: fn(())) -> Vec<Event> {
     let sim = traced_sim();
     sim.register_with(1, name, handler).unwrap().post(()).unwrap();
-    sim.run();
+    sim.run_until_idle();
     events()
 }
 

@@ -139,7 +139,7 @@ async fn a_task_awaits_a_streams_results_and_its_fault() -> Outcome {
         let output = stream.launch(&shout, [&input.share()], output)?;
         // The kernel may have failed already, and then the stream refuses at once.
         if let Err(rejected) = stream.deliver(output, done) {
-            rejected.payload.1.fail(stream.stats().fault.unwrap());
+            rejected.payload.1.fail(stream.figures().fault.unwrap());
         }
         let result = timeout(LIMIT, result).await?.map(|packet| packet.bytes().unwrap().to_vec());
         assert_eq!(result, expected.map(Vec::from));

@@ -78,7 +78,7 @@ fn a_sequence_ties_each_call_to_its_post() -> Outcome {
     // Enough to cross the wrap of the sequence.
     for _ in 0..4 {
         assert!(inbox.post(()).is_ok() && inbox.post(()).is_ok());
-        sim.run();
+        sim.run_until_idle();
         let events = events();
         let (first, second) = (events[0].sequence.unwrap(), events[1].sequence.unwrap());
         assert_eq!(second, first.wrapping_add(1));
@@ -103,7 +103,7 @@ fn a_concurrent_handlers_calls_have_their_posts_sequences_too() -> Outcome {
     let sim = traced_sim();
     let inbox = sim.register_concurrent(50, "crowd", |()| {})?;
     (0..50).try_for_each(|_| inbox.post(()))?;
-    sim.run();
+    sim.run_until_idle();
     let events = events();
     let sequences = |kind| events.iter().filter(move |e| e.kind == kind).map(|e| e.sequence);
     assert_eq!(sequences(Kind::Post).flatten().count(), 50);
@@ -119,14 +119,14 @@ fn refusals_and_completions_are_traced_but_an_offer_that_will_be_retried_is_not(
     let completion = inbox.reserve(0, Some)?;
     assert!(inbox.post(None).is_err() && inbox.offer(None).is_err());
     completion.complete(());
-    sim.run();
+    sim.run_until_idle();
     let seen = events();
     assert_eq!(kinds(&seen), [Kind::Refuse(Refusal::Full), Kind::Complete, Kind::Start, Kind::End]);
     assert_eq!(seen[1].sequence, seen[2].sequence);
 
     let late = inbox.reserve(0, Some)?;
     inbox.remove(Removal::Discard)?;
-    sim.run();
+    sim.run_until_idle();
     late.complete(());
     assert!(inbox.post(None).is_err());
     let seen = events();
@@ -139,7 +139,7 @@ fn refusals_and_completions_are_traced_but_an_offer_that_will_be_retried_is_not(
 fn a_timers_call_has_no_sequence_and_a_panic_takes_the_place_of_its_end() -> Outcome {
     let sim = traced_sim();
     sim.register(1, |_: Tick| panic!("on purpose"))?.after(Duration::ZERO, 0, |tick| tick)?;
-    sim.run();
+    sim.run_until_idle();
     let events = events();
     assert_eq!(kinds(&events), [Kind::Start, Kind::Panic]);
     assert!(events.iter().all(|event| event.sequence.is_none()));
@@ -154,7 +154,7 @@ fn tracing_sees_what_a_handler_logs_inside_a_span_that_a_panic_closes() -> Outco
         panic!("on purpose");
     })?;
     assert!(inbox.post(()).is_ok() && inbox.post(()).is_err());
-    sim.run();
+    sim.run_until_idle();
     tracing::info!(target: "app", "outside");
 
     let names = format!(r#"handler="two\nlines" mailbox={}"#, inbox.id());
@@ -183,11 +183,11 @@ fn a_subscriber_may_itself_post() -> Outcome {
 #[test]
 fn a_streams_operations_are_traced_when_they_are_queued_and_when_they_end() -> Outcome {
     let sim = traced_sim();
-    let stream = sim.stream(0, 4)?;
+    let stream = sim.stream(4)?;
     let packets = stream.host_packets(2, 8)?;
     let copied = stream.copy(&packets.take()?.share(), packets.take()?)?;
     stream.deliver(copied, postlude::pool(1)?.vacancy()?.reply().0)?;
-    sim.run();
+    sim.run_until_idle();
     let of_stream = events().into_iter().filter(|e| matches!(e.kind, Kind::Submit | Kind::Retire));
     assert_eq!(
         of_stream.map(|event| (event.kind, event.handler, event.sequence)).collect::<Vec<_>>(),
@@ -204,11 +204,11 @@ fn a_streams_operations_are_traced_when_they_are_queued_and_when_they_end() -> O
 #[test]
 fn a_hook_that_panics_as_a_copy_is_queued_does_not_free_the_packet_to_be_written() -> Outcome {
     let sim = traced_sim();
-    let stream = sim.stream(0, 4)?;
+    let stream = sim.stream(4)?;
     let packets = stream.host_packets(2, 8)?;
     let (from, to) = (packets.take()?.share(), packets.take()?);
     TRAP.set(Some(Kind::Submit));
     assert!(catch_unwind(AssertUnwindSafe(|| stream.copy(&from, to))).is_err());
-    assert_eq!((stream.stats().pending, packets.figures().depth), (1, 2));
+    assert_eq!((stream.figures().pending, packets.figures().depth), (1, 2));
     Ok(())
 }

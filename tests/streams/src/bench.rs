@@ -113,15 +113,15 @@ impl<R: Rig> Bench<R> {
 
     /// Waits until no stream has anything pending, and checks that no outcome is left unread.
     pub fn settle(&self) {
-        self.until("idle streams", || self.streams.iter().all(|s| s.stats().pending == 0));
-        self.sim.run();
+        self.until("idle streams", || self.streams.iter().all(|s| s.figures().pending == 0));
+        self.sim.run_until_idle();
         assert!(self.heard.borrow().is_empty(), "an outcome too many");
     }
 
     /// Runs handlers until `condition` holds.
     pub fn until(&self, what: &str, condition: impl Fn() -> bool) {
         self.watch(what, || {
-            self.sim.run();
+            self.sim.run_until_idle();
             condition()
         });
     }

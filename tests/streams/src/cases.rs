@@ -56,8 +56,11 @@ pub fn completions_come_in_order_and_once<R: Rig>(bench: &Bench<R>) {
         }
     }
     bench.settle();
-    let stats = stream.stats();
-    assert_eq!((stats.accepted, stats.failed, stats.refused, stats.fault), (267, 0, 0, None));
+    let figures = stream.figures();
+    assert_eq!(
+        (figures.accepted, figures.failed, figures.refused, figures.fault),
+        (267, 0, 0, None)
+    );
 }
 
 pub fn a_packet_is_delivered_only_after_its_copy_with_its_source_released<R: Rig>(
@@ -150,12 +153,12 @@ pub fn a_closure_does_not_stall_the_stream_and_is_pending_until_it_returns<R: Ri
     let captured = Box::new((stream.clone(), bench.notice(2)));
     let follow_up = move |status| {
         let (stream, done) = *captured;
-        assert_eq!((status, stream.stats().pending), (Ok(()), 1));
+        assert_eq!((status, stream.figures().pending), (Ok(()), 1));
         stream.notify(done).unwrap();
     };
     stream.then(tasks, follow_up).unwrap();
     drop(stream.copy(&bench.packet(b"abc"), take(&bench.device)).unwrap());
-    bench.watch("the copy after the closure", || stream.stats().pending == 1);
+    bench.watch("the copy after the closure", || stream.figures().pending == 1);
     assert_eq!(in_use(&bench.device), 0);
     assert_eq!(bench.next().0, 2);
     bench.settle();
@@ -174,13 +177,13 @@ pub fn a_full_stream_hands_everything_back<R: Rig>(bench: &Bench<R>) {
         assert!(accepted <= DEPTH as u64);
     };
     assert_eq!((refused.reason, refused.payload.key()), (StreamError::Full, accepted));
-    assert_eq!(stream.stats().peak, DEPTH as u64);
+    assert_eq!(stream.figures().peak, DEPTH as u64);
     let packet = stream.copy(&bench.packet(b"abc"), take(device)).unwrap_err().payload;
     let (packet, done) = stream.deliver(packet, bench.delivery(99)).unwrap_err().payload;
     let (sender, called) = mpsc::channel();
     let closure =
         stream.then(tasks, move |status| sender.send(status).unwrap()).unwrap_err().payload;
-    assert_eq!((stream.stats().refused, tasks.figures().reserved), (4, 0));
+    assert_eq!((stream.figures().refused, tasks.figures().reserved), (4, 0));
 
     drop(gate);
     (0..accepted).for_each(|key| assert_eq!(bench.next().0, key));
@@ -269,11 +272,11 @@ pub fn a_fault_fails_each_completion_once_and_quarantines_its_packets<R: Rig>(be
         (0..10).map(|_| bench.next()).map(|(key, got)| (key, got.err())).collect();
     bench.settle();
     drop(dropped_late);
-    let fault = stream.stats().fault.expect("the stream has faulted");
+    let fault = stream.figures().fault.expect("the stream has faulted");
     assert_eq!(outcomes, (0..10).map(|key| (key, Some(fault))).collect::<Vec<_>>());
     assert_eq!(called.try_iter().collect::<Vec<_>>(), [Err(fault)]);
     assert_eq!((in_use(host), in_use(device)), (1, 11));
-    assert!(stream.stats().quarantined >= 22 && stream.stats().failed >= 22);
+    assert!(stream.figures().quarantined >= 22 && stream.figures().failed >= 22);
 
     let refused = stream.copy(&bench.packet(b"abc"), take(device)).unwrap_err();
     assert_eq!(refused.reason, StreamError::Faulted(fault));
@@ -290,6 +293,6 @@ pub fn a_fault_reaches_the_streams_that_wait<R: Rig>(bench: &Bench<R>) {
     drop((there, gate));
     let failure = bench.next().1.unwrap_err();
     bench.settle();
-    assert_eq!([writer, reader].map(|stream| stream.stats().fault), [Some(failure); 2]);
+    assert_eq!([writer, reader].map(|stream| stream.figures().fault), [Some(failure); 2]);
     assert_eq!((in_use(&bench.host), in_use(&bench.device)), (2, 1));
 }

@@ -62,7 +62,7 @@ impl<S: Allocate<Kernel = HostKernel>> Device for Streams<S> {
     }
 
     fn audit(&self) {
-        let [copies, compute] = [&self.copies, &self.compute].map(Stream::stats);
+        let [copies, compute] = [&self.copies, &self.compute].map(Stream::figures);
         assert_eq!((copies.pending, compute.pending), (0, 0), "operations never ended");
         let out = self.host.figures().depth + self.device.figures().depth;
         assert_eq!(out as u64, copies.quarantined + compute.quarantined, "quarantined packets");

@@ -109,6 +109,6 @@ impl Host for Sim {
 
 impl StreamHost for Sim {
     fn device(&self, rng: &mut Rng) -> Box<dyn Device> {
-        Box::new(Streams::new(|| self.stream(0, rng.usize(2..16)).unwrap()))
+        Box::new(Streams::new(|| self.stream(rng.usize(2..16)).unwrap()))
     }
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use postlude_bare_metal::{Alarm, Clock, Counter, Idle};
-use postlude_core::{Dispatcher, Instant, Mailbox, Platform, Priority, Status, Tick};
+use postlude_core::{Dispatcher, Instant, Mailbox, Platform, Status, Tick};
 
 use crate::keep;
 
@@ -114,7 +114,7 @@ fn timers_are_never_early_and_at_most_a_count_late() {
         let handler = move |_: Tick| *note.lock().unwrap() = Some(clock.now());
         clock.start();
         dispatcher.attach(clock).unwrap();
-        let ticks = dispatcher.register(keep(Mailbox::<_, 1>::new()), Priority::Normal, handler);
+        let ticks = dispatcher.register(keep(Mailbox::<_, 1>::new()), handler);
         let ticks = ticks.unwrap();
         ticks.after(Duration::MAX, 0, |tick| tick).unwrap();
         ticks.after(delay, 0, |tick| tick).unwrap();

@@ -42,12 +42,13 @@ impl Button {
         let ((dispatcher, nanos), pin) = (timed(), Pin::new(&[]));
         let events = keep(Mutex::new(Vec::new()));
         let record = |event| events.lock().unwrap().push(event);
-        let receiver = dispatcher.register(keep(Mailbox::<_, 1>::new()), Priority::High, record);
+        let receiver =
+            dispatcher.register_with(keep(Mailbox::<_, 1>::new()), Priority::High, record);
         let receiver = receiver.unwrap();
         let debounced = Debounced::new(pin.clone(), 3, &receiver, 9, |event| event).unwrap();
         let debounced = keep(Pool::<_, 1>::new()).take(debounced).unwrap();
         let sampling = keep(Mailbox::<Tick, 1>::new());
-        let sampling = dispatcher.register(sampling, Priority::Low, debounced).unwrap();
+        let sampling = dispatcher.register_with(sampling, Priority::Low, debounced).unwrap();
         sampling.every(PERIOD, 0, |tick| tick).unwrap();
         Self { dispatcher, nanos, pin, receiver, events }
     }
@@ -124,7 +125,8 @@ fn a_probe_is_high_for_each_call_even_if_its_pin_fails() {
     let probe = keep(Pool::<_, 1>::new()).take(Probe::new(pin.clone(), handler)).unwrap();
 
     let dispatcher = keep(Dispatcher::<0>::new());
-    let inbox = dispatcher.register(keep(Mailbox::<_, 2>::new()), Priority::Low, probe).unwrap();
+    let inbox =
+        dispatcher.register_with(keep(Mailbox::<_, 2>::new()), Priority::Low, probe).unwrap();
     (0..2).for_each(|_| inbox.post(()).unwrap());
     dispatcher.poll();
     pin.done();
@@ -133,7 +135,8 @@ fn a_probe_is_high_for_each_call_even_if_its_pin_fails() {
 #[test]
 fn a_delay_lasts_a_slice_or_until_the_next_timer_and_not_at_all_with_work() {
     let (dispatcher, nanos) = timed();
-    let inbox = dispatcher.register(keep(Mailbox::<_, 1>::new()), Priority::Low, |()| {}).unwrap();
+    let inbox =
+        dispatcher.register_with(keep(Mailbox::<_, 1>::new()), Priority::Low, |()| {}).unwrap();
     let mut delay = CheckedDelay::new(&[1_000, 1_000, 500, 0].map(Wait::delay_ns));
     let mut idle = Delay::new(delay.clone(), Duration::from_micros(1));
 

@@ -35,7 +35,7 @@ pub fn a_reserved_slot_is_kept_from_posts(rig: &impl Rig) {
     assert_eq!(refusal(inbox.post(9)), Refusal::Full);
     assert_eq!(inbox.reserve(0, |done| code(done.result)).unwrap_err(), Refusal::Full);
     completion.complete(2);
-    let inbox = rig.register(inbox, Options::new(), log.recorder()).unwrap();
+    let inbox = rig.register_with(inbox, Options::new(), log.recorder()).unwrap();
     rig.settle();
     log.assert(&[1, 2]);
     assert_eq!(inbox.figures().refused, 2);
@@ -85,7 +85,7 @@ pub fn a_stale_completion_never_reaches_the_next_handler(rig: &impl Rig) {
     let stale = old.reserve(0, |done| code(done.result)).unwrap();
     old.remove(Removal::Discard).unwrap();
     rig.finish(old.removed());
-    let new = rig.register(old.address(), Options::new(), log.recorder()).unwrap();
+    let new = rig.register_with(old.address(), Options::new(), log.recorder()).unwrap();
     rig.settle();
     assert_eq!(rig.scheduler().figures().reserved, 1);
 

@@ -28,11 +28,11 @@ pub fn a_handler_can_hold_itself(rig: &impl Rig) {
         log.push(number);
     });
     (1..=3).for_each(|number| inbox.post(number).unwrap());
-    rig.register(inbox, Options::new(), pause_after_one).unwrap();
+    rig.register_with(inbox, Options::new(), pause_after_one).unwrap();
     rig.until(|| log.len() >= 2);
     rig.let_pass(SHORT);
     log.assert(&[0, 1]);
-    rig.register(holds.clone(), Options::new(), Hold::resume).unwrap();
+    rig.register_with(holds.clone(), Options::new(), Hold::resume).unwrap();
     rig.settle();
     log.assert(&[0, 1, 2, 3]);
 }
@@ -58,7 +58,7 @@ pub fn a_stale_hold_does_not_touch_the_next_handler(rig: &impl Rig) {
     let stale = old.hold().unwrap();
     old.remove(Removal::Discard).unwrap();
     rig.finish(old.removed());
-    let new = rig.register(old.address(), Options::new(), log.recorder()).unwrap();
+    let new = rig.register_with(old.address(), Options::new(), log.recorder()).unwrap();
     new.post(1).unwrap();
     rig.settle();
 

@@ -35,14 +35,15 @@ fn six_jobs(
 
 pub fn a_panic_retires_a_serial_handler_and_tells_every_sender(rig: &impl Rig) {
     let (log, figures) =
-        six_jobs(rig, |jobs| rig.register(jobs, Options::new(), fail_on_three).unwrap());
+        six_jobs(rig, |jobs| rig.register_with(jobs, Options::new(), fail_on_three).unwrap());
     log.assert(&[1, 0, 2, 0, 3, ABANDONED, 4, ABANDONED, 5, ABANDONED, 6, ABANDONED]);
     assert_eq!(books(figures), (6, 3, 3));
 }
 
 pub fn a_handler_can_opt_to_resume_after_a_panic(rig: &impl Rig) {
     let options = Options::new().resume_after_panic();
-    let (log, figures) = six_jobs(rig, |jobs| rig.register(jobs, options, fail_on_three).unwrap());
+    let (log, figures) =
+        six_jobs(rig, |jobs| rig.register_with(jobs, options, fail_on_three).unwrap());
     log.assert(&[1, 0, 2, 0, 3, ABANDONED, 4, 0, 5, 0, 6, 0]);
     assert_eq!(books(figures), (6, 6, 0));
 }

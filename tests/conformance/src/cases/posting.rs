@@ -16,7 +16,7 @@ pub fn early_posts_wait_for_the_handler(rig: &impl Rig) {
     let (log, inbox) = (rig.log(), rig.mailbox::<u8, 2>());
     inbox.post(1).unwrap();
     inbox.post(2).unwrap();
-    rig.register(inbox, Options::new(), log.recorder()).unwrap();
+    rig.register_with(inbox, Options::new(), log.recorder()).unwrap();
     rig.settle();
     log.assert(&[1, 2]);
 }
@@ -45,7 +45,7 @@ pub fn order_holds_at_every_capacity_as_the_ring_wraps(rig: &impl Rig) {
         let count = move |number: u8| {
             in_order.add(u32::from(number == (in_order.load(SeqCst) % 251) as u8), SeqCst);
         };
-        let inbox = rig.register(inbox, Options::new(), count).unwrap();
+        let inbox = rig.register_with(inbox, Options::new(), count).unwrap();
         let mut sent = 0;
         for burst in [capacity, 1, capacity, capacity] {
             let hold = inbox.hold().unwrap();
@@ -79,7 +79,7 @@ pub fn order_holds_as_a_narrow_position_wraps(rig: &impl Rig) {
     let inbox = rig.mailbox::<u32, 3>();
     inbox.post(0).unwrap();
     inbox.post(1).unwrap();
-    rig.register(inbox, Options::new(), relay).unwrap();
+    rig.register_with(inbox, Options::new(), relay).unwrap();
     rig.settle();
     assert_eq!(in_order.load(SeqCst), MESSAGES);
 }
@@ -87,7 +87,7 @@ pub fn order_holds_as_a_narrow_position_wraps(rig: &impl Rig) {
 pub fn a_mailbox_has_one_handler(rig: &impl Rig) {
     let (log, other) = (rig.log(), rig.log());
     let inbox = rig.serve(log.recorder());
-    let refused = rig.register(inbox.address(), Options::new(), other.recorder()).unwrap_err();
+    let refused = rig.register_with(inbox.address(), Options::new(), other.recorder()).unwrap_err();
     assert_eq!(refused.reason, SetupError::Occupied);
     (refused.payload)(9);
     inbox.post(1).unwrap();
@@ -107,7 +107,7 @@ pub fn a_concurrent_handler_gets_each_message_once(rig: &impl Rig) {
 
 pub fn a_task_is_run_once_or_dropped_once(rig: &impl Rig) {
     let log = rig.log();
-    let tasks = rig.register(rig.mailbox::<Task, 1>(), Options::new(), Task::run).unwrap();
+    let tasks = rig.register_with(rig.mailbox::<Task, 1>(), Options::new(), Task::run).unwrap();
     let task = |token: Token| Task::new(move || token.log().push(1));
     let hold = tasks.hold().unwrap();
     tasks.post(task(log.token(2))).unwrap();
@@ -146,7 +146,7 @@ pub fn waits_are_reported_while_they_last_and_when_they_end(rig: &impl Rig) {
 pub fn room_comes_to_one_who_waits_for_it(rig: &impl Rig) {
     let (log, inbox) = (rig.log(), rig.mailbox::<u8, 1>());
     inbox.post(1).unwrap();
-    let inbox = rig.register(inbox, Options::new(), log.recorder()).unwrap();
+    let inbox = rig.register_with(inbox, Options::new(), log.recorder()).unwrap();
     rig.finish(inbox.room()).unwrap().post(2);
     drop(rig.finish(inbox.room()));
     rig.settle();

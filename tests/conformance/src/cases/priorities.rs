@@ -29,8 +29,9 @@ pub fn a_higher_priority_waits_for_one_call(rig: &impl Rig) {
 
 pub fn equal_priorities_take_turns_of_32(rig: &impl Rig) {
     let log = rig.log();
-    let [first, second] = [(); 2]
-        .map(|()| rig.register(rig.mailbox::<u8, 34>(), Options::new(), log.recorder()).unwrap());
+    let [first, second] = [(); 2].map(|()| {
+        rig.register_with(rig.mailbox::<u8, 34>(), Options::new(), log.recorder()).unwrap()
+    });
     rig.inside(move || {
         (0..34).for_each(|_| first.post(1).unwrap());
         (0..33).for_each(|_| second.post(2).unwrap());

@@ -3,7 +3,7 @@ use super::prelude::*;
 pub fn a_discarding_removal_drops_the_backlog_and_then_the_handler(rig: &impl Rig) {
     let (log, inbox) = (rig.log(), rig.mailbox::<Token, 40>());
     let end = log.token(DROPPED);
-    let inbox = rig.register(inbox, Options::new(), move |_| end.log().push(0)).unwrap();
+    let inbox = rig.register_with(inbox, Options::new(), move |_| end.log().push(0)).unwrap();
     let _hold = inbox.hold().unwrap();
     (1..=40).for_each(|number| inbox.post(log.token(number)).unwrap());
     inbox.remove(Removal::Discard).unwrap();
@@ -74,7 +74,7 @@ pub fn a_handler_that_removes_itself_is_dropped_after_it_returns(rig: &impl Rig)
         end.log().push(number);
     });
     (1..=6).for_each(|number| inbox.post(number).unwrap());
-    let inbox = rig.register(inbox, Options::new(), quitter).unwrap();
+    let inbox = rig.register_with(inbox, Options::new(), quitter).unwrap();
     rig.finish(inbox.removed());
     log.assert(&[1, DROPPED]);
     assert_eq!(books(inbox.figures()), (6, 1, 5));
@@ -97,7 +97,7 @@ pub fn a_stale_registration_never_reaches_the_next_handler(rig: &impl Rig) {
         rig.serve(with_context(|_: u8, cx| cx.registration().remove(Removal::Discard).unwrap()));
     old.post(0).unwrap();
     rig.finish(old.removed());
-    let new = rig.register(old.address(), Options::new(), log.recorder()).unwrap();
+    let new = rig.register_with(old.address(), Options::new(), log.recorder()).unwrap();
     assert_eq!(old.remove(Removal::Discard), Err(ControlError::Stale));
     assert_eq!(old.hold().unwrap_err(), ControlError::Stale);
 
@@ -146,7 +146,7 @@ pub fn a_concurrent_handler_that_removes_itself_is_dropped_after_its_last_call(r
 }
 
 pub fn a_removal_ends_a_wait_for_room(rig: &impl Rig) {
-    let inbox = rig.register(rig.mailbox::<u8, 1>(), Options::new(), |_: u8| {}).unwrap();
+    let inbox = rig.register_with(rig.mailbox::<u8, 1>(), Options::new(), |_: u8| {}).unwrap();
     let _hold = inbox.hold().unwrap();
     inbox.post(1).unwrap();
     inbox.remove(Removal::Drain(SHORT)).unwrap();

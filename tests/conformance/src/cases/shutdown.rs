@@ -5,11 +5,11 @@ pub fn shutdown_lets_a_pipeline_finish_and_its_acknowledgements_arrive(rig: &imp
     type Job = (u8, Completion<u8>);
 
     fn stage(rig: &impl Rig, handler: impl FnMut(Job) + Send + 'static) -> Registration<Job> {
-        rig.register(rig.mailbox::<Job, 10>(), Options::new(), handler).unwrap()
+        rig.register_with(rig.mailbox::<Job, 10>(), Options::new(), handler).unwrap()
     }
 
     let log = rig.log();
-    let acks = rig.register(rig.mailbox::<u8, 10>(), Options::new(), log.recorder()).unwrap();
+    let acks = rig.register_with(rig.mailbox::<u8, 10>(), Options::new(), log.recorder()).unwrap();
     let last = stage(rig, |(number, done)| done.complete(number)).address();
     let middle = stage(rig, move |job| last.post(job).unwrap()).address();
     let first = stage(rig, move |job| middle.post(job).unwrap());
@@ -40,7 +40,7 @@ pub fn shutdown_refuses_outsiders_and_stops_sources(rig: &impl Rig) {
     assert_eq!(inbox.reserve::<u8>(0, |_| 3).unwrap_err(), Refusal::ShuttingDown);
     assert_eq!(flags.raise(1), Err(SourceError::Closed(Refusal::ShuttingDown)));
     assert_eq!(timer.reset(SHORT), Race::TooLate);
-    let late = rig.register(rig.mailbox::<u8, 1>(), Options::new(), |_| {});
+    let late = rig.register_with(rig.mailbox::<u8, 1>(), Options::new(), |_| {});
     assert_eq!(late.unwrap_err().reason, SetupError::ShuttingDown);
 
     hold.resume();
@@ -68,7 +68,7 @@ pub fn shutdown_waits_for_a_reserved_completion(rig: &impl Rig) {
 pub fn at_the_deadline_backlogs_are_discarded_and_handlers_dropped_last(rig: &impl Rig) {
     let log = rig.log();
     let idle = rig.serve(mortal(log));
-    let held = rig.register(rig.mailbox::<Token, 40>(), Priority::Low.into(), |_| {}).unwrap();
+    let held = rig.register_with(rig.mailbox::<Token, 40>(), Priority::Low.into(), |_| {}).unwrap();
     let _hold = held.hold().unwrap();
     (0..40).for_each(|_| held.post(log.token(1)).unwrap());
     let start = rig.scheduler().now();
@@ -82,7 +82,7 @@ pub fn at_the_deadline_backlogs_are_discarded_and_handlers_dropped_last(rig: &im
 }
 
 pub fn a_leaked_completion_is_reported_and_holds_nothing_up_for_ever(rig: &impl Rig) {
-    let inbox = rig.register(rig.mailbox::<u8, 1>(), Options::new(), |_| {}).unwrap();
+    let inbox = rig.register_with(rig.mailbox::<u8, 1>(), Options::new(), |_| {}).unwrap();
     let leaked = inbox.reserve::<()>(0, |_| 0).unwrap();
     assert_eq!(refusal(inbox.post(1)), Refusal::Full);
     rig.shut_down(SHORT);
@@ -93,7 +93,7 @@ pub fn a_leaked_completion_is_reported_and_holds_nothing_up_for_ever(rig: &impl 
 pub fn shutdown_ends_waits_for_room_and_for_a_completion(rig: &impl Rig) {
     let worker = rig.mailbox::<Completion<u8>, 1>();
     let worker =
-        rig.register(worker, Options::new(), |done: Completion<u8>| done.complete(0)).unwrap();
+        rig.register_with(worker, Options::new(), |done: Completion<u8>| done.complete(0)).unwrap();
     let _hold = worker.hold().unwrap();
     let (completion, pending) = rig.pool::<Reply<u8>, 1>().vacancy().unwrap().reply();
     worker.post(completion).unwrap();

@@ -106,7 +106,7 @@ pub fn a_stale_timer_never_reaches_its_places_next_owner(rig: &impl Rig) {
 
 pub fn flags_merge_and_need_no_room(rig: &impl Rig) {
     let log = rig.log();
-    let inbox = rig.register(rig.mailbox::<u8, 1>(), Options::new(), log.recorder()).unwrap();
+    let inbox = rig.register_with(rig.mailbox::<u8, 1>(), Options::new(), log.recorder()).unwrap();
     let (hold, flags) = (inbox.hold().unwrap(), inbox.flags(0, bits).unwrap());
     inbox.post(100).unwrap();
     assert_eq!([1, 4, 1, 8].map(|bit| flags.raise(bit).unwrap()), [0, 1, 5, 5]);
@@ -149,7 +149,7 @@ pub fn a_concurrent_handler_hears_its_sources(rig: &impl Rig) {
 pub fn a_source_that_cannot_be_made_says_why<R: Rig>(rig: &R) {
     let inbox = rig.mailbox::<u8, 1>();
     assert_eq!(inbox.after(SHORT, 0, key).unwrap_err(), SourceError::Unregistered);
-    let inbox = rig.register(inbox, Options::new(), |_| {}).unwrap();
+    let inbox = rig.register_with(inbox, Options::new(), |_| {}).unwrap();
     assert_eq!(inbox.every(Duration::ZERO, 0, key).unwrap_err(), SourceError::ZeroPeriod);
     assert!((0..R::SOURCES).all(|_| inbox.flags(0, bits).is_ok()));
     assert_eq!(inbox.after(SHORT, 0, key).unwrap_err(), SourceError::TableFull);
@@ -165,7 +165,7 @@ pub fn a_removed_handlers_sources_end_with_it<R: Rig>(rig: &R) {
     flags.raise(2).unwrap();
     old.remove(Removal::Drain(LONG)).unwrap();
     rig.finish(old.removed());
-    let new = rig.register(old.address(), Options::new(), log.recorder()).unwrap();
+    let new = rig.register_with(old.address(), Options::new(), log.recorder()).unwrap();
     assert_eq!((timer.reset(SHORT), flags.raise(2)), (Race::TooLate, Err(SourceError::Cancelled)));
     rig.let_pass(2 * SHORT);
     log.assert(&[]);

@@ -114,7 +114,7 @@ fn a_kernel_fault_closes_the_whole_device_and_shutdown_returns() {
 
     let fault = Failure::Device(700);
     assert_eq!(bench.next().1.unwrap_err(), fault);
-    bench.until("the idle stream's fault", || idle.stats().fault == Some(fault));
+    bench.until("the idle stream's fault", || idle.figures().fault == Some(fault));
     assert_eq!(idle.wait_for(busy), Err(StreamError::Faulted(fault)));
     assert_eq!(idle.host_packets(1, 1).unwrap_err(), StreamError::Faulted(fault));
     drop(stalled);
@@ -161,7 +161,7 @@ fn shutdown_fails_the_work_left_at_its_deadline() {
     let report = bench.rig.device.shutdown(Duration::from_millis(10));
     assert!(report.timed_out && report.quarantined > 0, "{report:?}");
     assert_eq!(bench.next().1.unwrap_err(), Failure::ShuttingDown);
-    assert_eq!((stream.stats().pending, bench.device.figures().depth), (0, 1));
+    assert_eq!((stream.figures().pending, bench.device.figures().depth), (0, 1));
     drop(gate);
 }
 

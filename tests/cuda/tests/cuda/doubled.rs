@@ -82,7 +82,7 @@ fn closures_for_two_devices_alternate_on_a_fresh_worker_and_call_cuda() {
     }
     pool.wait_idle(LIMIT).unwrap();
     assert!(devices.iter().all(|device| device.shutdown(LIMIT).failed == 0));
-    assert_eq!(sides.each_ref().map(|side| side.2.stats().accepted), [8, 8]);
+    assert_eq!(sides.each_ref().map(|side| side.2.figures().accepted), [8, 8]);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_long_kernel_is_waited_for_in_naps() {
     let bench = bench(Double::start(6));
     let queries = || bench.rig.double().calls("cuEventQuery");
     let _gate = bench.rig.stall(&bench.streams[0], Ending::Resume);
-    bench.until("the gate's kernel", || bench.streams[0].stats().pending == 1);
+    bench.until("the gate's kernel", || bench.streams[0].figures().pending == 1);
     let (before, start) = (queries(), Instant::now());
     std::thread::sleep(Duration::from_millis(100));
     let (made, millis) = (queries() - before, start.elapsed().as_millis() as u64);

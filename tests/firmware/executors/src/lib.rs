@@ -4,7 +4,7 @@
 
 use core::time::Duration;
 
-use postlude::{Completion, Context, Dispatcher, Handler, Mailbox, Pool, Priority, Reply};
+use postlude::{Completion, Context, Dispatcher, Handler, Mailbox, Pool, Reply};
 use postlude_boards::Noise;
 use postlude_firmware_tests::{Total, pass, println};
 
@@ -60,7 +60,7 @@ pub fn on_sample() {
 /// Starts everything, awaits the sum, and asks the dispatcher to shut down.
 pub async fn ask() {
     let adder = ADDER.take(Adder::default()).unwrap();
-    let events = DISPATCHER.register(&EVENTS, Priority::Normal, adder).unwrap();
+    let events = DISPATCHER.register(&EVENTS, adder).unwrap();
     let earliest = DISPATCHER.now() + PERIOD * TICKS;
     events.every(PERIOD, 0, |_| Event::Tick).unwrap();
     Noise::Low.start(500_000);

@@ -63,13 +63,13 @@ impl Rig for Firmware {
         &self.runner
     }
 
-    fn register<M, H: Handler<M> + Send + 'static>(
+    fn register_with<M, H: Handler<M> + Send + 'static>(
         &self,
         mailbox: Address<M>,
         options: Options,
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
-        self.runner.register(mailbox, options, handler)
+        self.runner.register_with(mailbox, options, handler)
     }
 
     fn register_concurrent<M, H: ConcurrentHandler<M> + Send + 'static>(

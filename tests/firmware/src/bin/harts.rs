@@ -4,7 +4,7 @@
 #![no_main]
 
 use postlude::bare_metal::Idle;
-use postlude::{Dispatcher, Instant, Mailbox, Owned, Platform, Pool, Priority, Scheduler, Status};
+use postlude::{Dispatcher, Instant, Mailbox, Owned, Platform, Pool, Scheduler, Status};
 use postlude_boards::{Interrupt, enable, entry, harts, on_interrupt, wfi};
 use postlude_firmware_tests::{Total, argument, pass, println};
 
@@ -65,7 +65,7 @@ impl Hart {
         enable(Interrupt::Software);
         self.dispatcher.attach(self).unwrap();
         let check = |packet: Owned<[u32; 4]>| assert_eq!(*packet, [self.heard.bump(); 4]);
-        self.dispatcher.register(&self.inbox, Priority::Normal, check).unwrap();
+        self.dispatcher.register(&self.inbox, check).unwrap();
         for number in 0..messages {
             if number < IN_STEP {
                 self.hear(number);

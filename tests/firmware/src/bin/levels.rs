@@ -55,7 +55,7 @@ fn assert_on_time(tick: Tick) {
 /// The one interrupt moves across every instruction on the way into the sleep.
 fn a_post_on_the_way_to_sleep_needs_no_second_interrupt(runner: &Runner<Local>) {
     static HEARD: Total = Total::new();
-    runner.register(&KNOCKS, Priority::Normal, |()| _ = HEARD.bump()).unwrap();
+    runner.register(&KNOCKS, |()| _ = HEARD.bump()).unwrap();
     for tickless in [false, true] {
         for delay in (0..80_000).step_by(64) {
             let (before, limit) = (HEARD.get(), CLOCK.now() + SLACK);
@@ -75,7 +75,7 @@ fn timers_keep_time_as_the_counter_wraps_and_need_no_tick(runner: &Runner<Local>
         assert_on_time(tick);
         HEARD.bump();
     };
-    let ticks = runner.register(&TICKS, Priority::Normal, handler).unwrap();
+    let ticks = runner.register(&TICKS, handler).unwrap();
     let before = ALARMS.get();
     let timer = ticks.every(WRAP * 7 / 4, 0, |tick| tick).unwrap();
     run_until(runner, || HEARD.get() == 4);
@@ -93,7 +93,7 @@ fn a_level_preempts_a_running_handler(runner: &Runner<Local>) {
         tick.into_iter().for_each(assert_on_time);
         HEARD.bump();
     };
-    URGENT.register(&FAST, Priority::Low, fast).unwrap();
+    URGENT.register_with(&FAST, Priority::Low, fast).unwrap();
     let slow = |()| {
         FAST.post(None).unwrap();
         assert_eq!(HEARD.get(), 1, "the level runs before a post to it returns");
@@ -102,7 +102,7 @@ fn a_level_preempts_a_running_handler(runner: &Runner<Local>) {
         timer.cancel();
         FINISHED.store(true, Relaxed);
     };
-    runner.register(&SLOW, Priority::High, slow).unwrap().post(()).unwrap();
+    runner.register_with(&SLOW, Priority::High, slow).unwrap().post(()).unwrap();
     run_until(runner, || FINISHED.load(Relaxed));
 }
 
@@ -116,7 +116,7 @@ fn run_serves_a_handler_that_is_not_send_and_returns_after_shutdown(runner: &Run
     }
 
     static LAST: Mailbox<Tick, 1> = Mailbox::new();
-    let last = runner.register(&LAST, Priority::Normal, Peripheral(PhantomData)).unwrap();
+    let last = runner.register(&LAST, Peripheral(PhantomData)).unwrap();
     last.after(SLACK, 0, |tick| tick).unwrap();
     bare_metal::run(runner, CLOCK.idle(wfi));
     assert!(runner.is_stopped() && last.figures().handled == 1);

@@ -27,7 +27,7 @@ fn SysTick() {
 }
 
 fn use_the_rest() -> Option<()> {
-    let results = DISPATCHER.register(&RESULTS, Priority::Low, drop).ok()?;
+    let results = DISPATCHER.register_with(&RESULTS, Priority::Low, drop).ok()?;
     let hold = results.hold().ok()?;
     results.reserve(0, |done| done).ok()?.complete(PACKETS.take(1).ok()?);
     hold.resume();
@@ -46,8 +46,8 @@ fn main() -> ! {
     postlude::trace::set_hook(|event| _ = black_box(event));
     let runner = DISPATCHER.runner();
     _ = runner.attach(&CLOCK);
-    _ = runner.register(&SAMPLES, Priority::Normal, |sample: Sample| consume(sample.number()));
-    _ = runner.register(&TICKS, Priority::Normal, |()| tick());
+    _ = runner.register(&SAMPLES, |sample: Sample| consume(sample.number()));
+    _ = runner.register(&TICKS, |()| tick());
     _ = TICKS.address().every(Duration::from_millis(10), 0, drop);
     if use_the_rest().is_some() {
         start();

@@ -3,7 +3,7 @@
 #![no_main]
 
 use cortex_m_rt::{entry, exception};
-use postlude::{Dispatcher, Mailbox, Priority, bare_metal};
+use postlude::{Dispatcher, Mailbox, bare_metal};
 use postlude_footprint::{
     Button, CAPACITY, Command, Message, Motion, Sample, consume, produce, start,
 };
@@ -30,10 +30,10 @@ fn handle(message: impl Message) {
 
 #[entry]
 fn main() -> ! {
-    _ = DISPATCHER.register(&SAMPLES, Priority::Normal, handle);
-    _ = DISPATCHER.register(&BUTTONS, Priority::Normal, handle);
-    _ = DISPATCHER.register(&MOTIONS, Priority::Normal, handle);
-    _ = DISPATCHER.register(&COMMANDS, Priority::Normal, handle);
+    _ = DISPATCHER.register(&SAMPLES, handle);
+    _ = DISPATCHER.register(&BUTTONS, handle);
+    _ = DISPATCHER.register(&MOTIONS, handle);
+    _ = DISPATCHER.register(&COMMANDS, handle);
     start();
     loop {
         bare_metal::run(&DISPATCHER.runner(), cortex_m::asm::wfi);

@@ -3,7 +3,7 @@
 #![no_main]
 
 use cortex_m_rt::{entry, exception};
-use postlude::{Dispatcher, Mailbox, Priority, bare_metal};
+use postlude::{Dispatcher, Mailbox, bare_metal};
 use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start};
 
 static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
@@ -16,7 +16,7 @@ fn SysTick() {
 
 #[entry]
 fn main() -> ! {
-    _ = DISPATCHER.register(&SAMPLES, Priority::Normal, |sample: Sample| consume(sample.number()));
+    _ = DISPATCHER.register(&SAMPLES, |sample: Sample| consume(sample.number()));
     start();
     loop {
         bare_metal::run(&DISPATCHER.runner(), cortex_m::asm::wfi);

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use cortex_m_rt::{entry, exception};
 use postlude::bare_metal::{self, Clock};
-use postlude::{Dispatcher, Mailbox, Priority};
+use postlude::{Dispatcher, Mailbox};
 use postlude_boards::{Interrupt, Timer, enable, on_interrupt};
 use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start, tick};
 
@@ -29,8 +29,8 @@ fn main() -> ! {
     enable(Interrupt::Alarm);
     let runner = DISPATCHER.runner();
     _ = runner.attach(&CLOCK);
-    _ = runner.register(&SAMPLES, Priority::Normal, |sample: Sample| consume(sample.number()));
-    _ = runner.register(&TICKS, Priority::Normal, |()| tick());
+    _ = runner.register(&SAMPLES, |sample: Sample| consume(sample.number()));
+    _ = runner.register(&TICKS, |()| tick());
     _ = TICKS.address().every(Duration::from_millis(10), 0, drop);
     start();
     loop {

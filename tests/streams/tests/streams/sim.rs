@@ -16,7 +16,7 @@ impl Rig for SimRig {
     }
 
     fn stream(&self) -> SimStream {
-        self.0.stream(0, DEPTH).unwrap()
+        self.0.stream(DEPTH).unwrap()
     }
 
     fn adder(&self) -> Option<HostKernel> {
@@ -33,7 +33,7 @@ impl Rig for SimRig {
     }
 
     fn turn(&self) {
-        self.0.run();
+        self.0.run_until_idle();
     }
 }
 
@@ -56,7 +56,7 @@ fn a_step_finishes_exactly_one_operation() {
 #[test]
 fn a_link_between_two_devices_goes_by_way_of_the_host() {
     let bench = Bench::<SimRig>::start();
-    let (near, far) = (&bench.streams[0], bench.rig.0.stream(1, DEPTH).unwrap());
+    let (near, far) = (&bench.streams[0], bench.rig.0.stream_on(1, DEPTH).unwrap());
     let arrivals = far.device_packets(1, 8).unwrap();
     let mut packet = near.copy(&bench.packet(b"abc"), bench.device.take().unwrap()).unwrap();
     let direct = far.copy(&mut packet, arrivals.take().unwrap()).map_err(StreamError::from);
@@ -78,7 +78,7 @@ fn a_link_between_two_devices_goes_by_way_of_the_host() {
 #[test]
 fn shutdown_fails_what_a_paused_stream_still_holds() {
     let sim = Sim::new();
-    let (stream, replies) = (sim.stream(0, 1).unwrap(), postlude::pool(1).unwrap());
+    let (stream, replies) = (sim.stream(1).unwrap(), postlude::pool(1).unwrap());
     let (done, outcome) = replies.vacancy().unwrap().reply();
     stream.pause();
     stream.notify(done).unwrap();

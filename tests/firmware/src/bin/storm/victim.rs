@@ -4,7 +4,7 @@ use core::cell::RefCell;
 use core::time::Duration;
 
 use critical_section::Mutex;
-use postlude::{Context, Handler, Mailbox, Priority, Registration, Removal};
+use postlude::{Context, Handler, Mailbox, Registration, Removal};
 use postlude_firmware_tests::{Total, println};
 
 use crate::work::{MAIN, Tracked};
@@ -39,7 +39,7 @@ fn current() -> Option<Registration<Tracked>> {
 
 pub fn revive() {
     if current().is_none_or(|registration| registration.is_removed()) {
-        let registration = MAIN.register(&MAILBOX, Priority::Normal, Victim(BORN.bump())).unwrap();
+        let registration = MAIN.register(&MAILBOX, Victim(BORN.bump())).unwrap();
         critical_section::with(|cs| CURRENT.replace(cs, Some(registration)));
     }
 }

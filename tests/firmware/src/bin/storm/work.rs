@@ -94,7 +94,9 @@ impl Inbox {
 pub fn set_up() {
     let places = [(&MAIN, Priority::High), (&MAIN, Priority::Low), (&URGENT, Priority::Normal)];
     for (inbox, (dispatcher, priority)) in INBOXES.iter().zip(places) {
-        dispatcher.register(&inbox.mailbox, priority, |message| inbox.handle(message)).unwrap();
+        dispatcher
+            .register_with(&inbox.mailbox, priority, |message| inbox.handle(message))
+            .unwrap();
     }
     #[cfg(feature = "full")]
     LEVEL.start(&URGENT).unwrap();
