@@ -58,12 +58,12 @@ impl Scheduler {
         }
     }
 
-    /// Wakes another runner if there is work that the caller is not about to do.
+    /// Wakes another runner if there is work, or a deadline, that the caller is not about to see to.
     #[inline]
     #[allow(unused_mut, reason = "only `platform` has sleepers")]
     pub(super) fn unlock_and_get_help(&self, mut queue: Guard<'_, Queue>) {
         #[cfg(feature = "platform")]
-        let helper = self.has_work() && self.claim_helper(&mut queue);
+        let helper = (self.has_work() || queue.needs_a_watcher()) && self.claim_helper(&mut queue);
         drop(queue);
         #[cfg(feature = "platform")]
         if helper {

@@ -26,6 +26,9 @@ pub(crate) struct Queue {
     /// Runners that prepared to sleep, and that nobody has set out to wake.
     #[cfg(feature = "platform")]
     pub(super) sleepers: crate::sync::Count,
+    /// It may be that no sleeper will wake for the deadline.
+    #[cfg(feature = "host")]
+    pub(super) unwatched: bool,
     /// Passes under way.
     #[cfg(feature = "lifecycle")]
     pub(super) running: crate::sync::Count,
@@ -51,6 +54,8 @@ impl Queue {
             lanes: [const { List::new() }; 3],
             #[cfg(feature = "platform")]
             sleepers: 0,
+            #[cfg(feature = "host")]
+            unwatched: false,
             #[cfg(feature = "lifecycle")]
             running: 0,
             #[cfg(feature = "lifecycle")]
@@ -155,6 +160,10 @@ impl Scheduler {
             earliest.min(never(queue.shutdown.next_drain)).min(never(queue.shutdown.deadline));
 
         let nearer = earliest < never(queue.deadline);
+        #[cfg(feature = "host")]
+        {
+            queue.unwatched |= nearer;
+        }
         queue.deadline = (earliest < Instant::MAX).then_some(earliest);
         if self.timed.load(Relaxed) != queue.deadline.is_some() {
             self.timed.store(queue.deadline.is_some(), Relaxed);

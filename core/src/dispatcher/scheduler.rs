@@ -110,7 +110,7 @@ impl Scheduler {
 
     /// How many may poll at once, as far as it was told.
     #[inline]
-    pub(crate) fn runners(&self) -> Count {
+    pub(super) fn runners(&self) -> Count {
         #[cfg(feature = "host")]
         return self.crew.runners();
         #[cfg(not(feature = "host"))]

@@ -54,6 +54,15 @@ impl Queue {
         self.sleepers -= crate::sync::Count::from(any);
         any
     }
+
+    /// Whether a runner that begins a call, of who knows what length, leaves a deadline to nobody.
+    #[inline]
+    pub(super) fn needs_a_watcher(&self) -> bool {
+        #[cfg(feature = "host")]
+        return self.unwatched && self.deadline.is_some();
+        #[cfg(not(feature = "host"))]
+        false
+    }
 }
 
 #[cfg(feature = "platform")]
@@ -70,6 +79,10 @@ impl Scheduler {
         let status = self.status(&queue);
         if let Status::Idle | Status::IdleUntil(_) = status {
             queue.sleepers = (queue.sleepers + 1).min(self.runners());
+            #[cfg(feature = "host")]
+            {
+                queue.unwatched = false;
+            }
         }
         status
     }
@@ -77,9 +90,15 @@ impl Scheduler {
     /// For a runner that prepared to sleep, and is up again without having been woken. Returns
     /// `false` if a wake-up is on its way all the same.
     ///
-    /// A lone runner may leave this out, at the cost of one needless wake-up.
+    /// A lone runner may leave this out, at the cost of one needless wake-up. Among several, it is
+    /// also how the watch for the next deadline is handed on.
     pub fn cancel_sleep(&self) -> bool {
-        self.queue().lock().claim_sleeper()
+        let mut queue = self.queue().lock();
+        #[cfg(feature = "host")]
+        {
+            queue.unwatched = true;
+        }
+        queue.claim_sleeper()
     }
 
     /// Ends the running turns after their current calls, and has a runner look at the clock. An

@@ -132,7 +132,7 @@ impl Scheduler {
 
     /// Marks timers whose deadline has come as due.
     pub(crate) fn expire_timers(&self, now: Instant) {
-        for expired in 0..EXPIRIES {
+        for _ in 0..EXPIRIES {
             let mut table = self.sources.lock();
             match table.earliest().filter(|&(deadline, _)| deadline < Instant::MAX) {
                 Some((deadline, id)) if deadline <= now => {
@@ -140,11 +140,6 @@ impl Scheduler {
                         site.table.disarm(id);
                         site.set_due(true);
                     });
-                }
-                // This runner has calls to make now, so another takes over the watch.
-                Some(_) if expired > 0 && self.runners() > 1 => {
-                    drop(table);
-                    return self.nudge();
                 }
                 _ => return,
             }

@@ -96,3 +96,22 @@ fn a_sleeper_is_left_asleep_while_another_runner_spins() {
     }
     assert!(rig.runtime.cancel_sleep());
 }
+
+#[test]
+fn a_runner_that_begins_a_call_hands_on_a_deadline_that_no_sleeper_knows_of() {
+    let rig = Manual::new(4);
+    let inbox = rig.runtime.register(1, |()| {}).unwrap();
+    let wakes_by_a_call = || {
+        inbox.post(()).unwrap();
+        rig.dials.take_wakes();
+        rig.drain();
+        rig.dials.take_wakes()
+    };
+    rig.sleep(4);
+    inbox.after(ns(50), 0, |_| ()).unwrap();
+    assert_eq!(wakes_by_a_call(), 1);
+    rig.sleep(4);
+    assert_eq!(wakes_by_a_call(), 0);
+    rig.runtime.cancel_sleep();
+    assert_eq!(wakes_by_a_call(), 1);
+}

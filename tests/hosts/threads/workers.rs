@@ -104,6 +104,20 @@ fn an_idle_worker_serves_timers_while_the_one_that_watched_them_is_busy() {
 }
 
 #[test]
+fn a_timeout_fires_while_the_call_that_was_posted_just_after_it_is_stuck() {
+    let (pool, (trap, stuck), (ticks, heard)) = (workers(4), Trap::new(), mpsc::channel());
+    let stuck = pool.register(1, stuck).unwrap();
+    let watchdog = pool.register(1, move |()| _ = ticks.send(())).unwrap();
+    for _ in 0..50 {
+        watchdog.after(Duration::from_millis(1), 0, |_| ()).unwrap();
+        stuck.post(()).unwrap();
+        heard.recv_timeout(PATIENCE).unwrap();
+        trap.release_one();
+        pool.wait_idle(PATIENCE).unwrap();
+    }
+}
+
+#[test]
 fn the_reported_wait_keeps_growing_while_every_worker_is_stuck() {
     let (pool, (trap, stuck)) = (workers(1), Trap::new());
     let inbox = pool.register(4, stuck).unwrap();
