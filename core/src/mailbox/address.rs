@@ -88,8 +88,7 @@ impl<M> Address<M> {
     #[inline]
     pub(crate) fn post_under_lock(&self, message: M) -> Result<crate::dispatcher::Wake, M> {
         let mut state = self.header.lock();
-        if !(state.life.is_open() && state.sampler.lets_by() && self.header.claim_room(&mut state))
-        {
+        if !(state.life.is_open() && state.lets_by() && self.header.claim_room(&mut state)) {
             return Err(message);
         }
         // SAFETY: as in `push`, and `claim_room` found a slot.

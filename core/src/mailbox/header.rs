@@ -118,7 +118,8 @@ impl Seat {
     }
 }
 
-/// What the lock guards, with what every post touches first.
+/// What the lock guards. What a post touches comes first, in one cache line with the lock and the
+/// tail.
 #[repr(C)]
 pub(crate) struct State {
     /// The slot that `tail` is in.
@@ -129,15 +130,18 @@ pub(crate) struct State {
     pub(super) head_seen: Count,
     #[cfg(feature = "figures")]
     pub(super) peak: Count,
+    pub(crate) accepted: Optional,
+    /// Stays after a removal, to count what comes late.
+    pub(crate) scheduler: Option<Ref<Scheduler>>,
     /// The token is out: queued, or held by a turn.
     pub(crate) scheduled: bool,
     pub(crate) priority: Priority,
-    pub(crate) accepted: Optional,
+    /// Posts to let by before the next sample.
+    #[cfg(feature = "figures")]
+    pub(super) countdown: u8,
     pub(crate) life: Life,
     #[cfg(feature = "figures")]
     pub(super) sampler: Sampler,
-    /// Stays after a removal, to count what comes late.
-    pub(crate) scheduler: Option<Ref<Scheduler>>,
     pub(super) refused: Counter,
     pub(super) handled: Optional,
     #[cfg(feature = "sources")]
@@ -203,6 +207,8 @@ impl Header {
                 priority: Priority::High,
                 accepted: Counter::ZERO,
                 life: Life::NEW,
+                #[cfg(feature = "figures")]
+                countdown: 0,
                 #[cfg(feature = "figures")]
                 sampler: Sampler::NEW,
                 scheduler: None,

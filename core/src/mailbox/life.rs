@@ -38,6 +38,7 @@ pub(crate) enum Gate {
 
 #[repr(C)]
 pub(crate) struct Life {
+    pub(crate) holds: Count,
     pub(crate) gate: Gate,
     /// What posts are told while the gate is not open.
     cause: Refusal,
@@ -46,7 +47,6 @@ pub(crate) struct Life {
     /// The scheduler counts this mailbox as waiting for something other than a runner.
     pinned: bool,
     resume_after_panic: bool,
-    pub(crate) holds: Count,
     /// Concurrent batches that run without the token.
     pub(crate) batches: Count,
     /// Reservations that were made for an earlier handler.
@@ -194,7 +194,7 @@ impl State {
         (self.accepted, self.handled, self.refused) = (Counter::ZERO, Counter::ZERO, Counter::ZERO);
         #[cfg(feature = "figures")]
         {
-            (self.peak, self.sampler) = (stale, super::sampler::Sampler::NEW);
+            (self.peak, self.countdown, self.sampler) = (stale, 0, super::sampler::Sampler::NEW);
         }
     }
 }

@@ -7,11 +7,8 @@ use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Count, Guard};
 use crate::{Figures, Instant};
 
-#[repr(C)]
 pub(super) struct Sampler {
-    /// Posts to let by before the next sample.
-    countdown: u8,
-    /// What `countdown` starts from.
+    /// What the mailbox's `countdown` starts from.
     skipped: u8,
     /// When the message at [`Header::sampled`] was posted, while it waits.
     stamp: Option<Instant>,
@@ -21,13 +18,7 @@ pub(super) struct Sampler {
 
 impl Sampler {
     pub(super) const NEW: Self =
-        Self { countdown: 0, skipped: 0, stamp: None, last_wait_nanos: 0, slowest_call_nanos: 0 };
-
-    /// Counts a post, unless it is one to sample.
-    #[inline]
-    pub(super) fn lets_by(&mut self) -> bool {
-        self.countdown.checked_sub(1).map(|left| self.countdown = left).is_some()
-    }
+        Self { skipped: 0, stamp: None, last_wait_nanos: 0, slowest_call_nanos: 0 };
 
     #[inline]
     pub(super) fn note_call(&mut self, nanos: u64) {
@@ -45,17 +36,25 @@ impl Sampler {
     }
 }
 
+impl State {
+    /// Counts a post, unless it is one to sample.
+    #[inline]
+    pub(super) fn lets_by(&mut self) -> bool {
+        self.countdown.checked_sub(1).map(|left| self.countdown = left).is_some()
+    }
+}
+
 impl Header {
     /// Locks the mailbox for a post, which now and then is stamped with the time.
     #[inline]
     pub(super) fn lock_to_post(&self) -> Guard<'_, State> {
         let mut state = self.lock();
-        if state.sampler.lets_by() { state } else { self.stamp(state) }
+        if state.lets_by() { state } else { self.stamp(state) }
     }
 
     #[cold]
     fn stamp<'a>(&'a self, mut state: Guard<'a, State>) -> Guard<'a, State> {
-        state.sampler.countdown = state.sampler.skipped;
+        state.countdown = state.sampler.skipped;
         let (None, Some(scheduler)) = (self.waiting_since(&state), &state.scheduler) else {
             return self.breathe(state);
         };
@@ -67,7 +66,7 @@ impl Header {
 
         let mut state = self.lock();
         let skipped = if busy { state.sampler.skipped.saturating_mul(2) | 1 } else { 0 };
-        (state.sampler.skipped, state.sampler.countdown) = (skipped, skipped);
+        (state.sampler.skipped, state.countdown) = (skipped, skipped);
         state.sampler.stamp = Some(now);
         self.sampled().store(self.tail(&state), Relaxed);
         self.breathe(state)

@@ -101,24 +101,57 @@ mod imp {
 
 #[cfg(all(not(target_os = "none"), not(loom)))]
 mod imp {
+    use core::cell::UnsafeCell;
+    use core::ops::{Deref, DerefMut};
+
     use spin::mutex::{SpinMutex, SpinMutexGuard};
 
     use super::Locked;
 
-    pub(crate) struct Lock<T>(SpinMutex<T>);
-    pub(crate) type Guard<'a, T> = SpinMutexGuard<'a, T>;
+    /// The flag comes first, to share a cache line with the value's first fields. `SpinMutex<T>`
+    /// would put it last.
+    #[repr(C)]
+    pub(crate) struct Lock<T> {
+        flag: SpinMutex<()>,
+        value: UnsafeCell<T>,
+    }
+
+    // SAFETY: the value is reached only while the flag is held, by one thread at a time.
+    unsafe impl<T: Send> Sync for Lock<T> {}
+
+    pub(crate) struct Guard<'a, T> {
+        /// Not a reference, since the lock may be freed as soon as the flag is let go.
+        value: *mut T,
+        _flag: SpinMutexGuard<'a, ()>,
+    }
+
+    impl<T> Deref for Guard<'_, T> {
+        type Target = T;
+
+        #[inline]
+        fn deref(&self) -> &T {
+            // SAFETY: the flag is held, and the guard borrows the lock.
+            unsafe { &*self.value }
+        }
+    }
+
+    impl<T> DerefMut for Guard<'_, T> {
+        #[inline]
+        fn deref_mut(&mut self) -> &mut T {
+            // SAFETY: as in `deref`, and the guard is borrowed exclusively.
+            unsafe { &mut *self.value }
+        }
+    }
 
     impl<T> Lock<T> {
         pub(crate) const fn new(value: T) -> Self {
-            Self(SpinMutex::new(value))
+            Self { flag: SpinMutex::new(()), value: UnsafeCell::new(value) }
         }
 
         #[inline]
         pub(crate) fn lock(&self) -> Guard<'_, T> {
-            match self.0.try_lock() {
-                Some(guard) => guard,
-                None => self.lock_contended(),
-            }
+            let flag = self.flag.try_lock().unwrap_or_else(|| self.lock_contended());
+            Guard { value: self.value.get(), _flag: flag }
         }
 
         /// Takes this lock inside another.
@@ -128,13 +161,13 @@ mod imp {
         }
 
         #[cold]
-        fn lock_contended(&self) -> Guard<'_, T> {
+        fn lock_contended(&self) -> SpinMutexGuard<'_, ()> {
             let mut attempt = 0;
             loop {
                 super::back_off::back_off(attempt);
                 attempt = attempt.saturating_add(1);
-                if !self.0.is_locked()
-                    && let Some(guard) = self.0.try_lock()
+                if !self.flag.is_locked()
+                    && let Some(guard) = self.flag.try_lock()
                 {
                     return guard;
                 }
