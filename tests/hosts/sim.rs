@@ -168,3 +168,61 @@ fn waiting_lets_just_enough_time_go_by() {
     assert_eq!(sim.wait(answer, ms(20)), Ok(Ok(7)));
     assert_eq!(sim.now(), Instant::ZERO + ms(30));
 }
+
+#[test]
+fn a_removal_frees_more_sources_than_one_turn_can() {
+    let sim = Sim::with_sources(100).unwrap();
+    for _ in 0..2 {
+        let inbox = sim.register(1, |()| {}).unwrap();
+        assert!((0..100).all(|_| inbox.after(ms(1), 0, |_| ()).is_ok()));
+        inbox.remove(Removal::Discard).unwrap();
+        assert_eq!(sim.run_until_idle(), Status::Idle);
+    }
+}
+
+#[test]
+fn a_dispatchers_capacity_is_that_of_the_mailboxes_that_it_has_now() {
+    let sim = Sim::new();
+    let [kept, removed] = [3, 5].map(|capacity| sim.register(capacity, |()| {}).unwrap());
+    assert_ne!(kept.address(), removed.address());
+    removed.remove(Removal::Discard).unwrap();
+    sim.run_until_idle();
+    assert_eq!(sim.figures().capacity, 3);
+}
+
+#[test]
+fn a_concurrent_handler_is_kept_after_a_panic() {
+    let sim = Sim::new();
+    sim.allow_panics();
+    let inbox =
+        sim.register_concurrent(1, Options::new(), |()| panic!("as it is meant to")).unwrap();
+    for panics in 1..=2 {
+        inbox.post(()).unwrap();
+        sim.run_until_idle();
+        assert_eq!(inbox.figures().panicked, panics);
+    }
+}
+
+#[test]
+fn a_destructor_that_panics_at_the_deadline_gets_no_handler_dropped_early() {
+    struct Noisy<F: FnMut()>(F);
+
+    impl<F: FnMut()> Drop for Noisy<F> {
+        fn drop(&mut self) {
+            (self.0)();
+        }
+    }
+
+    let sim = Sim::new();
+    sim.allow_panics();
+    let long_backlog = sim.register(200, |()| {}).unwrap();
+    let (mut record, depths) = recorder();
+    let watched = long_backlog.address();
+    let state = Noisy(move || record(watched.figures().depth));
+    let victim = sim.register(1, move |_: Noisy<fn()>| _ = &state).unwrap();
+    let _holds = (long_backlog.hold().unwrap(), victim.hold().unwrap());
+    (0..200).for_each(|_| long_backlog.post(()).unwrap());
+    victim.post(Noisy(|| panic!("as it is meant to"))).unwrap();
+    assert_eq!(sim.shutdown(Duration::ZERO).totals.panicked, 1);
+    assert_eq!(*depths.borrow(), [0]);
+}
