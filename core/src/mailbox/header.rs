@@ -2,19 +2,16 @@
 
 use core::ptr::NonNull;
 
-use super::life::Life;
-#[cfg(feature = "figures")]
-use super::sampler::Sampler;
-use crate::dispatcher::{Binding, Wake};
-use crate::figures::{Counter, Optional};
-use crate::storage::counted::{Borrowed, Counted, Ref, Tenure};
+use super::State;
+use crate::Figures;
+use crate::dispatcher::Binding;
+use crate::storage::counted::{Counted, Tenure};
 use crate::storage::inline::Inline;
 use crate::storage::list::{Link, Links};
 #[cfg(feature = "async")]
 use crate::sync::WaitList;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{AtomicCount, Count, Guard, Lock, Locked, Padded, UnsafeCell};
-use crate::{Figures, Priority, Scheduler};
+use crate::sync::{AtomicCount, Count, Guard, Lock, Padded, UnsafeCell};
 
 /// What the token's holder must notice between calls. Set under the lock, read without it.
 pub(crate) mod attention {
@@ -27,7 +24,7 @@ pub(crate) mod attention {
 }
 
 /// Whether the lock masks interrupts, and features have made the work under it long.
-const MASKS_FOR_LONG: bool =
+pub(super) const MASKS_FOR_LONG: bool =
     cfg!(all(target_os = "none", feature = "lifecycle", not(feature = "host")));
 
 /// Two words, aligned for a `u64`.
@@ -118,107 +115,9 @@ impl Seat {
     }
 }
 
-/// What the lock guards. What a post touches comes first, in one cache line with the lock and the
-/// tail.
-#[repr(C)]
-pub(crate) struct State {
-    /// The slot that `tail` is in.
-    pub(super) index: Count,
-    pub(crate) reserved: Count,
-    /// A value that `head` once had.
-    #[cfg(feature = "figures")]
-    pub(super) head_seen: Count,
-    #[cfg(feature = "figures")]
-    pub(super) peak: Count,
-    pub(crate) accepted: Optional,
-    /// Stays after a removal, to count what comes late.
-    pub(crate) scheduler: Option<Ref<Scheduler>>,
-    /// The token is out: queued, or held by a turn.
-    pub(crate) scheduled: bool,
-    pub(crate) priority: Priority,
-    /// Posts to let by before the next sample.
-    #[cfg(feature = "figures")]
-    pub(super) countdown: u8,
-    pub(crate) life: Life,
-    #[cfg(feature = "figures")]
-    pub(super) sampler: Sampler,
-    pub(super) refused: Counter,
-    pub(super) handled: Optional,
-    #[cfg(feature = "sources")]
-    pub(crate) sources: crate::source::Chains,
-    #[cfg(any(feature = "lifecycle", feature = "trace"))]
-    pub(crate) name: Option<&'static str>,
-}
-
-impl Locked for State {}
-
-/// What a new handler brings to its mailbox.
-pub(crate) struct Owner {
-    pub(crate) scheduler: Ref<Scheduler>,
-    pub(crate) binding: &'static Binding,
-    pub(crate) options: crate::Options,
-}
-
-/// What a turn did.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
-    /// Messages taken, whether handled or discarded.
-    pub(crate) taken: Count,
-    #[cfg(feature = "lifecycle")]
-    pub(crate) discarded: Count,
-    #[cfg(feature = "lifecycle")]
-    pub(crate) panicked: Count,
-    /// The turn gave the token back early, to run a concurrent batch.
-    #[cfg(feature = "lifecycle")]
-    pub(crate) batched: bool,
-    #[cfg(feature = "figures")]
-    pub(crate) slowest_nanos: u64,
-}
-
-impl Tally {
-    #[inline]
-    pub(crate) fn is_batch(&self) -> bool {
-        #[cfg(feature = "lifecycle")]
-        return self.batched;
-        #[cfg(not(feature = "lifecycle"))]
-        false
-    }
-
-    #[inline]
-    pub(crate) fn handled(&self) -> Count {
-        #[cfg(feature = "lifecycle")]
-        return self.taken - self.discarded;
-        #[cfg(not(feature = "lifecycle"))]
-        self.taken
-    }
-}
-
 impl Header {
     const_fn! {
         pub(super) const fn new(tenure: Tenure, start: Count) -> Self {
-            let state = State {
-                index: 0,
-                reserved: 0,
-                #[cfg(feature = "figures")]
-                head_seen: start,
-                #[cfg(feature = "figures")]
-                peak: 0,
-                scheduled: false,
-                priority: Priority::High,
-                accepted: Counter::ZERO,
-                life: Life::NEW,
-                #[cfg(feature = "figures")]
-                countdown: 0,
-                #[cfg(feature = "figures")]
-                sampler: Sampler::NEW,
-                scheduler: None,
-                refused: Counter::ZERO,
-                handled: Counter::ZERO,
-                #[cfg(feature = "sources")]
-                sources: crate::source::Chains::EMPTY,
-                #[cfg(any(feature = "lifecycle", feature = "trace"))]
-                name: None,
-            };
             let seat = Seat {
                 binding: None,
                 index: 0,
@@ -234,7 +133,7 @@ impl Header {
                     tail: AtomicCount::new(start),
                     #[cfg(feature = "figures")]
                     sampled: AtomicCount::new(start),
-                    state: Lock::new(state),
+                    state: Lock::new(State::new(start)),
                     tenure,
                 }),
                 front: Padded(Front {
@@ -398,7 +297,7 @@ impl Header {
 
     /// The dispatcher that serves it, or last did.
     #[cfg(feature = "platform")]
-    pub(crate) fn scheduler(&self) -> Option<Ref<Scheduler>> {
+    pub(crate) fn scheduler(&self) -> Option<crate::storage::counted::Ref<crate::Scheduler>> {
         self.lock().scheduler.clone()
     }
 
@@ -417,124 +316,6 @@ impl Header {
         let sequence = position.map(u32::from);
         let handler = name.unwrap_or_default();
         crate::trace::emit(&crate::trace::Event { kind, mailbox: self.id(), handler, sequence });
-    }
-}
-
-impl Borrowed<'_, Header> {
-    /// Seats `owner`'s handler, which the caller has just put in place.
-    #[inline]
-    pub(super) fn seat(self, state: &mut State, owner: Owner) -> Option<Ref<Scheduler>> {
-        self.front.seat.with_mut(|seat| {
-            // SAFETY: there is no handler yet, so the lock guards the seat.
-            let seat = unsafe { &mut *seat };
-            seat.binding = Some(owner.binding);
-            #[cfg(feature = "figures")]
-            {
-                seat.time_every_call = owner.options.time_every_call;
-            }
-            #[cfg(feature = "trace")]
-            {
-                seat.name = owner.options.name;
-            }
-        });
-        #[cfg(any(feature = "lifecycle", feature = "trace"))]
-        {
-            state.name = owner.options.name;
-        }
-        state.priority = owner.options.priority;
-        state.scheduler.replace(owner.scheduler)
-    }
-
-    /// Gives the token back while a concurrent batch still runs. A turn's batches count as one.
-    #[cfg(feature = "lifecycle")]
-    pub(crate) fn begin_batch(self, first: bool) {
-        let mut state = self.lock();
-        state.scheduled = false;
-        if first {
-            state.life.begin_batch();
-        }
-        #[cfg(feature = "sources")]
-        self.front.delivering.store(0, Relaxed);
-        let wake = self.reconcile(&mut state);
-        drop(state);
-        wake.fire();
-    }
-
-    /// Books a turn, and gives the token back. The mailbox may be freed as soon as it is unlocked.
-    #[inline]
-    pub(crate) fn end_turn(self, tally: &Tally) {
-        let mut state = self.lock();
-        state.book(tally);
-        let mut state = self.breathe(state);
-        state.scheduled &= tally.is_batch();
-        // A ring that seldom holds much then stays within a few slots, which stay in the cache.
-        #[cfg(feature = "host")]
-        if !tally.is_batch() && self.depth(&state) == 0 {
-            state.index = 0;
-            // SAFETY: the token guards the seat, and is not given back until below.
-            self.front.seat.with_mut(|seat| unsafe { (*seat).index = 0 });
-        }
-        // The caller goes straight on to the ready queue, so nobody need be woken for this.
-        let nobody = |_: &_, _: &mut _| Wake::NONE;
-        if MASKS_FOR_LONG && self.depth(&state) > 0 {
-            self.reconcile_backlog(&mut state, nobody).fire();
-        } else {
-            self.reconcile_with(&mut state, nobody).fire();
-        }
-        #[cfg(feature = "async")]
-        if self.has_waiters() {
-            let free = self.capacity() - self.depth(&state) - state.reserved;
-            let (header, open) = (self.retain(), state.life.is_open());
-            drop(state);
-            header.notices.room.wake(free as usize);
-            header.wake_watchers(!open);
-        }
-    }
-
-    /// Puts the token where the state says it should be. Call it after every change.
-    #[inline]
-    pub(crate) fn reconcile(self, state: &mut State) -> Wake {
-        self.reconcile_with(state, Wake::for_work)
-    }
-}
-
-#[cfg(feature = "async")]
-impl Header {
-    #[inline]
-    fn has_waiters(&self) -> bool {
-        #[cfg(feature = "lifecycle")]
-        if self.notices.watchers.is_occupied() {
-            return true;
-        }
-        self.notices.room.is_occupied()
-    }
-
-    /// Tells those who wait that the handler's state has changed.
-    pub(crate) fn wake_watchers(&self, closed: bool) {
-        if closed {
-            self.notices.room.wake_all();
-        }
-        #[cfg(feature = "lifecycle")]
-        self.notices.watchers.wake_all();
-    }
-}
-
-impl State {
-    #[inline]
-    pub(super) fn book(&mut self, tally: &Tally) {
-        self.handled.add(tally.handled().into());
-        #[cfg(feature = "figures")]
-        self.sampler.note_call(tally.slowest_nanos);
-        #[cfg(feature = "lifecycle")]
-        self.life.book(tally);
-    }
-
-    #[inline]
-    pub(super) fn has_due_source(&self) -> bool {
-        #[cfg(feature = "sources")]
-        return self.sources.any_due();
-        #[cfg(not(feature = "sources"))]
-        false
     }
 }
 

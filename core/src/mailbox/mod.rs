@@ -19,6 +19,8 @@ mod permit;
 mod post;
 #[cfg(feature = "figures")]
 mod sampler;
+mod state;
+mod token;
 
 use core::fmt;
 use core::mem::MaybeUninit;
@@ -26,11 +28,13 @@ use core::mem::MaybeUninit;
 pub use address::Address;
 #[cfg(feature = "lifecycle")]
 pub(crate) use header::Enrolled;
-pub(crate) use header::{HandlerRoom, Header, Owner, Ready, Seat, State, Tally, attention};
+pub(crate) use header::{HandlerRoom, Header, Ready, Seat, attention};
 #[cfg(feature = "lifecycle")]
 pub(crate) use life::Gate;
 pub(crate) use life::Generation;
 pub use permit::Permit;
+pub(crate) use state::State;
+pub(crate) use token::{Owner, Tally};
 
 use crate::Refused;
 use crate::storage::counted::{Ref, Tenure};
