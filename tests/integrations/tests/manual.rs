@@ -72,7 +72,7 @@ fn every_test_that_the_guarantees_name_exists() {
         .split('`')
         .skip(1)
         .step_by(2)
-        .filter(|quoted| quoted.matches('_').count() > 1)
+        .filter(|quoted| quoted.matches('_').count() > 1 && !quoted.contains(' '))
         .collect();
     assert!(claims.len() > 12);
     for claim in claims {
