@@ -29,9 +29,13 @@ pub(crate) struct State {
     /// Posts to let by before the next sample.
     #[cfg(feature = "figures")]
     pub(super) countdown: u8,
+    /// With no cache to please, it fills what would be padding.
+    #[cfg(target_os = "none")]
+    pub(super) refused: Counter,
     pub(crate) life: Life,
     #[cfg(feature = "figures")]
     pub(super) sampler: Sampler,
+    #[cfg(not(target_os = "none"))]
     pub(super) refused: Counter,
     pub(super) handled: Optional,
     #[cfg(feature = "sources")]
