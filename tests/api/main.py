@@ -87,11 +87,9 @@ class Platform:
             "CARGO_INCREMENTAL": "0",
             "CARGO_PROFILE_DEV_DEBUG": "0",
         }
-        cargo = subprocess.run(
-            command, env=os.environ | settings, stdout=subprocess.PIPE, text=True
-        )
+        cargo = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
         if cargo.returncode:
-            sys.exit(f"this failed: {' '.join(command)}")
+            sys.exit(f"{cargo.stderr}this failed: {' '.join(command)}")
 
         names = {package["id"]: other for other, package in self.packages.items()}
         enabled = {
