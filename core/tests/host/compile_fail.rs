@@ -1,50 +1,9 @@
 //! Programs that must not build. Each has a twin that does, and differs in one definition, so the
 //! error is the rule's and not a typing mistake's.
 //!
-//! They get a real build, since a check does not evaluate generic constants. Only a phrase of each
-//! error is compared: the rest varies with the toolchain.
+//! Only a phrase of each error is compared: the rest varies with the toolchain.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
-use std::{env, thread};
-
-const PRELUDE: &str = "#![allow(unused)]
-    use std::{cell::Cell, rc::Rc, sync::Arc};
-    use postlude_core::{backend::*, *};
-    fn any<T>() -> T { loop {} }
-    fn send<T: Send>() {}
-    fn sync<T: Sync>() {}
-    #[derive(Clone, Copy)] #[repr(align(16))] struct Aligned(u8);";
-
-/// Where the core is built for them.
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-fail");
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--quiet", "--offline", "--features", "host", "--target-dir"])
-        .arg(&target)
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .status();
-    assert!(built.unwrap().success());
-    target.join("debug")
-});
-
-/// The errors, if it does not build.
-fn build(definition: &str, body: &str) -> Result<(), String> {
-    let name = thread::current().name().unwrap_or("case").replace(':', "_");
-    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .current_dir(&*LIBRARY)
-        .args(["-", "--edition=2024", "--emit=obj", "--error-format=short", "-Ldependency=deps"])
-        .args(["--extern=postlude_core=libpostlude_core.rlib", "--crate-name", &name])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    write!(rustc.stdin.take().unwrap(), "{PRELUDE} {definition} fn main() {body}").unwrap();
-    let output = rustc.wait_with_output().unwrap();
-    output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
-}
+use crate::programs::build;
 
 fn check([good, bad]: [&str; 2], error: &str, body: &str) {
     build(good, body).unwrap_or_else(|errors| panic!("its twin does not build:\n{errors}"));
@@ -54,8 +13,9 @@ fn check([good, bad]: [&str; 2], error: &str, body: &str) {
 
 /// Each claim's body builds when `T` is the first type, and fails with the error at the second.
 macro_rules! rules {
-    ($($good:ty, $bad:ty => $error:literal { $($claim:ident $body:block)* })*) => {$($(
+    ($($good:ty, $bad:ty => $error:literal { $($(#[$needs:meta])? $claim:ident $body:block)* })*) => {$($(
         #[test]
+        $(#[$needs])?
         fn $claim() {
             let definitions = [stringify!(type T = $good;), stringify!(type T = $bad;)];
             check(definitions, $error, stringify!($body));
@@ -74,6 +34,7 @@ rules! {
             let state = any::<T>();
             any::<Runner>().register(any::<Address<()>>(), move |()| drop(state.clone()));
         }
+        #[cfg(feature = "host")]
         a_handler_on_the_heap_is_send {
             fn register<A: Heap>(state: T) {
                 any::<Runner>().register_in::<A, (), _>(any(), any(), move |()| drop(state.clone()));
@@ -90,7 +51,9 @@ rules! {
     }
     Arc<()>, Rc<()> => "trait bounds were not satisfied" {
         a_mailbox_is_made_only_for_messages_that_are_send { Mailbox::<T, 1>::new(); }
+        #[cfg(feature = "host")]
         a_heap_mailboxs_messages_are_send { fn make<A: Heap>() { Address::<T>::new_in::<A>(1); } }
+        #[cfg(feature = "async")]
         a_replys_value_is_send { any::<Vacancy<Reply<T>>>().reply(); }
     }
     Arc<u8>, Cell<u8> => "`Cell<u8>` cannot be shared between threads" {
@@ -146,9 +109,9 @@ fn check_lifetime(error: &str, body: &str) {
 
 #[test]
 fn handles_are_invariant() {
-    let handles =
-        "Address Registration Permit Completion Loan Pending PoolHandle Vacancy Owned Shared";
-    let casts = handles.split(' ').flat_map(|handle| {
+    let always = "Address Registration Completion Loan PoolHandle Vacancy Owned Shared".split(' ');
+    let of_futures = ["Permit", "Pending"].into_iter().filter(|_| cfg!(feature = "async"));
+    let casts = always.chain(of_futures).flat_map(|handle| {
         let (long, short) = (format!("{handle}<&'static u8>"), format!("{handle}<T<'a>>"));
         [format!("(it: {long}) -> {short}"), format!("(it: {short}) -> {long}")]
     });

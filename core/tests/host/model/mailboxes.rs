@@ -22,6 +22,17 @@ pub enum Stage {
     Closed,
 }
 
+/// All the figures, whichever of them this build keeps.
+#[derive(Clone, Copy, Default)]
+struct Books {
+    capacity: usize,
+    peak: usize,
+    refused: u64,
+    accepted: u64,
+    handled: u64,
+    discarded: u64,
+}
+
 #[derive(Default)]
 pub struct Mailbox {
     pub stage: Stage,
@@ -32,13 +43,23 @@ pub struct Mailbox {
     backlog: VecDeque<Message>,
     /// The generation of each reservation.
     reserved: Vec<u32>,
-    figures: Figures,
+    figures: Books,
 }
 
 impl Mailbox {
     pub fn figures(&self) -> Figures {
-        let mut figures = self.figures;
+        let (mut figures, books) = (Figures::default(), self.figures);
+        (figures.capacity, figures.refused) = (books.capacity, books.refused);
         (figures.depth, figures.reserved) = (self.backlog.len(), self.reserved.len());
+        #[cfg(feature = "lifecycle")]
+        {
+            figures.discarded = books.discarded;
+        }
+        #[cfg(feature = "figures")]
+        {
+            (figures.peak, figures.accepted, figures.handled) =
+                (books.peak, books.accepted, books.handled);
+        }
         figures
     }
 
@@ -118,7 +139,7 @@ impl Model {
     pub fn register(&mut self, at: usize, priority: Priority) -> bool {
         self.change(at, |mailbox| {
             if mailbox.stage == Stage::Closed {
-                let Figures { capacity, .. } = std::mem::take(&mut mailbox.figures);
+                let Books { capacity, .. } = std::mem::take(&mut mailbox.figures);
                 (mailbox.figures.capacity, mailbox.figures.peak) =
                     (capacity, mailbox.reserved.len());
             } else if mailbox.stage != Stage::Unregistered {

@@ -2,9 +2,11 @@
 //! After each one the two must agree.
 
 mod dispatcher;
+#[cfg_attr(not(feature = "lifecycle"), expect(dead_code, reason = "no handler is ever removed"))]
 mod mailboxes;
 mod pool;
 mod router;
+#[cfg(feature = "sources")]
 mod sources;
 
 use std::panic::{RefUnwindSafe, catch_unwind};

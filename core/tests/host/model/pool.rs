@@ -1,11 +1,11 @@
 //! A pool, against `Rc`.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use postlude_core::*;
 
 use super::{OPERATIONS, for_each_seed, take_any};
-use crate::system::System;
+use crate::system::pool;
 
 /// The model of a value. It lives as long as a handle, or a free slot, has an `Rc` to it.
 struct Twin {
@@ -22,9 +22,11 @@ enum Handle {
 fn a_pool_agrees_with_reference_counting() {
     for_each_seed(|rng| {
         let capacity = rng.usize(1..6);
-        let pool = PoolHandle::<Rc<()>>::new_in::<System>(capacity).unwrap();
+        let sizes = [pool::<_, 1>, pool::<_, 2>, pool::<_, 3>, pool::<_, 4>, pool::<_, 5>];
+        let pool: PoolHandle<Rc<()>> = sizes[capacity - 1]();
         let mut expected = PoolFigures::default();
         expected.capacity = capacity;
+        let (mut accepted, mut released) = (0u64, 0);
         let mut handles = Vec::<(Handle, Rc<Twin>)>::new();
         // What each released slot holds, the next to be used last.
         let mut free = Vec::<Option<Rc<Twin>>>::new();
@@ -45,12 +47,12 @@ fn a_pool_agrees_with_reference_counting() {
                     let vacancy = pool.vacancy().unwrap();
                     let owned = if kept { vacancy.reuse(|| value) } else { vacancy.fill(value) };
                     handles.push((Handle::Owned(owned), twin));
-                    expected.accepted += 1;
+                    accepted += 1;
                 }
                 (Some((Handle::Owned(owned), twin)), 0) => {
                     assert!(Rc::ptr_eq(&Owned::into_inner(owned), &twin.value));
                     free.push(None);
-                    expected.released += 1;
+                    released += 1;
                 }
                 (Some((Handle::Owned(owned), twin)), 1 | 2) => {
                     handles.push((Handle::Shared(owned.share()), twin));
@@ -66,13 +68,17 @@ fn a_pool_agrees_with_reference_counting() {
                 }
                 (Some((_dropped, twin)), _) if Rc::strong_count(&twin) == 1 => {
                     free.push(twin.kept.then_some(twin));
-                    expected.released += 1;
+                    released += 1;
                 }
                 (Some(_dropped), _) => {}
             }
 
-            expected.depth = (expected.accepted - expected.released) as usize;
-            expected.peak = expected.peak.max(expected.depth);
+            expected.depth = (accepted - released) as usize;
+            #[cfg(feature = "figures")]
+            {
+                (expected.accepted, expected.released) = (accepted, released);
+                expected.peak = expected.peak.max(expected.depth);
+            }
             assert_eq!(pool.figures(), expected);
             for (handle, twin) in &handles {
                 let value = match handle {
@@ -86,7 +92,12 @@ fn a_pool_agrees_with_reference_counting() {
                 assert_eq!(value.strong_count(), 2 * twin.strong_count().min(1));
             }
         }
+        // A static pool is never dropped, and so neither is what it keeps.
+        let for_ever = |twin: &Weak<Twin>| {
+            !cfg!(feature = "host") && twin.upgrade().is_some_and(|twin| twin.kept)
+        };
+        let expected: Vec<_> = values.iter().map(|(_, twin)| usize::from(for_ever(twin))).collect();
         drop((pool, handles, free));
-        assert!(values.iter().all(|(value, _)| value.strong_count() == 0));
+        assert!(values.iter().map(|(value, _)| value.strong_count()).eq(expected));
     });
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use postlude_core::*;
 
 use super::{OPERATIONS, for_each_seed};
-use crate::system::System;
+use crate::system::mailbox;
 
 const CAPACITY: usize = 8;
 
@@ -13,7 +13,7 @@ const CAPACITY: usize = 8;
 fn a_router_agrees_with_a_map() {
     for_each_seed(|rng| {
         let router = Router::<(), CAPACITY>::new();
-        let mailboxes = [(); 3].map(|()| Address::new_in::<System>(OPERATIONS).unwrap());
+        let mailboxes = [(); 3].map(|()| mailbox::<_, OPERATIONS>());
         let (mut model, mut routes) = (BTreeMap::<u32, (Route, &Address<()>)>::new(), vec![]);
         let lowest = rng.choice([0, u32::MAX - 11]).unwrap();
         let ids = lowest..=lowest + 11;

@@ -1,4 +1,4 @@
-//! Timers and flags, and so the table and the heap that hold them.
+//! Timers and flags, and so the table and the store that hold them.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use fastrand::Rng;
 use postlude_core::*;
 
 use super::{OPERATIONS, for_each_seed};
-use crate::system::{Clock, System, dispatcher, run, shut_down};
+use crate::system::{Clock, dispatcher, mailbox, register, run};
 
 /// A source's key, its deadline if it is a timer, and its missed ticks or its bits.
 type Delivery = (u64, Option<u64>, u32);
@@ -28,6 +28,7 @@ struct Model {
     armed: Vec<(u64, usize)>,
     due: Vec<usize>,
     now: u64,
+    held: bool,
 }
 
 impl Model {
@@ -83,15 +84,17 @@ enum Handle {
 #[test]
 fn timers_and_flags_agree_with_the_model() {
     for_each_seed(|rng| {
-        let (clock, capacity) = (Clock::default(), rng.choice([1, 5, 200]).unwrap());
-        let runner = dispatcher(clock.clone(), capacity);
+        let (clock, size) = (Clock::default(), rng.usize(..3));
+        let capacity = [1, 5, 200][size];
+        let runner = [dispatcher::<1>, dispatcher::<5>, dispatcher::<200>][size](clock.clone());
         let deliveries = Rc::<RefCell<Vec<Delivery>>>::default();
         let log = deliveries.clone();
         let handler = move |delivery| log.borrow_mut().push(delivery);
-        let mailbox = Address::new_in::<System>(1).unwrap();
-        let inbox = runner.register_in::<System, _, _>(mailbox, Options::new(), handler).unwrap();
-        let (mut model, mut handles, mut hold) = (Model::default(), vec![], None);
-        // A near horizon gives many equal deadlines, and a far one a deep heap.
+        let inbox = register(&runner, mailbox::<_, 1>(), Priority::Normal, handler).unwrap();
+        let (mut model, mut handles) = (Model::default(), vec![]);
+        #[cfg(feature = "lifecycle")]
+        let mut _hold = None;
+        // A near horizon gives many equal deadlines, and a far one many armed at once.
         let horizon = rng.choice([4, 50, 2000]).unwrap();
 
         for _ in 0..OPERATIONS {
@@ -107,13 +110,17 @@ fn timers_and_flags_agree_with_the_model() {
                     let key = rng.usize(..handles.len());
                     change(&handles[key], &mut model, key, delay, rng);
                 }
-                16 => hold = (rng.u8(..3) == 0).then(|| inbox.hold().unwrap()),
+                #[cfg(feature = "lifecycle")]
+                16 => {
+                    model.held = rng.u8(..3) == 0;
+                    _hold = model.held.then(|| inbox.hold().unwrap());
+                }
                 _ => {
                     model.now += if rng.u8(..16) == 0 { horizon } else { rng.u64(..10) };
                     clock.set(model.now);
                     let status = run(&runner);
                     model.expire();
-                    let due = if hold.is_some() { vec![] } else { model.due.clone() };
+                    let due = if model.held { vec![] } else { model.due.clone() };
                     let expected: Vec<_> = due.into_iter().map(|key| model.deliver(key)).collect();
                     assert_eq!(deliveries.take(), expected);
                     let next = model.armed.iter().map(|&(at, _)| Instant::from_nanos(at)).min();
@@ -121,7 +128,8 @@ fn timers_and_flags_agree_with_the_model() {
                 }
             }
         }
-        shut_down(&runner);
+        #[cfg(feature = "lifecycle")]
+        crate::system::shut_down(&runner);
         assert_eq!(deliveries.take(), []);
     });
 }

@@ -1,9 +1,11 @@
-//! Posts, priorities, turns, reservations, holds, removal and figures.
+//! Posts, priorities, turns, reservations and figures.
+
+#[cfg(feature = "lifecycle")]
+mod control;
 
 use std::cell::RefCell;
 use std::num::NonZeroU8;
 use std::rc::Rc;
-use std::time::Duration;
 
 use fastrand::Rng;
 use postlude_core::backend::Local;
@@ -11,7 +13,7 @@ use postlude_core::*;
 
 use super::mailboxes::{Message, Model, Stage};
 use super::{OPERATIONS, for_each_seed, take_any};
-use crate::system::{Clock, System, dispatcher, run, shut_down};
+use crate::system::{Clock, dispatcher, mailbox, register, run};
 
 const MAILBOXES: usize = 4;
 
@@ -27,6 +29,7 @@ struct Twins {
     calls: Rc<RefCell<Vec<(usize, u64)>>>,
     registrations: Vec<Tagged<Registration<Message>>>,
     completions: Vec<Tagged<Completion<()>>>,
+    #[cfg(feature = "lifecycle")]
     holds: Vec<Tagged<Hold>>,
 }
 
@@ -38,26 +41,27 @@ fn mailboxes_and_their_dispatcher_agree_with_the_model() {
             twins.operate(number, rng);
             twins.compare();
         }
-        shut_down(&twins.runner);
-        let totals = twins.runner.figures();
-        assert_eq!(totals.handled, twins.calls.borrow().len() as u64);
-        assert_eq!(totals.accepted, totals.handled + totals.discarded);
-        assert_eq!(Rc::strong_count(&twins.calls), 1);
+        #[cfg(feature = "lifecycle")]
+        twins.shut_down();
     });
 }
 
 impl Twins {
     fn new(rng: &mut Rng) -> Self {
-        let capacities = [(); MAILBOXES].map(|()| rng.choice([1, 2, 3, 8, 70]).unwrap());
+        let make =
+            [mailbox::<_, 1>, mailbox::<_, 2>, mailbox::<_, 3>, mailbox::<_, 8>, mailbox::<_, 70>];
+        let sizes = [(); MAILBOXES].map(|()| rng.usize(..make.len()));
+        let capacities = sizes.map(|size| [1, 2, 3, 8, 70][size]);
         let clock = Clock::default();
         Self {
             model: Model::new(&capacities),
-            runner: dispatcher(clock.clone(), 0),
+            runner: dispatcher::<0>(clock.clone()),
             clock,
-            addresses: capacities.map(|capacity| Address::new_in::<System>(capacity).unwrap()),
+            addresses: sizes.map(|size| make[size]()),
             calls: Rc::default(),
             registrations: vec![],
             completions: vec![],
+            #[cfg(feature = "lifecycle")]
             holds: vec![],
         }
     }
@@ -69,9 +73,8 @@ impl Twins {
             35..38 => self.post(at, number, 40, rng),
             38..46 => self.reserve(at, number),
             46..54 => self.finish(rng),
-            54..60 => self.hold(rng),
-            60..66 => self.resume(rng),
-            66..70 => self.remove(rng),
+            #[cfg(feature = "lifecycle")]
+            54..70 => self.control(rng),
             70..80 => self.register(at, rng),
             80..82 => {
                 let turn = rng.choice([1, 2, 3, 32, 255]).unwrap();
@@ -120,37 +123,6 @@ impl Twins {
         }
     }
 
-    /// One of the latest, and whether it is current.
-    fn any_registration(&self, rng: &mut Rng) -> Option<(Tagged<Registration<Message>>, bool)> {
-        let latest = self.registrations.iter().rev().take(MAILBOXES + 1);
-        let (at, generation, registration) = rng.choice(latest)?.clone();
-        Some(((at, generation, registration), self.model.mailboxes[at].generation == generation))
-    }
-
-    fn hold(&mut self, rng: &mut Rng) {
-        let Some(((at, generation, inbox), current)) = self.any_registration(rng) else { return };
-        let hold = inbox.hold();
-        assert_eq!(hold.as_ref().err(), (!current).then_some(&ControlError::Stale));
-        self.model.change(at, |mailbox| mailbox.holds += u32::from(current));
-        self.holds.extend(hold.map(|hold| (at, generation, hold)));
-    }
-
-    fn resume(&mut self, rng: &mut Rng) {
-        let Some((at, generation, hold)) = take_any(&mut self.holds, rng) else { return };
-        hold.resume();
-        self.model.change(at, |it| it.holds -= u32::from(it.generation == generation));
-    }
-
-    fn remove(&mut self, rng: &mut Rng) {
-        let Some(((at, _, inbox), current)) = self.any_registration(rng) else { return };
-        let limit = (rng.u8(..3) > 0).then(|| rng.u64(..30));
-        let removal = limit.map(Duration::from_nanos).map_or(Removal::Discard, Removal::Drain);
-        assert_eq!(inbox.remove(removal).err(), (!current).then_some(ControlError::Stale));
-        if current {
-            self.model.remove(at, limit.map(|limit| self.model.now + limit));
-        }
-    }
-
     fn register(&mut self, at: usize, rng: &mut Rng) {
         let priority = rng.choice([Priority::High, Priority::Normal, Priority::Low]).unwrap();
         let (calls, addresses) = (self.calls.clone(), self.addresses.clone());
@@ -161,7 +133,7 @@ impl Twins {
             }
         };
         let mailbox = self.addresses[at].clone();
-        let inbox = self.runner.register_in::<System, _, _>(mailbox, priority.into(), handler);
+        let inbox = register(&self.runner, mailbox, priority, handler);
         assert_eq!(inbox.is_ok(), self.model.register(at, priority));
         let generation = self.model.mailboxes[at].generation;
         self.registrations.extend(inbox.map(|inbox| (at, generation, inbox)));
@@ -171,6 +143,7 @@ impl Twins {
         let status = run(&self.runner);
         self.model.run();
         let mailboxes = || self.model.mailboxes.iter();
+        #[cfg(feature = "lifecycle")]
         assert_eq!(self.runner.is_idle(), !mailboxes().any(|mailbox| mailbox.expects_work()));
 
         let deadlines = mailboxes().filter_map(|mailbox| match mailbox.stage {
@@ -187,15 +160,24 @@ impl Twins {
     fn compare(&self) {
         assert_eq!(*self.calls.borrow(), self.model.calls);
         for (address, mailbox) in self.addresses.iter().zip(&self.model.mailboxes) {
-            let mut figures = address.figures();
-            (figures.last_wait, figures.oldest) = Default::default();
-            assert_eq!(figures, mailbox.figures());
+            assert_eq!(untimed(address.figures()), mailbox.figures());
         }
-        let mut live = 0;
-        for (at, generation, inbox) in &self.registrations {
-            assert_eq!(inbox.is_removed(), self.model.mailboxes[*at].generation != *generation);
-            live += usize::from(!inbox.is_removed());
-        }
-        assert_eq!(Rc::strong_count(&self.calls) - 1, live);
+        let is_live =
+            |(at, generation, _): &&Tagged<_>| self.model.mailboxes[*at].generation == *generation;
+        assert_eq!(
+            Rc::strong_count(&self.calls) - 1,
+            self.registrations.iter().filter(is_live).count()
+        );
+        #[cfg(feature = "lifecycle")]
+        self.registrations.iter().for_each(|it| assert_eq!(it.2.is_removed(), !is_live(&it)));
     }
 }
+
+#[cfg(feature = "figures")]
+fn untimed(mut figures: Figures) -> Figures {
+    (figures.last_wait, figures.oldest) = Default::default();
+    figures
+}
+
+#[cfg(not(feature = "figures"))]
+use std::convert::identity as untimed;

@@ -1,0 +1,48 @@
+//! Storage for the small build.
+
+use postlude_core::backend::Local;
+use postlude_core::*;
+
+/// Static storage that one test has to itself.
+fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+pub fn mailbox<M: Send + 'static, const N: usize>() -> Address<M> {
+    keep(Mailbox::<M, N>::new()).address()
+}
+
+pub fn pool<T: 'static, const N: usize>() -> PoolHandle<T> {
+    keep(Pool::<T, N>::new()).handle()
+}
+
+#[cfg(feature = "platform")]
+pub fn dispatcher<const SOURCES: usize>(platform: impl Platform + Send + 'static) -> Runner<Local> {
+    let runner = keep(LocalDispatcher::<SOURCES>::new()).claim().unwrap();
+    runner.attach(keep(platform)).unwrap();
+    runner
+}
+
+#[cfg(not(feature = "platform"))]
+pub fn dispatcher<const SOURCES: usize>(_: super::Clock) -> Runner<Local> {
+    keep(LocalDispatcher::<SOURCES>::new()).claim().unwrap()
+}
+
+/// Registers a handler of any size.
+pub fn register<M>(
+    runner: &Runner<Local>,
+    mailbox: Address<M>,
+    priority: Priority,
+    handler: impl Handler<M> + 'static,
+) -> Result<Registration<M>, SetupError> {
+    let registered = runner.register_with(mailbox, priority, Boxed(Box::new(handler)));
+    registered.map_err(|refused| refused.reason)
+}
+
+struct Boxed<H>(Box<H>);
+
+impl<M, H: Handler<M>> Handler<M> for Boxed<H> {
+    fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+        self.0.handle(message, cx);
+    }
+}
