@@ -1,13 +1,16 @@
 //! Models of the code that ships, run by loom through every interleaving and every outcome that
-//! the memory model allows, up to a number of preemptions. `.ci/loom` runs them.
+//! the memory model allows, up to a number of preemptions. `.ci/loom` runs them on both builds.
+//! Those that free storage, or have two runners asleep, are for the multicore build alone.
 //!
 //! Besides what a model asserts, loom fails it for a data race, a leaked block, or a thread that
 //! is left asleep.
 #![cfg(loom)]
 
 mod completions;
+#[cfg(feature = "host")]
 mod direct;
 mod holds;
+#[cfg(feature = "host")]
 mod patience;
 mod pools;
 mod posting;

@@ -65,6 +65,7 @@ fn a_kept_value_reaches_its_next_user_as_it_was_left() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn a_pool_is_freed_by_whichever_slot_or_handle_goes_last() {
     model(4, || {
         let (slots, drops) = (pool(2), [Plain::default(), Plain::default()]);

@@ -101,6 +101,7 @@ fn a_poster_touches_nothing_freed_when_its_receiver_finishes_first() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn a_backlog_with_no_handler_is_dropped_by_the_last_address() {
     model(4, || {
         let (inbox, drops) = (mailbox(1), Plain::default());

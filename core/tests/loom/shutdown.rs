@@ -25,6 +25,7 @@ fn a_post_that_races_shutdown_is_handed_back_or_handled() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn a_pipeline_finishes_on_two_runners() {
     model(2, || {
         let (rig, log) = (Rig::new(2), Log::new());
@@ -83,6 +84,7 @@ fn a_handler_that_registers_during_shutdown_is_handed_back_or_dropped() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn shutdown_wakes_every_runner_and_whoever_waits_for_it() {
     model(1, || {
         let rig = Rig::new(2);

@@ -33,6 +33,7 @@ fn a_post_that_races_its_registration_runs() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn a_sleeper_is_left_asleep_only_for_a_spinner_that_finds_the_work() {
     model(4, || {
         let rig = Rig::new(2);
@@ -47,6 +48,7 @@ fn a_sleeper_is_left_asleep_only_for_a_spinner_that_finds_the_work() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn a_spinner_that_finds_two_jobs_wakes_a_sleeper_for_the_second() {
     model(4, || {
         let rig = Rig::new(2);
@@ -63,6 +65,7 @@ fn a_spinner_that_finds_two_jobs_wakes_a_sleeper_for_the_second() {
 }
 
 #[test]
+#[cfg(feature = "host")]
 fn the_rest_of_a_burst_wakes_a_second_runner() {
     model(2, || {
         let (rig, second_called) = (Rig::new(2), Arc::<Bell>::default());

@@ -1,7 +1,10 @@
 //! A backend for the models, and ways to watch them that add no ordering of their own.
 #![allow(unsafe_code)]
 
-use std::alloc::Layout;
+#[cfg_attr(feature = "host", path = "heap.rs")]
+#[cfg_attr(not(feature = "host"), path = "leaked.rs")]
+mod storage;
+
 use std::cell::Cell;
 use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,8 +16,11 @@ use std::time::Duration;
 use loom::cell::UnsafeCell;
 use loom::sync::{Condvar, Mutex};
 use loom::thread::JoinHandle;
-use postlude_core::backend::{Heap, Settings};
 use postlude_core::*;
+pub use storage::{mailbox, pool};
+
+/// Room for timers and flags.
+const SOURCES: usize = 2;
 
 /// The clock stands still, so this never passes.
 pub const AGES: Duration = Duration::from_secs(1);
@@ -25,33 +31,6 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
     builder.check(body);
-}
-
-/// Reports leaks, and spoils what is freed, so that loom rejects any later use of it.
-struct Watched;
-
-// SAFETY: both go to the global allocator, by way of loom.
-unsafe impl Heap for Watched {
-    unsafe fn alloc(layout: Layout) -> *mut u8 {
-        // SAFETY: the caller vouches that the layout is not empty.
-        unsafe { loom::alloc::alloc(layout) }
-    }
-
-    unsafe fn dealloc(block: *mut u8, layout: Layout) {
-        // SAFETY: the caller vouches that the block is ours, of this layout, and done with.
-        unsafe {
-            block.write_bytes(0xA5, layout.size());
-            loom::alloc::dealloc(std::hint::black_box(block), layout);
-        }
-    }
-}
-
-pub fn mailbox<M: Send + 'static>(capacity: usize) -> Address<M> {
-    Address::new_in::<Watched>(capacity).unwrap()
-}
-
-pub fn pool<T: 'static>(capacity: usize) -> PoolHandle<T> {
-    PoolHandle::new_in::<Watched>(capacity).unwrap()
 }
 
 /// A semaphore.
@@ -142,10 +121,8 @@ impl Rig {
     }
 
     pub fn lingering(runners: usize, linger: u32) -> Self {
-        let mut settings = Settings::default();
-        (settings.runners, settings.sources, settings.linger) = (runners, 2, linger);
         let bell = Arc::<Bell>::default();
-        Self { runner: Runner::new_in::<Watched, _>(Frozen(bell.clone()), settings).unwrap(), bell }
+        Self { runner: storage::dispatcher(Frozen(bell.clone()), runners, linger), bell }
     }
 
     pub fn serial<M: Send + 'static>(
@@ -161,8 +138,7 @@ impl Rig {
         mailbox: Address<M>,
         handler: impl Handler<M> + Send + 'static,
     ) -> Result<Registration<M>, SetupError> {
-        let registered = self.register_in::<Watched, _, _>(mailbox, Options::new(), handler);
-        registered.map_err(|refused| refused.reason)
+        storage::register(self, mailbox, handler)
     }
 
     pub fn concurrent<M: Send + 'static>(
@@ -170,8 +146,7 @@ impl Rig {
         capacity: usize,
         handler: impl ConcurrentHandler<M> + Send + 'static,
     ) -> Registration<M> {
-        self.register_concurrent_in::<Watched, _, _>(mailbox(capacity), Options::new(), handler)
-            .unwrap()
+        storage::register_concurrent(self, mailbox(capacity), handler)
     }
 
     pub fn spawn<R: 'static>(&self, body: impl FnOnce(&Self) -> R + 'static) -> JoinHandle<R> {
