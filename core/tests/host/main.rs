@@ -1,8 +1,11 @@
-//! The core by itself, on one thread: against reference models, against misuse from safe code, and
-//! against programs that must not compile.
+//! The core by itself, on one thread: against reference models, against the rules of order, against
+//! misuse from safe code, and against programs that must or must not compile.
 //!
 //! `cargo test --workspace` runs these on the multicore build, and `.ci/small` on the small one.
 
+// It builds both for itself, so once is enough.
+#[cfg(feature = "host")]
+mod both_builds;
 mod compile_fail;
 mod misuse;
 mod model;

@@ -1,0 +1,123 @@
+//! What a script and its handlers share, and the operations that both may make.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::{Arguments, Write};
+use std::time::Duration;
+
+use fastrand::Rng;
+use postlude_core::backend::Local;
+use postlude_core::*;
+
+use crate::system::{Clock, dispatcher, mailbox};
+
+pub const MAILBOXES: usize = 4;
+pub const MILLISECOND: u64 = 1_000_000;
+
+#[derive(Debug)]
+#[expect(dead_code, reason = "the transcript shows them")]
+pub enum Message {
+    Posted(u64),
+    Finished(Done<()>),
+    Tick(Tick),
+    Raised(Raised),
+}
+
+pub struct World {
+    pub runner: Runner<Local>,
+    pub clock: Clock,
+    pub addresses: [Address<Message>; MAILBOXES],
+    /// Whether handlers take time. Only `High` ones then have timers, and only others are slow: the
+    /// builds may differ in when they notice a timer that does not outrank the running handler.
+    pub has_slow_calls: bool,
+    /// Some limit is running. How soon a build acts on one that a call has used up may differ too.
+    pub has_limit: Cell<bool>,
+    pub timers: RefCell<Vec<Timer>>,
+    pub flags: RefCell<Vec<Flags>>,
+    pub completions: RefCell<Vec<Completion<()>>>,
+    pub transcript: RefCell<String>,
+    keys: Cell<u64>,
+}
+
+/// One of the latest few, of which most are not stale.
+pub fn recent<T: Clone>(items: &[T], rng: &mut Rng) -> Option<(usize, T)> {
+    let at = items.len().checked_sub(1 + rng.usize(..6))?;
+    Some((at, items[at].clone()))
+}
+
+pub fn milliseconds(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+impl World {
+    pub fn new(rng: &mut Rng) -> Self {
+        let make = [mailbox::<_, 1>, mailbox::<_, 3>, mailbox::<_, 8>, mailbox::<_, 70>];
+        let clock = Clock::default();
+        Self {
+            runner: dispatcher::<12>(clock.clone()),
+            clock,
+            addresses: [(); MAILBOXES].map(|()| rng.choice(make).unwrap()()),
+            has_slow_calls: rng.u8(..3) == 0,
+            has_limit: Cell::default(),
+            timers: RefCell::default(),
+            flags: RefCell::default(),
+            completions: RefCell::default(),
+            transcript: RefCell::default(),
+            keys: Cell::default(),
+        }
+    }
+
+    pub fn note(&self, line: Arguments<'_>) {
+        writeln!(self.transcript.borrow_mut(), "{line}").unwrap();
+    }
+
+    /// A number that nothing else in the transcript has.
+    pub fn key(&self) -> u64 {
+        self.keys.replace(self.keys.get() + 1)
+    }
+
+    pub fn let_pass(&self, milliseconds: u64) {
+        self.clock.set(self.clock.nanos() + milliseconds * MILLISECOND);
+        self.note(format_args!("clock {}", self.clock.nanos() / MILLISECOND));
+    }
+
+    pub fn post(&self, at: usize) {
+        let key = self.key();
+        let posted = self.addresses[at].post(Message::Posted(key)).map_err(|it| it.reason);
+        self.note(format_args!("post {key} to {at}: {posted:?}"));
+    }
+
+    pub fn reserve(&self, at: usize) {
+        let reserved = self.addresses[at].reserve(self.key(), Message::Finished);
+        self.note(format_args!("reserve at {at}: {:?}", reserved.as_ref().map(Completion::key)));
+        self.completions.borrow_mut().extend(reserved);
+    }
+
+    pub fn finish(&self, rng: &mut Rng) {
+        let Some(at) = rng.choice(0..self.completions.borrow().len()) else { return };
+        let (completion, how) = (self.completions.borrow_mut().swap_remove(at), rng.u8(..4));
+        self.note(format_args!("finish {} in way {how}", completion.key()));
+        match how {
+            0 => completion.cancel(),
+            1 => drop(completion),
+            _ => completion.complete(()),
+        }
+    }
+
+    /// Cancels a timer, or resets it to at least `soonest` milliseconds from now.
+    pub fn change_timer(&self, soonest: u64, rng: &mut Rng) {
+        let Some((at, timer)) = recent(&self.timers.borrow(), rng) else { return };
+        match (rng.bool(), milliseconds(rng.u64(soonest..12))) {
+            (true, _) => self.note(format_args!("cancel timer {at}: {:?}", timer.cancel())),
+            (_, to) => self.note(format_args!("reset timer {at} to {to:?}: {:?}", timer.reset(to))),
+        }
+    }
+
+    pub fn change_flags(&self, rng: &mut Rng) {
+        let Some((at, flags)) = recent(&self.flags.borrow(), rng) else { return };
+        match (rng.u8(..8), rng.u32(..8)) {
+            (0, _) => self.note(format_args!("cancel flags {at}: {:?}", flags.cancel())),
+            (1, bits) => self.note(format_args!("lower {bits} of {at}: {:?}", flags.lower(bits))),
+            (_, bits) => self.note(format_args!("raise {bits} of {at}: {:?}", flags.raise(bits))),
+        }
+    }
+}
