@@ -3,6 +3,7 @@
 mod conformance;
 #[cfg(target_os = "linux")]
 mod epoll;
+mod order;
 mod patience;
 mod platform;
 #[cfg(target_os = "linux")]

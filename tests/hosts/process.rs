@@ -1,6 +1,7 @@
 //! Running the current test again in another process.
 
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 const ROLE: &str = "POSTLUDE_TEST_ROLE";
@@ -25,4 +26,21 @@ pub fn join(child: Child) {
 /// Runs `test` with a process to itself.
 pub fn alone(test: impl FnOnce()) {
     if role().is_some() { test() } else { join(spawn(0)) }
+}
+
+/// Like [`alone`], for a test that may never end: its process is killed after `limit`.
+pub fn alone_within(limit: Duration, test: impl FnOnce()) {
+    if role().is_some() {
+        return test();
+    }
+    let (mut child, start) = (spawn(0), Instant::now());
+    while child.try_wait().unwrap().is_none() {
+        if start.elapsed() > limit {
+            child.kill().unwrap();
+            child.wait().unwrap();
+            panic!("it had not finished after {limit:?}");
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    join(child);
 }

@@ -7,7 +7,10 @@
 #[cfg(feature = "host")]
 mod both_builds;
 mod compile_fail;
+mod features;
 mod misuse;
 mod model;
+#[cfg(any(feature = "sources", feature = "lifecycle"))]
+mod order;
 mod programs;
 mod system;

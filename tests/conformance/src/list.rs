@@ -142,6 +142,8 @@ macro_rules! with_names {
                 a_removal_finishes_beside_a_busy_handler_of_higher_priority
                 a_concurrent_handler_that_removes_itself_is_dropped_after_its_last_call
                 a_removal_ends_a_wait_for_room
+                no_call_starts_after_a_drain_with_no_time_to_spare
+                a_walk_of_the_handlers_may_remove_the_one_that_it_has_just_yielded
                 timers_fire_once_in_order_and_never_early
                 very_long_delays_neither_fire_nor_keep_the_dispatcher_busy
                 late_ticks_keep_their_deadlines_and_report_those_missed
@@ -153,6 +155,12 @@ macro_rules! with_names {
                 a_concurrent_handler_hears_its_sources
                 a_source_that_cannot_be_made_says_why
                 a_removed_handlers_sources_end_with_it
+                a_wait_for_idleness_waits_for_a_timer_that_is_due
+                a_timeout_never_overtakes_what_came_before_its_deadline
+                a_timeout_never_overtakes_flags_that_were_raised_before_it
+                flags_and_ticks_alternate_with_messages_while_a_timeout_waits
+                timeouts_keep_their_order_behind_a_backlog
+                a_timeout_is_not_starved_by_its_own_handlers_posts
                 shutdown_lets_a_pipeline_finish_and_its_acknowledgements_arrive
                 shutdown_refuses_outsiders_and_stops_sources
                 shutdown_waits_for_a_reserved_completion
@@ -161,6 +169,7 @@ macro_rules! with_names {
                 shutdown_ends_waits_for_room_and_for_a_completion
                 a_handler_can_ask_for_shutdown
                 an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare
+                no_call_starts_after_a_shutdown_with_no_time_to_spare
             ]
             [
                 higher_priorities_go_first
@@ -169,6 +178,7 @@ macro_rules! with_names {
                 the_length_of_a_turn_can_be_set
                 a_hold_stops_a_handler_that_is_already_in_line
                 a_handler_that_is_removed_while_in_line_is_not_called
+                a_concurrent_handlers_timeout_starts_after_what_came_before_it
             ]
             [
                 a_panic_retires_a_serial_handler_and_tells_every_sender

@@ -37,6 +37,11 @@ impl Log {
         self.entries.iter().take(self.len()).filter(|logged| logged.load(SeqCst) == entry).count()
     }
 
+    /// Where `entry` first comes.
+    pub(crate) fn position(&self, entry: u8) -> Option<usize> {
+        self.entries.iter().take(self.len()).position(|logged| logged.load(SeqCst) == entry)
+    }
+
     #[track_caller]
     pub(crate) fn assert(&self, expected: &[u8]) {
         let entries: [u8; ROOM] = core::array::from_fn(|index| self.entries[index].load(SeqCst));

@@ -1,51 +1,12 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use postlude_bare_metal::{Alarm, Clock, Counter, Idle};
+use postlude_bare_metal::Idle;
 use postlude_core::{Dispatcher, Instant, Mailbox, Platform, Status, Tick};
 
+use crate::counter::new;
 use crate::keep;
-
-/// A counter whose comparator, like most, matches on equality alone.
-#[derive(Default)]
-struct Model {
-    counts: AtomicU64,
-    /// Counts that go by during each access.
-    drift: AtomicU64,
-    rings_at: AtomicU64,
-}
-
-struct Timer<const HERTZ: u32, const BITS: u32>(&'static Model);
-
-impl<const HERTZ: u32, const BITS: u32> Counter for Timer<HERTZ, BITS> {
-    const HERTZ: u32 = HERTZ;
-    const BITS: u32 = BITS;
-
-    fn count(&self) -> u32 {
-        (self.0.counts.fetch_add(self.0.drift.load(Relaxed), Relaxed) % (1 << BITS)) as u32
-    }
-}
-
-impl<const HERTZ: u32, const BITS: u32> Alarm for Timer<HERTZ, BITS> {
-    fn set(&self, count: u32) {
-        let now = self.0.counts.load(Relaxed);
-        let ahead = u64::from(count).wrapping_sub(now + 1) % (1 << BITS) + 1;
-        self.0.rings_at.store(now + ahead, Relaxed);
-    }
-}
-
-fn new<const HERTZ: u32, const BITS: u32>() -> (&'static Model, &'static Clock<Timer<HERTZ, BITS>>)
-{
-    let model = keep(Model::default());
-    (model, keep(Clock::new(Timer(model))))
-}
-
-impl Model {
-    fn sleep(&self) {
-        self.counts.fetch_max(self.rings_at.load(Relaxed), Relaxed);
-    }
-}
 
 #[test]
 fn time_follows_the_counter_through_every_wrap() {
@@ -103,7 +64,8 @@ fn the_earliest_request_stands() {
 }
 
 #[test]
-fn timers_are_never_early_and_at_most_a_count_late() {
+fn timers_are_never_early_in_real_time_and_at_most_two_counts_late() {
+    let count = Duration::from_nanos(1_000_000_000 / 32_768);
     let day = Duration::from_secs(86_400);
     let delays = [0, 1, 999_000, 1_000_000_000].map(Duration::from_nanos);
     for delay in delays.into_iter().chain([day, Duration::from_millis((1 << 31) + 1)]) {
@@ -127,6 +89,9 @@ fn timers_are_never_early_and_at_most_a_count_late() {
             assert!(rings <= delay.as_secs() / 255 + 3, "it wakes more than each half wrap");
         }
         let waited = heard.lock().unwrap().unwrap().duration_since(Instant::ZERO);
-        assert!(delay <= waited && waited <= delay + Duration::from_micros(31), "{waited:?}");
+        // The timer may have been started at any moment of the first count.
+        let latest = delay + Duration::from_micros(62);
+        let expected = if delay.is_zero() { delay..=delay } else { delay + count..=latest };
+        assert!(expected.contains(&waited), "{waited:?} for {delay:?}");
     }
 }

@@ -1,7 +1,9 @@
 //! The backend on the host, with mock pins and a model of a timer. tests/firmware runs it on boards.
 
 mod clock;
+mod counter;
 mod hal;
+mod punctuality;
 mod run;
 
 /// Static storage that one test has to itself.

@@ -10,10 +10,11 @@ mod removal;
 mod routing;
 mod shutdown;
 mod sources;
+mod timeouts;
 
 pub use {
     completions::*, holds::*, panics::*, pools::*, posting::*, priorities::*, removal::*,
-    routing::*, shutdown::*, sources::*,
+    routing::*, shutdown::*, sources::*, timeouts::*,
 };
 
 /// What every file of cases uses.

@@ -152,3 +152,30 @@ pub fn a_removal_ends_a_wait_for_room(rig: &impl Rig) {
     inbox.remove(Removal::Drain(SHORT)).unwrap();
     assert_eq!(rig.finish(inbox.room()).unwrap_err(), Refusal::Removed);
 }
+
+pub fn no_call_starts_after_a_drain_with_no_time_to_spare(rig: &impl Rig) {
+    let (log, inbox) = (rig.log(), rig.mailbox::<u8, 6>());
+    let quitter = with_context(|number: u8, cx| {
+        cx.registration().remove(Removal::Drain(Duration::ZERO)).unwrap();
+        log.push(number);
+    });
+    (1..=6).for_each(|number| inbox.post(number).unwrap());
+    let inbox = rig.register_with(inbox, Options::new(), quitter).unwrap();
+    rig.finish(inbox.removed());
+    log.assert(&[1]);
+    assert_eq!(books(inbox.figures()), (6, 1, 5));
+}
+
+pub fn a_walk_of_the_handlers_may_remove_the_one_that_it_has_just_yielded(rig: &impl Rig) {
+    let inboxes = [(); 5].map(|()| rig.serve(|_: u8| {}));
+    let mut walk = rig.scheduler().handlers();
+    for (at, inbox) in inboxes.iter().enumerate() {
+        assert_eq!(walk.next().unwrap().mailbox, inbox.id());
+        if at != 2 {
+            inbox.remove(Removal::Discard).unwrap();
+            rig.finish(inbox.removed());
+        }
+    }
+    assert_eq!(walk.next(), None);
+    assert!(rig.scheduler().handlers().map(|handler| handler.mailbox).eq([inboxes[2].id()]));
+}

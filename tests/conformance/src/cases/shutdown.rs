@@ -124,3 +124,17 @@ pub fn an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare(rig: &impl Ri
     log.assert(&[DROPPED]);
     assert!(!rig.scheduler().timed_out());
 }
+
+pub fn no_call_starts_after_a_shutdown_with_no_time_to_spare(rig: &impl Rig) {
+    let (log, inbox) = (rig.log(), rig.mailbox::<u8, 6>());
+    let stopper = with_context(|number: u8, cx| {
+        cx.scheduler().request_shutdown(Duration::ZERO);
+        log.push(number);
+    });
+    (1..=6).for_each(|number| inbox.post(number).unwrap());
+    rig.register_with(inbox, Options::new(), stopper).unwrap();
+    rig.finish(rig.scheduler().stopped());
+    log.assert(&[1]);
+    assert_eq!(books(rig.scheduler().figures()), (6, 1, 5));
+    assert!(rig.scheduler().timed_out());
+}

@@ -171,3 +171,19 @@ pub fn a_removed_handlers_sources_end_with_it<R: Rig>(rig: &R) {
     log.assert(&[]);
     assert!((0..R::SOURCES).all(|_| new.flags(0, bits).is_ok()));
 }
+
+pub fn a_wait_for_idleness_waits_for_a_timer_that_is_due(rig: &impl Rig) {
+    let log = rig.log();
+    let inbox = rig.serve(log.recorder());
+    let (once, periodic) = (inbox.after(LONG, 1, key).unwrap(), inbox.every(LONG, 2, key).unwrap());
+    rig.settle();
+    assert_eq!(once.reset(Duration::ZERO), Race::Won);
+    rig.finish(rig.scheduler().idle());
+    log.assert(&[1]);
+    assert_eq!(periodic.reset(Duration::ZERO), Race::Won);
+    rig.settle();
+    log.assert(&[1, 2]);
+    inbox.after(Duration::ZERO, 3, key).unwrap();
+    rig.finish(rig.scheduler().idle());
+    log.assert(&[1, 2, 3]);
+}
