@@ -29,7 +29,8 @@ fn both_builds_deliver_the_same_for_the_same_script() {
     }
 
     let outcomes = "Posted( Finished( Tick( Raised( Abandoned Err(Full) Err(Removed) TableFull \
-        Err(ShuttingDown) Occupied Stale Won TooLate Overlapped Cancelled ZeroPeriod quit";
+        Err(ShuttingDown) Occupied Stale Won TooLate Overlapped Cancelled ZeroPeriod quit InTime \
+        Overdue Delivered Closed,";
     for outcome in outcomes.split(' ').chain(["missed: 2", "timed out: true", "timed out: false"]) {
         assert!(small.iter().any(|script| script.contains(outcome)), "no script reaches {outcome}");
     }

@@ -40,6 +40,12 @@ rules! {
                 any::<Runner>().register_in::<A, (), _>(any(), any(), move |()| drop(state.clone()));
             }
         }
+        #[cfg(feature = "sources")]
+        a_handler_by_reference_is_send_unless_its_runner_is_local {
+            let state = any::<T>();
+            let handler = Box::leak(Box::new(move |()| drop(state.clone())));
+            any::<Runner>().register(any::<Address<()>>(), by_ref(handler));
+        }
         a_task_is_send { let state = any::<T>(); Task::new(move || drop(state)); }
         a_static_pools_values_are_send { sync::<Pool<T, 1>>(); }
         a_pool_handle_is_send_only_if_its_values_are { send::<PoolHandle<T>>(); }

@@ -6,6 +6,8 @@
 // It builds both for itself, so once is enough.
 #[cfg(feature = "host")]
 mod both_builds;
+#[cfg(feature = "sources")]
+mod by_ref;
 mod compile_fail;
 mod features;
 mod misuse;

@@ -19,4 +19,5 @@ mod rig;
 mod shutdown;
 mod sleeping;
 mod sources;
+mod statics;
 mod waiting;

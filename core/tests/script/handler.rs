@@ -29,6 +29,7 @@ impl Handler<Message> for Actor {
                 let removed = cx.registration().remove(Removal::Discard);
                 world.note(format_args!("quit {at}: {removed:?}"));
             }
+            151..180 => world.change_static(1, rng),
             _ => {}
         }
         let is_slow = world.has_slow_calls && *priority != Priority::High && rng.u8(..3) == 0;

@@ -13,8 +13,6 @@ use crate::world::{MAILBOXES, Message, World, milliseconds, recent};
 struct Player {
     world: Rc<World>,
     rng: Rng,
-    /// That of each mailbox's latest handler.
-    priorities: [Priority; MAILBOXES],
     registrations: Vec<Registration<Message>>,
     holds: Vec<Hold>,
     leaving: Vec<Registration<Message>>,
@@ -24,14 +22,8 @@ struct Player {
 pub fn play(seed: u64, operations: usize) -> String {
     let mut rng = Rng::with_seed(seed);
     let world = Rc::new(World::new(&mut rng));
-    let mut player = Player {
-        world: world.clone(),
-        rng,
-        priorities: Default::default(),
-        registrations: vec![],
-        holds: vec![],
-        leaving: vec![],
-    };
+    let mut player =
+        Player { world: world.clone(), rng, registrations: vec![], holds: vec![], leaving: vec![] };
     (1..MAILBOXES).for_each(|at| player.register(at));
     (0..operations).for_each(|_| player.operate());
     player.request_shutdown();
@@ -55,7 +47,8 @@ impl Player {
         let (world, rng) = (&self.world, &mut self.rng);
         let at = rng.usize(..MAILBOXES);
         match rng.u8(..100) {
-            0..22 => world.post(at),
+            0..16 => world.post(at),
+            16..22 => world.change_static(0, rng),
             22..24 => (0..40).for_each(|_| world.post(at)),
             24..28 => world.reserve(at),
             28..32 => world.finish(rng),
@@ -81,7 +74,7 @@ impl Player {
 
     fn make_timer(&mut self, at: usize) {
         let Self { world, rng, .. } = self;
-        if world.has_slow_calls && self.priorities[at] != Priority::High {
+        if !world.may_have_timers(at) {
             return;
         }
         let (key, delay, periodic) = (world.key(), milliseconds(rng.u64(..12)), rng.u8(..4) == 0);
@@ -131,7 +124,7 @@ impl Player {
         let made = inbox.as_ref().map(|_| self.registrations.len());
         world.note(format_args!("register at {at}, {priority:?}: {made:?}"));
         if let Ok(inbox) = inbox {
-            self.priorities[at] = priority;
+            world.priorities[at].set(priority);
             self.registrations.push(inbox);
         }
     }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use postlude_core::backend::Local;
 use postlude_core::*;
 
-use crate::system::{Clock, dispatcher, mailbox};
+use crate::system::{Clock, dispatcher, keep, mailbox};
 
 pub const MAILBOXES: usize = 4;
 pub const MILLISECOND: u64 = 1_000_000;
@@ -33,6 +33,11 @@ pub struct World {
     pub has_limit: Cell<bool>,
     pub timers: RefCell<Vec<Timer>>,
     pub flags: RefCell<Vec<Flags>>,
+    /// These two are wired to the first mailbox.
+    static_timer: &'static StaticTimer,
+    static_flags: &'static StaticFlags,
+    /// That of each mailbox's latest handler.
+    pub priorities: [Cell<Priority>; MAILBOXES],
     pub completions: RefCell<Vec<Completion<()>>>,
     pub transcript: RefCell<String>,
     keys: Cell<u64>,
@@ -52,14 +57,19 @@ impl World {
     pub fn new(rng: &mut Rng) -> Self {
         let make = [mailbox::<_, 1>, mailbox::<_, 3>, mailbox::<_, 8>, mailbox::<_, 70>];
         let clock = Clock::default();
+        let wired = keep(Mailbox::<_, 8>::new());
+        let address = |at| if at == 0 { wired.address() } else { rng.choice(make).unwrap()() };
         Self {
             runner: dispatcher::<12>(clock.clone()),
             clock,
-            addresses: [(); MAILBOXES].map(|()| rng.choice(make).unwrap()()),
+            addresses: std::array::from_fn(address),
             has_slow_calls: rng.u8(..3) == 0,
             has_limit: Cell::default(),
             timers: RefCell::default(),
             flags: RefCell::default(),
+            static_timer: keep(StaticTimer::new(wired, Message::Tick)),
+            static_flags: keep(StaticFlags::new(wired, Message::Raised)),
+            priorities: Default::default(),
             completions: RefCell::default(),
             transcript: RefCell::default(),
             keys: Cell::default(),
@@ -110,6 +120,28 @@ impl World {
             (true, _) => self.note(format_args!("cancel timer {at}: {:?}", timer.cancel())),
             (_, to) => self.note(format_args!("reset timer {at} to {to:?}: {:?}", timer.reset(to))),
         }
+    }
+
+    pub fn may_have_timers(&self, at: usize) -> bool {
+        !self.has_slow_calls || self.priorities[at].get() == Priority::High
+    }
+
+    /// Uses the static flags or the static timer, which it arms for at least `soonest` milliseconds.
+    pub fn change_static(&self, soonest: u64, rng: &mut Rng) {
+        let (timer, flags) = (self.static_timer, self.static_flags);
+        let (time, bits) = (milliseconds(rng.u64(soonest..12)), rng.u32(..8));
+        let (name, said) = match rng.u8(..10) {
+            0..2 => ("raise", format!("{:?}", flags.raise(bits))),
+            2 => ("lower", format!("{:?}", flags.lower(bits))),
+            3 => ("cancel", format!("{:?}", timer.cancel())),
+            _ if !self.may_have_timers(0) => return,
+            4 => ("every", format!("{:?}", timer.every(time))),
+            5 => ("set_period", format!("{:?}", timer.set_period(time))),
+            6 => ("at", format!("{:?}", timer.at(self.clock.now() + time))),
+            _ => ("after", format!("{:?}", timer.after(time))),
+        };
+        let pending = timer.is_pending();
+        self.note(format_args!("static {name}, {time:?} or {bits}: {said}, pending {pending}"));
     }
 
     pub fn change_flags(&self, rng: &mut Rng) {

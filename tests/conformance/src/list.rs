@@ -161,6 +161,15 @@ macro_rules! with_names {
                 flags_and_ticks_alternate_with_messages_while_a_timeout_waits
                 timeouts_keep_their_order_behind_a_backlog
                 a_timeout_is_not_starved_by_its_own_handlers_posts
+                a_static_timer_is_armed_again_and_again_with_no_room_in_the_table
+                arming_a_static_timer_says_whether_its_deadline_had_passed
+                static_and_other_timers_fire_in_the_order_of_their_deadlines
+                a_static_timeout_never_overtakes_what_came_before_its_deadline
+                a_static_timer_ticks_until_it_is_cancelled
+                a_static_timer_that_is_armed_early_counts_from_its_handlers_arrival
+                static_sources_stop_with_their_handler_and_serve_the_next
+                shutdown_silences_static_sources
+                static_flags_merge_and_wait_for_their_handler
                 shutdown_lets_a_pipeline_finish_and_its_acknowledgements_arrive
                 shutdown_refuses_outsiders_and_stops_sources
                 shutdown_waits_for_a_reserved_completion

@@ -55,6 +55,13 @@ fn an_alarm_that_the_counter_overtakes_is_set_again() {
 }
 
 #[test]
+fn a_clocks_resolution_is_its_counts_length_rounded_up() {
+    assert_eq!(new::<1, 8>().1.resolution_nanos(), 1_000_000_000);
+    assert_eq!(new::<32_768, 24>().1.resolution_nanos(), 30_518);
+    assert_eq!(new::<1_000_000_000, 32>().1.resolution_nanos(), 1);
+}
+
+#[test]
 fn the_earliest_request_stands() {
     let (model, clock) = new::<1_000, 16>();
     for millis in [900, 300, 600] {

@@ -5,6 +5,7 @@ mod counter;
 mod hal;
 mod punctuality;
 mod run;
+mod unmasked;
 
 /// Static storage that one test has to itself.
 fn keep<T>(value: T) -> &'static T {

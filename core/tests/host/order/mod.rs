@@ -9,6 +9,8 @@ mod limits;
 #[cfg(feature = "sources")]
 mod priorities;
 #[cfg(feature = "sources")]
+mod static_timers;
+#[cfg(feature = "sources")]
 mod timeouts;
 #[cfg(feature = "figures")]
 mod waits;

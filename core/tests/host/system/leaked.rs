@@ -3,10 +3,7 @@
 use postlude_core::backend::Local;
 use postlude_core::*;
 
-/// Static storage that one test has to itself.
-fn keep<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
-}
+use super::keep;
 
 pub fn mailbox<M: Send + 'static, const N: usize>() -> Address<M> {
     keep(Mailbox::<M, N>::new()).address()

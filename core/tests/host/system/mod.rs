@@ -37,6 +37,11 @@ impl postlude_core::Platform for Clock {
     }
 }
 
+/// Static storage that one test has to itself.
+pub fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
 /// Polls until there is nothing more to do at this time.
 pub fn run(runner: &Runner<Local>) -> Status {
     let due = |status| match status {

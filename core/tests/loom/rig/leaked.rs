@@ -2,11 +2,7 @@
 
 use postlude_core::*;
 
-use super::{Frozen, SOURCES};
-
-fn keep<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
-}
+use super::{Frozen, keep, static_dispatcher};
 
 pub fn mailbox<M: Send + 'static>(capacity: usize) -> Address<M> {
     match capacity {
@@ -27,9 +23,7 @@ pub fn pool<T: Send + 'static>(capacity: usize) -> PoolHandle<T> {
 
 /// Any number of runners may poll it, but only one may sleep on it, and none lingers.
 pub(super) fn dispatcher(platform: Frozen, _runners: usize, _linger: u32) -> Runner {
-    let runner = keep(Dispatcher::<SOURCES>::new()).runner();
-    runner.attach(keep(platform)).unwrap();
-    runner
+    static_dispatcher(platform)
 }
 
 pub(super) fn register<M>(

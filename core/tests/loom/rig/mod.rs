@@ -33,6 +33,11 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     builder.check(body);
 }
 
+/// Static storage that one execution has to itself.
+pub fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
 /// A semaphore.
 #[derive(Default)]
 pub struct Bell {
@@ -108,6 +113,12 @@ impl Platform for Frozen {
     }
 }
 
+fn static_dispatcher(platform: Frozen) -> Runner {
+    let runner = keep(Dispatcher::<SOURCES>::new()).runner();
+    runner.attach(keep(platform)).unwrap();
+    runner
+}
+
 /// A dispatcher, and the bell that its runners sleep on.
 #[derive(Clone)]
 pub struct Rig {
@@ -118,6 +129,12 @@ pub struct Rig {
 impl Rig {
     pub fn new(runners: usize) -> Self {
         Self::lingering(runners, 0)
+    }
+
+    /// For static mailboxes, which would keep a dispatcher on the heap from being freed.
+    pub fn for_statics() -> Self {
+        let bell = Arc::<Bell>::default();
+        Self { runner: static_dispatcher(Frozen(bell.clone())), bell }
     }
 
     pub fn lingering(runners: usize, linger: u32) -> Self {

@@ -10,11 +10,12 @@ mod removal;
 mod routing;
 mod shutdown;
 mod sources;
+mod statics;
 mod timeouts;
 
 pub use {
     completions::*, holds::*, panics::*, pools::*, posting::*, priorities::*, removal::*,
-    routing::*, shutdown::*, sources::*, timeouts::*,
+    routing::*, shutdown::*, sources::*, statics::*, timeouts::*,
 };
 
 /// What every file of cases uses.

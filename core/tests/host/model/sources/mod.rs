@@ -1,5 +1,7 @@
 //! Timers and flags, and so the table and the store that hold them.
 
+mod statics;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,8 +9,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use postlude_core::*;
 
+use self::statics::{STATICS, Statics};
 use super::{OPERATIONS, for_each_seed};
-use crate::system::{Clock, dispatcher, mailbox, register, run};
+use crate::system::{Clock, dispatcher, keep, register, run};
 
 /// A source's key, its deadline if it is a timer, and its missed ticks or its bits.
 type Delivery = (u64, Option<u64>, u32);
@@ -19,7 +22,7 @@ enum Source {
     Flags { bits: u32 },
 }
 
-/// A source's key is its index.
+/// A source's key is its index. The static ones come first.
 #[derive(Default)]
 struct Model {
     /// `None` once it has ended.
@@ -32,8 +35,9 @@ struct Model {
 }
 
 impl Model {
+    /// How many places of the table are in use.
     fn live(&self) -> usize {
-        self.sources.iter().flatten().count()
+        self.sources[STATICS..].iter().flatten().count()
     }
 
     fn add(&mut self, source: Source) {
@@ -90,8 +94,10 @@ fn timers_and_flags_agree_with_the_model() {
         let deliveries = Rc::<RefCell<Vec<Delivery>>>::default();
         let log = deliveries.clone();
         let handler = move |delivery| log.borrow_mut().push(delivery);
-        let inbox = register(&runner, mailbox::<_, 1>(), Priority::Normal, handler).unwrap();
+        let mailbox = keep(Mailbox::new());
+        let inbox = register(&runner, mailbox.address(), Priority::Normal, handler).unwrap();
         let (mut model, mut handles) = (Model::default(), vec![]);
+        let mut statics = Statics::new(mailbox, &mut model);
         #[cfg(feature = "lifecycle")]
         let mut _hold = None;
         // A near horizon gives many equal deadlines, and a far one many armed at once.
@@ -99,7 +105,8 @@ fn timers_and_flags_agree_with_the_model() {
 
         for _ in 0..OPERATIONS {
             let delay = rng.u64(..horizon);
-            match rng.u8(..20) {
+            match rng.u8(..24) {
+                20.. => statics.change(&mut model, delay, rng),
                 0..8 => {
                     let (source, made) = make(&inbox, &model, delay, rng);
                     let full = model.live() == capacity;
@@ -108,7 +115,7 @@ fn timers_and_flags_agree_with_the_model() {
                 }
                 8..16 if !handles.is_empty() => {
                     let key = rng.usize(..handles.len());
-                    change(&handles[key], &mut model, key, delay, rng);
+                    change(&handles[key], &mut model, STATICS + key, delay, rng);
                 }
                 #[cfg(feature = "lifecycle")]
                 16 => {
@@ -127,6 +134,7 @@ fn timers_and_flags_agree_with_the_model() {
                     assert_eq!(status, next.map_or(Status::Idle, Status::IdleUntil));
                 }
             }
+            statics.compare(&model);
         }
         #[cfg(feature = "lifecycle")]
         crate::system::shut_down(&runner);
