@@ -1,141 +1,108 @@
 //! Measures the programs of `tests/footprint`.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::budget;
+use crate::budget::{self, Budget};
 use crate::image::Image;
-use crate::instruction::Instruction;
-use crate::qemu::{Board, Machine};
-use crate::trace::{self, Event};
+use crate::programs::{EMBASSY, POSTLUDE, Program};
+use crate::recording::{Recording, longest_masked};
 
-const BURST: u32 = 16;
+const BURST: usize = 16;
 
-/// These have many handlers and timers, to show how long interrupts stay masked, and no row.
-const CROWD: &str = "crowd";
-
-const PROGRAMS: [(&str, &[&str]); 6] = [
-    ("one-type", &["postlude", "embassy", "rtic", "deque"]),
-    ("four-types", &["postlude", "embassy"]),
-    ("timer", &["postlude", "embassy"]),
-    ("everything-on", &["postlude"]),
-    ("crowd", &["postlude"]),
-    ("crowd-everything-on", &["postlude"]),
-];
-
-/// What one program costs.
+/// What one program costs. A figure is `None` if the program never did what it measures.
+#[derive(Clone, Copy, Default)]
 pub struct Figures {
     /// Bytes more than the empty program has.
-    pub flash: u32,
-    pub ram: u32,
+    pub flash: usize,
+    pub ram: usize,
     /// Instructions from sleep to sleep for one message.
-    pub single: u32,
+    pub single: Option<usize>,
     /// The same for a burst, divided among its messages.
-    pub burst: u32,
-    /// The same for a timer's tick, if there is a timer.
-    pub tick: u32,
-    /// The longest run of masked instructions in any wake-up for messages alone.
-    pub masked: u32,
-    /// The same in any wake-up in which the alarm rang.
-    pub masked_tick: u32,
+    pub burst: Option<usize>,
+    /// The same for a timer's tick.
+    pub tick: Option<usize>,
+    /// The longest run of masked instructions in any wake-up.
+    pub masked: usize,
+    /// The same in the wake-ups in which the alarm did not ring.
+    pub masked_for_messages: usize,
+    /// The same before the first sleep.
+    pub masked_at_start: usize,
+    /// The most instructions that re-arming a timer took.
+    pub rearm: Option<usize>,
     /// Whether anything in it can panic or format.
     pub panics: bool,
 }
 
-/// The figures of each program and contender.
-pub type Table = BTreeMap<(&'static str, &'static str), Figures>;
-
-/// Prints the figures of every program, and fails if any of postlude's is over its budget.
-pub fn report(directory: &Path, budget: &Path) -> Result<()> {
-    let empty = Image::read(&directory.join("empty"))?;
-    let mut table = Table::new();
-    for (program, contenders) in PROGRAMS {
-        for &contender in contenders {
-            let path = directory.join(format!("{program}-{contender}"));
-            let figures =
-                measure(&path, &empty).with_context(|| format!("{program}, {contender}"))?;
-            let Figures { flash, ram, single, burst, tick, masked, masked_tick, panics } = figures;
-            let row = format!("{program}\t{contender}\t{flash}\t{ram}\t{single}\t{burst}");
-            if program.starts_with(CROWD) {
-                eprintln!("# {row}");
-            } else {
-                println!("{row}");
+/// Prints the figures of `programs`, and then fails if any of postlude's is over its budget.
+pub fn report(directory: &Path, budget: &Path, programs: &[Program]) -> Result<()> {
+    let budget = Budget::read(budget)?;
+    let mut faults = Vec::new();
+    for &program in programs {
+        let (mut ours, mut embassy) = (None, None);
+        for contender in program.contenders() {
+            match measure(directory, program, contender) {
+                Ok(figures) => {
+                    print(program, contender, &figures);
+                    match contender {
+                        POSTLUDE => ours = Some(figures),
+                        EMBASSY => embassy = Some(figures),
+                        _ => {}
+                    }
+                }
+                Err(error) => faults.push(format!("{program}, {contender}: {error:#}")),
             }
-            let can = if panics { "can" } else { "cannot" };
-            eprintln!(
-                "# {program} {contender}: masked {masked}, tick {tick}, masked-tick {masked_tick}, {can} panic"
-            );
-            table.insert((program, contender), figures);
+        }
+        if let Some(ours) = ours {
+            let mut found = budget.faults(&program.to_string(), &ours);
+            found.extend(budget::fixed_faults(program, &ours));
+            found.extend(embassy.iter().flat_map(|peer| budget::peer_faults(program, &ours, peer)));
+            faults.extend(found.iter().map(|fault| format!("{program}: {fault}")));
         }
     }
-    budget::check(&table, budget)
+    ensure!(faults.is_empty(), "over budget\n{}", faults.join("\n"));
+    Ok(())
 }
 
-/// What happened between two sleeps.
-#[derive(Default)]
-struct WakeUp {
-    instructions: u32,
-    messages: u32,
-    ticks: u32,
-    alarmed: bool,
-    longest_masked: u32,
+fn print(program: Program, contender: &str, figures: &Figures) {
+    let Figures { flash, ram, masked, masked_for_messages, masked_at_start, .. } = figures;
+    let [single, burst, tick] = [figures.single, figures.burst, figures.tick]
+        .map(|figure| figure.map_or_else(|| "-".into(), |figure| figure.to_string()));
+    let row =
+        format!("{program}\t{contender}\t{flash}\t{ram}\t{single}\t{burst}\t{tick}\t{masked}");
+    // The table is of programs that do the common work.
+    if figures.single.is_some() {
+        println!("{row}")
+    } else {
+        eprintln!("# {row}")
+    }
+
+    let rearm = figures.rearm.map(|rearm| format!("rearm {rearm}, ")).unwrap_or_default();
+    let can = if figures.panics { "can" } else { "cannot" };
+    eprintln!(
+        "# {program} {contender}: {rearm}masked {masked_for_messages} with no alarm and \
+         {masked_at_start} at start-up, {can} panic"
+    );
 }
 
-fn measure(path: &Path, empty: &Image) -> Result<Figures> {
-    // QEMU does not sleep in `wfe`, so embassy would spin. `wfi` has the same size and count.
-    let sleeping = path.with_extension("wfi");
-    fs::write(&sleeping, Image::read(path)?.with_wfi_for_wfe("embassy_executor::"))?;
-    let image = Image::read(&sleeping)?;
-    let wake_ups = wake_ups(&image, Machine { shift: 0, ..Machine::new(Board::Mps2, sleeping) })?;
-
-    // The median, as the first wake-up can include the rest of the start-up.
-    let typical = |messages, ticks| {
-        let alike = wake_ups.iter().filter(|wake| (wake.messages, wake.ticks) == (messages, ticks));
-        let mut counts: Vec<_> = alike.map(|wake| wake.instructions).collect();
-        counts.sort_unstable();
-        counts.get(counts.len() / 2).copied()
-    };
-    let longest_masked = |with_alarm| {
-        let alike = wake_ups.iter().filter(|wake| wake.alarmed == with_alarm);
-        alike.map(|wake| wake.longest_masked).max().unwrap_or(0)
-    };
+fn measure(directory: &Path, program: Program, contender: &str) -> Result<Figures> {
+    let empty = Image::read(&program.path(directory, contender).with_file_name("empty"))?;
+    let recording = Recording::make(directory, program, contender)?;
+    let Recording { image, start_up, wake_ups } = &recording;
+    let typical = |messages, ticks| recording.typical(messages, ticks).map(<[_]>::len);
+    let with_no_alarm = wake_ups.iter().filter(|steps| recording.entries("Alarm", steps) == 0);
     let is_machinery = |name: &str| name == "panicked" || name.contains("core::fmt");
     Ok(Figures {
-        flash: image.flash - empty.flash,
-        ram: image.ram - empty.ram,
-        single: typical(1, 0).context("no message came alone")?,
-        burst: typical(BURST, 0).context("no burst came")?.div_ceil(BURST),
-        tick: typical(0, 1).unwrap_or(0),
-        masked: longest_masked(false),
-        masked_tick: longest_masked(true),
+        flash: (image.flash - empty.flash) as usize,
+        ram: (image.ram - empty.ram) as usize,
+        single: typical(1, 0),
+        burst: typical(BURST, 0).map(|instructions| instructions.div_ceil(BURST)),
+        tick: typical(0, 1),
+        masked: longest_masked(wake_ups).len(),
+        masked_for_messages: longest_masked(with_no_alarm).len(),
+        masked_at_start: longest_masked([start_up]).len(),
+        rearm: recording.longest_rearm().map(<[_]>::len),
         panics: image.functions.iter().any(|function| is_machinery(&function.name)),
     })
-}
-
-fn wake_ups(image: &Image, machine: Machine) -> Result<Vec<WakeUp>> {
-    let entry = |name| image.function_named(name).map(|function| function.addresses.start);
-    let (consume, tick, alarm) = (entry("consume"), entry("tick"), entry("Alarm"));
-    let (mut all, mut current, mut stretch) = (Vec::new(), WakeUp::default(), 0);
-    trace::follow(&machine, image, |event| {
-        let Event::Executed { address, instruction, masked } = event else {
-            return;
-        };
-        current.instructions += 1;
-        current.messages += u32::from(Some(address) == consume);
-        current.ticks += u32::from(Some(address) == tick);
-        current.alarmed |= Some(address) == alarm;
-        stretch = if masked { stretch + 1 } else { 0 };
-        current.longest_masked = current.longest_masked.max(stretch);
-        if instruction == Instruction::Sleep {
-            // A pending interrupt ends the sleep, so the stretch before it does not delay that one.
-            stretch = 0;
-            all.push(std::mem::take(&mut current));
-        }
-    })?;
-    ensure!(!all.is_empty(), "the program never slept");
-    // Before the first sleep comes the start-up.
-    Ok(all.split_off(1))
 }

@@ -9,6 +9,8 @@ pub enum Instruction {
     /// Unmasks interrupts, whatever came before.
     Unmask,
     Sleep,
+    /// Sleeps on a real CPU, but not under QEMU.
+    WaitForEvent,
     /// Calls a function, which returns this many bytes further on.
     Call(u32),
     /// Leaves a RISC-V trap handler. On Arm, only QEMU's log tells.
@@ -21,6 +23,7 @@ impl Instruction {
         match first {
             0xB672 => Self::Mask,                                          // cpsid i
             0xB662 => Self::Unmask,                                        // cpsie i
+            0xBF20 => Self::WaitForEvent,                                  // wfe
             0xBF30 => Self::Sleep,                                         // wfi
             0xF380..=0xF38F if second == 0x8810 => Self::Restore,          // msr primask
             0xF000..=0xF7FF if second & 0xD000 == 0xD000 => Self::Call(4), // bl
