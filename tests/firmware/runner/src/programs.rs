@@ -19,7 +19,9 @@ const ON_M3: &[Listing] = &[
     ("one-type-all-features", "all-features", &[]),
     ("four-types", "", &[EMBASSY]),
     ("timer", "timers", &[EMBASSY]),
+    ("timer-static", "timers", &[]),
     ("realistic", "timers", &[EMBASSY]),
+    ("realistic-static", "timers", &[]),
     ("everything-on", "everything", &[EMBASSY]),
     ("crowd", "timers", &[EMBASSY]),
     ("crowd-everything-on", "everything", &[]),
@@ -32,10 +34,14 @@ const ON_M0: &[Listing] = &[
     ("one-type-all-features", "all-features", &[]),
     ("four-types", "", &[EMBASSY]),
     ("timer", "timers", &[EMBASSY]),
+    ("timer-static", "timers", &[]),
     ("realistic", "timers", &[EMBASSY]),
+    ("realistic-static", "timers", &[]),
     ("everything-on", "everything", &[EMBASSY]),
     ("rearm", "timers", &[]),
     ("rearm-beside-three", "timers", &[]),
+    ("rearm-static", "timers", &[]),
+    ("rearm-static-beside-three", "timers", &[]),
 ];
 
 /// One program on one board. It displays as its name, with `m0/` before it on the Cortex-M0.
