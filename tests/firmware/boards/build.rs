@@ -5,7 +5,7 @@ use std::{env, error::Error, fs, path::PathBuf};
 fn main() -> Result<(), Box<dyn Error>> {
     let board = match env::var("TARGET")?.as_str() {
         "thumbv6m-none-eabi" => "microbit",
-        "thumbv7m-none-eabi" => "mps2",
+        "thumbv7m-none-eabi" | "thumbv7m-nuttx-eabi" => "mps2",
         "riscv32imac-unknown-none-elf" => "virt",
         other => return Err(format!("there is no board for {other}").into()),
     };

@@ -3,7 +3,7 @@
 //! | target | machine |
 //! |---|---|
 //! | `thumbv6m-none-eabi` | `microbit` |
-//! | `thumbv7m-none-eabi` | `mps2-an385` |
+//! | `thumbv7m-none-eabi`, and `thumbv7m-nuttx-eabi` with no kernel | `mps2-an385` |
 //! | `riscv32imac-unknown-none-elf` | `virt` |
 //!
 //! Each gives four [`Interrupt`] lines that nest, a [`Timer`] for postlude's clock, and two
