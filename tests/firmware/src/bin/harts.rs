@@ -1,18 +1,27 @@
-//! Two harts, each with a dispatcher, post pooled packets to each other: first one at a time, so
-//! that they sleep in between, and then as fast as they can.
+//! Two harts, each with a dispatcher, sleep until their timers are due. Then they post pooled
+//! packets to each other: first one at a time, so that they sleep in between, and then as fast as
+//! they can.
 #![no_std]
 #![no_main]
 
-use postlude::bare_metal::Idle;
-use postlude::{Dispatcher, Instant, Mailbox, Owned, Platform, Pool, Scheduler, Status};
-use postlude_boards::{Interrupt, enable, entry, harts, on_interrupt, wfi};
+use core::time::Duration;
+
+use postlude::bare_metal::{Clock, Idle};
+use postlude::{Dispatcher, Instant, Mailbox, Owned, Platform, Pool, Scheduler, Status, Tick};
+use postlude_boards::{Interrupt, Timer, enable, entry, harts, on_interrupt, wfi};
 use postlude_firmware_tests::{Total, argument, pass, println};
 
 const IN_STEP: u32 = 500;
+const NAPS: u32 = 5;
+const NAP: Duration = Duration::from_millis(50);
+/// Either hart's alarm wakes both, and a hart that spun would pass this in a millisecond.
+const MOST_IDLE_STEPS: u32 = 20 * NAPS;
 
 struct Hart {
     number: usize,
-    dispatcher: Dispatcher,
+    dispatcher: Dispatcher<1>,
+    timeouts: Mailbox<Tick, 1>,
+    naps: Total,
     inbox: Mailbox<Owned<[u32; 4]>, 4>,
     heard: Total,
     woken: Total,
@@ -20,6 +29,10 @@ struct Hart {
 
 static HARTS: [Hart; 2] = [Hart::new(0), Hart::new(1)];
 static PACKETS: Pool<[u32; 4], 12> = Pool::new();
+static CLOCK: Clock<Timer> = Clock::new(Timer);
+
+// Only hart 0 takes it.
+on_interrupt!(Alarm, || CLOCK.on_alarm(&[&HARTS[0].dispatcher, &HARTS[1].dispatcher]));
 
 // It takes the critical section too, as the interrupt that must not find its own hart inside.
 on_interrupt!(Software, || {
@@ -29,7 +42,7 @@ on_interrupt!(Software, || {
 
 impl Platform for Hart {
     fn now(&self) -> Instant {
-        Instant::ZERO
+        CLOCK.now()
     }
 
     fn wake(&self) {
@@ -42,17 +55,44 @@ struct SleepAlone;
 impl Idle for SleepAlone {
     fn idle(&mut self, scheduler: &Scheduler) {
         harts::masked(|| {
-            if scheduler.prepare_to_sleep() == Status::Idle {
-                wfi();
+            match scheduler.prepare_to_sleep() {
+                Status::Idle => {}
+                Status::IdleUntil(deadline) => CLOCK.wake_by(deadline),
+                Status::Busy | Status::Stopped => return,
             }
+            wfi();
         });
     }
 }
 
 impl Hart {
     const fn new(number: usize) -> Self {
-        let (heard, woken) = (Total::new(), Total::new());
-        Self { number, dispatcher: Dispatcher::new(), inbox: Mailbox::new(), heard, woken }
+        Self {
+            number,
+            dispatcher: Dispatcher::new(),
+            timeouts: Mailbox::new(),
+            naps: Total::new(),
+            inbox: Mailbox::new(),
+            heard: Total::new(),
+            woken: Total::new(),
+        }
+    }
+
+    fn sleeps_while_a_timer_is_armed(&'static self) {
+        let on_timeout = |tick: Tick| {
+            assert!(tick.deadline <= CLOCK.now());
+            self.naps.bump();
+        };
+        let timeouts = self.dispatcher.register(&self.timeouts, on_timeout).unwrap();
+        let mut idle_steps = 0;
+        for nap in 0..NAPS {
+            timeouts.after(NAP, 0, |tick| tick).unwrap();
+            while self.dispatcher.poll() == Status::Busy || self.naps.get() == nap {
+                SleepAlone.idle(&self.dispatcher);
+                idle_steps += 1;
+                assert!(idle_steps <= MOST_IDLE_STEPS, "it spins");
+            }
+        }
     }
 
     fn hear(&self, count: u32) {
@@ -62,8 +102,6 @@ impl Hart {
     }
 
     fn talk_to(&'static self, other: &'static Self, messages: u32) {
-        enable(Interrupt::Software);
-        self.dispatcher.attach(self).unwrap();
         let check = |packet: Owned<[u32; 4]>| assert_eq!(*packet, [self.heard.bump(); 4]);
         self.dispatcher.register(&self.inbox, check).unwrap();
         for number in 0..messages {
@@ -84,8 +122,14 @@ fn main() -> ! {
     static FINISHED: Total = Total::new();
     let (me, messages) = (harts::current(), argument());
     if me == 0 {
+        Timer::start();
+        CLOCK.start();
+        enable(Interrupt::Alarm);
         harts::interrupt(1);
     }
+    enable(Interrupt::Software);
+    HARTS[me].dispatcher.attach(&HARTS[me]).unwrap();
+    HARTS[me].sleeps_while_a_timer_is_armed();
     HARTS[me].talk_to(&HARTS[1 - me], messages);
     // Masked, so that no interrupt holds a packet while they are counted.
     harts::masked(|| {
