@@ -106,6 +106,64 @@ fn a_level_preempts_a_running_handler(runner: &Runner<Local>) {
     run_until(runner, || FINISHED.load(Relaxed));
 }
 
+/// A periodic timer of high priority, and a backlog of slow calls of low priority.
+struct Contest {
+    ticks: Mailbox<Tick, 1>,
+    chores: Mailbox<(), { Self::CHORES }>,
+    heard: Total,
+    done: Total,
+}
+
+impl Contest {
+    const CHORES: usize = 40;
+    const CHORE: Duration = Duration::from_millis(1);
+    const PERIOD: Duration = Duration::from_millis(2);
+
+    const fn new() -> Self {
+        let (heard, done) = (Total::new(), Total::new());
+        Self { ticks: Mailbox::new(), chores: Mailbox::new(), heard, done }
+    }
+
+    fn on_tick(&self, tick: Tick) {
+        assert_eq!(tick.missed, 0);
+        assert!(CLOCK.now() < tick.deadline + Self::CHORE + SLACK, "it waited for two calls");
+        self.heard.bump();
+    }
+
+    /// It reads the counter, since a reading of the clock could tell the dispatcher the time.
+    fn on_chore(&self) {
+        let count = || critical_section::with(|_| Timer.count());
+        let (start, counts) = (count(), Timer::HERTZ / 1_000 * Self::CHORE.as_millis() as u32);
+        while count().wrapping_sub(start) & (u32::MAX >> (32 - Timer::BITS)) < counts {}
+        self.done.bump();
+    }
+
+    /// Starts both in one step, and then waits in `main_loop` for the backlog to end.
+    fn hold(&'static self, main_loop: &Runner<Local>) {
+        let timer = critical_section::with(|_| {
+            (0..Self::CHORES).for_each(|_| self.chores.post(()).unwrap());
+            self.ticks.address().every(Self::PERIOD, 0, |tick| tick).unwrap()
+        });
+        run_until(main_loop, || self.done.get() == Self::CHORES as u32);
+        timer.cancel();
+        assert!(Self::PERIOD * (self.heard.get() + 1) >= Self::CHORE * self.done.get());
+    }
+}
+
+fn a_high_timer_misses_no_tick_beside_a_low_backlog(runner: &Runner<Local>) {
+    static CONTEST: Contest = Contest::new();
+    runner.register_with(&CONTEST.ticks, Priority::High, |tick| CONTEST.on_tick(tick)).unwrap();
+    runner.register_with(&CONTEST.chores, Priority::Low, |()| CONTEST.on_chore()).unwrap();
+    CONTEST.hold(runner);
+}
+
+fn a_high_timer_misses_no_tick_beside_a_low_backlog_in_a_level(runner: &Runner<Local>) {
+    static CONTEST: Contest = Contest::new();
+    URGENT.register_with(&CONTEST.ticks, Priority::High, |tick| CONTEST.on_tick(tick)).unwrap();
+    URGENT.register_with(&CONTEST.chores, Priority::Low, |()| CONTEST.on_chore()).unwrap();
+    CONTEST.hold(runner);
+}
+
 fn run_serves_a_handler_that_is_not_send_and_returns_after_shutdown(runner: &Runner<Local>) {
     struct Peripheral(PhantomData<*const Cell<u8>>);
 
@@ -134,6 +192,8 @@ fn main() -> ! {
     a_post_on_the_way_to_sleep_needs_no_second_interrupt(&runner);
     timers_keep_time_as_the_counter_wraps_and_need_no_tick(&runner);
     a_level_preempts_a_running_handler(&runner);
+    a_high_timer_misses_no_tick_beside_a_low_backlog(&runner);
+    a_high_timer_misses_no_tick_beside_a_low_backlog_in_a_level(&runner);
     run_serves_a_handler_that_is_not_send_and_returns_after_shutdown(&runner);
     println!("levels: passed");
     pass()
