@@ -1,9 +1,11 @@
-//! The main loop and two nested interrupts all post, complete, release and remove at random, while
-//! two dispatchers run. At the end, the totals must add up.
+//! The main loop and two nested interrupts all post, complete, release, remove and set timers at
+//! random, while two dispatchers run. At the end, the totals must add up.
 #![no_std]
 #![no_main]
 
 mod paths;
+#[cfg(feature = "full")]
+mod timers;
 #[cfg(feature = "full")]
 mod victim;
 mod work;
@@ -16,6 +18,10 @@ use postlude_firmware_tests::{Total, argument, pass, println};
 /// A bit for each halfword of code that was interrupted.
 static INTERRUPTED: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; 4096];
 const CODE: usize = if cfg!(target_arch = "arm") { 0 } else { 0x8000_0000 };
+
+/// Nanoseconds between an actor's interrupts, for each unit of a random number. Timers make more
+/// work, and the main loop must still get its turn.
+const SPACING: u32 = if cfg!(feature = "full") { 14 } else { 6 };
 
 static INTERRUPTS: Total = Total::new();
 static NESTED: Total = Total::new();
@@ -45,7 +51,7 @@ impl Actor {
         let byte = &INTERRUPTED[halfword / 8];
         critical_section::with(|_| byte.store(byte.load(Relaxed) | 1 << (halfword % 8), Relaxed));
         work::act(self);
-        noise.start(self.random() * 6);
+        noise.start(self.random() * SPACING);
     }
 }
 

@@ -31,6 +31,24 @@ pub fn remove(registration: &postlude::Registration<Tracked>, how: postlude::Rem
     registration.remove(how).is_ok()
 }
 
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn arm(address: &Address<postlude::Tick>, delay: core::time::Duration) -> postlude::Timer {
+    address.after(delay, 0, |tick| tick).unwrap()
+}
+
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn reset(timer: &postlude::Timer, delay: core::time::Duration) -> postlude::Race {
+    timer.reset(delay)
+}
+
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn cancel(timer: &postlude::Timer) -> postlude::Race {
+    timer.cancel()
+}
+
 #[inline(never)]
 pub fn dispatch(runner: &postlude::Runner) -> postlude::Status {
     runner.poll()

@@ -9,10 +9,16 @@ use postlude_firmware_tests::{Total, println};
 
 use crate::{Actor, paths};
 
-pub static MAIN: Dispatcher = Dispatcher::new();
-static URGENT: Dispatcher = Dispatcher::new();
 #[cfg(feature = "full")]
-static LEVEL: postlude::bare_metal::Level = postlude::bare_metal::Level::new(pend_software);
+const SOURCES: usize = crate::timers::MOST_ARMED;
+#[cfg(not(feature = "full"))]
+const SOURCES: usize = 0;
+
+pub static MAIN: Dispatcher<SOURCES> = Dispatcher::new();
+pub static URGENT: Dispatcher<SOURCES> = Dispatcher::new();
+#[cfg(feature = "full")]
+static LEVEL: postlude::bare_metal::Level =
+    postlude::bare_metal::Level::new(pend_software).with_clock(&crate::timers::CLOCK);
 
 /// Two on the main dispatcher and one on the level, all small enough to fill.
 static INBOXES: [Inbox; 3] = [const { Inbox::new() }; 3];
@@ -99,12 +105,15 @@ pub fn set_up() {
             .unwrap();
     }
     #[cfg(feature = "full")]
-    LEVEL.start(&URGENT).unwrap();
+    {
+        LEVEL.start(&URGENT).unwrap();
+        crate::timers::set_up();
+    }
 }
 
 pub fn act(actor: Actor) {
     let inbox = &INBOXES[actor.random() as usize % INBOXES.len()];
-    match actor.random() % if cfg!(feature = "full") { 5 } else { 3 } {
+    match actor.random() % if cfg!(feature = "full") { 6 } else { 3 } {
         0 => {
             let sent = &inbox.sent[actor as usize];
             if inbox.post(Message::Numbered(actor, sent.get())) {
@@ -123,6 +132,8 @@ pub fn act(actor: Actor) {
         3 => crate::victim::post(),
         #[cfg(feature = "full")]
         4 => crate::victim::remove(actor),
+        #[cfg(feature = "full")]
+        5 => crate::timers::act(actor),
         _ => unreachable!(),
     }
     // The smallest build has no wake hook, so whoever posts raises the interrupt.
@@ -147,7 +158,10 @@ fn pass_on_a_packet(next: Option<Shared<Tracked>>) {
 pub fn dispatch() {
     while paths::dispatch(&MAIN.runner()) == Status::Busy {}
     #[cfg(feature = "full")]
-    crate::victim::revive();
+    {
+        crate::victim::revive();
+        crate::timers::set_alarm();
+    }
 }
 
 pub fn serve_level() {
@@ -163,7 +177,10 @@ pub fn check_totals() {
     pass_on_a_packet(None);
     while MAIN.poll() == Status::Busy || URGENT.poll() == Status::Busy {}
     #[cfg(feature = "full")]
-    crate::victim::check_totals();
+    {
+        crate::victim::check_totals();
+        crate::timers::check_totals();
+    }
 
     let mut refused = 0;
     for inbox in &INBOXES {
