@@ -8,7 +8,7 @@ mod driver;
 
 use embassy_executor::Spawner;
 use embassy_time::Timer;
-use postlude::Instant;
+use postlude::{Instant, Platform};
 use postlude_boards::{Interrupt, enable, on_interrupt};
 use postlude_executors::{DISPATCHER, ask, finish, on_sample};
 
@@ -22,15 +22,23 @@ async fn asker() {
     ask().await;
 }
 
-fn now() -> Instant {
-    Instant::from_nanos(embassy_time::Instant::now().as_ticks() * NANOS_A_TICK)
+struct EmbassyClock;
+
+impl Platform for EmbassyClock {
+    fn now(&self) -> Instant {
+        Instant::from_nanos(embassy_time::Instant::now().as_ticks() * NANOS_A_TICK)
+    }
+
+    fn resolution_nanos(&self) -> u32 {
+        NANOS_A_TICK as u32
+    }
 }
 
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
     driver::start();
     enable(Interrupt::NoiseLow);
-    DISPATCHER.attach(&now).unwrap();
+    DISPATCHER.attach(&EmbassyClock).unwrap();
     spawner.spawn(asker().unwrap());
 
     let ticks = |wait: core::time::Duration| (wait.as_nanos() as u64).div_ceil(NANOS_A_TICK);

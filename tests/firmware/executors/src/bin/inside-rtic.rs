@@ -3,12 +3,23 @@
 #![no_main]
 #![allow(missing_docs, reason = "RTIC's macros make public items")]
 
+use postlude::{Instant, Platform};
 use rtic_monotonics::systick::prelude::*;
 
 systick_monotonic!(Mono, 1_000);
 
-fn now() -> postlude::Instant {
-    postlude::Instant::from_nanos(u64::from(Mono::now().ticks()) * 1_000_000)
+const NANOS_A_TICK: u32 = 1_000_000;
+
+struct MonoClock;
+
+impl Platform for MonoClock {
+    fn now(&self) -> Instant {
+        Instant::from_nanos(u64::from(Mono::now().ticks()) * u64::from(NANOS_A_TICK))
+    }
+
+    fn resolution_nanos(&self) -> u32 {
+        NANOS_A_TICK
+    }
 }
 
 #[rtic::app(device = postlude_boards, peripherals = false, dispatchers = [Software, Alarm])]
@@ -26,7 +37,7 @@ mod app {
     #[init]
     fn init(cx: init::Context) -> (Shared, Local) {
         Mono::start(cx.core.SYST, 25_000_000);
-        DISPATCHER.attach(&now).unwrap();
+        DISPATCHER.attach(&MonoClock).unwrap();
         dispatch::spawn().unwrap();
         asker::spawn().unwrap();
         (Shared {}, Local {})

@@ -5,6 +5,8 @@
 
 mod paths;
 #[cfg(feature = "full")]
+mod standing;
+#[cfg(feature = "full")]
 mod timers;
 #[cfg(feature = "full")]
 mod victim;

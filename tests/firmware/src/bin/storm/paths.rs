@@ -49,6 +49,18 @@ pub fn cancel(timer: &postlude::Timer) -> postlude::Race {
     timer.cancel()
 }
 
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn arm_static(timer: &'static postlude::StaticTimer, delay: core::time::Duration) {
+    _ = timer.after(delay);
+}
+
+#[cfg(feature = "full")]
+#[inline(never)]
+pub fn cancel_static(timer: &'static postlude::StaticTimer) -> postlude::Race {
+    timer.cancel()
+}
+
 #[inline(never)]
 pub fn dispatch(runner: &postlude::Runner) -> postlude::Status {
     runner.poll()

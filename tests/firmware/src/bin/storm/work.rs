@@ -108,12 +108,13 @@ pub fn set_up() {
     {
         LEVEL.start(&URGENT).unwrap();
         crate::timers::set_up();
+        crate::standing::set_up();
     }
 }
 
 pub fn act(actor: Actor) {
     let inbox = &INBOXES[actor.random() as usize % INBOXES.len()];
-    match actor.random() % if cfg!(feature = "full") { 6 } else { 3 } {
+    match actor.random() % if cfg!(feature = "full") { 7 } else { 3 } {
         0 => {
             let sent = &inbox.sent[actor as usize];
             if inbox.post(Message::Numbered(actor, sent.get())) {
@@ -134,6 +135,8 @@ pub fn act(actor: Actor) {
         4 => crate::victim::remove(actor),
         #[cfg(feature = "full")]
         5 => crate::timers::act(actor),
+        #[cfg(feature = "full")]
+        6 => crate::standing::act(actor),
         _ => unreachable!(),
     }
     // The smallest build has no wake hook, so whoever posts raises the interrupt.
@@ -179,6 +182,7 @@ pub fn check_totals() {
     #[cfg(feature = "full")]
     {
         crate::victim::check_totals();
+        crate::standing::check_totals();
         crate::timers::check_totals();
     }
 
