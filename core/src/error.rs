@@ -132,3 +132,59 @@ impl<T> From<Refused<T, Self>> for SetupError {
         refused.reason
     }
 }
+
+/// Why a timer or flags could not be made or raised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum SourceError {
+    /// The mailbox has no handler yet, and so no dispatcher. Register one first.
+    Unregistered,
+    /// The dispatcher has no room for another source. Give it more when it is made.
+    TableFull,
+    /// The dispatcher has no clock. Attach a platform first.
+    NoClock,
+    /// A period of zero would never let the handler rest.
+    ZeroPeriod,
+    /// The flags were cancelled, or their handler has gone.
+    Cancelled,
+    /// The mailbox takes nothing more, for this reason.
+    Closed(Refusal),
+}
+
+impl fmt::Display for SourceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unregistered => "the mailbox has no handler yet",
+            Self::TableFull => "the dispatcher has no room for another timer or flags",
+            Self::NoClock => "the dispatcher has no clock",
+            Self::ZeroPeriod => "a timer's period cannot be zero",
+            Self::Cancelled => "the source was cancelled",
+            Self::Closed(reason) => return reason.fmt(f),
+        })
+    }
+}
+
+impl Error for SourceError {}
+
+/// Why a handler could not be held or removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum ControlError {
+    /// The handler has gone already.
+    Stale,
+    /// The count of holds would overflow: at 2¹⁶ on bare metal, and 2³² elsewhere.
+    TooManyHolds,
+}
+
+impl fmt::Display for ControlError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stale => "the handler has gone already",
+            Self::TooManyHolds => "the handler has too many holds",
+        })
+    }
+}
+
+impl Error for ControlError {}

@@ -1,7 +1,8 @@
 //! What mailboxes, pools and dispatchers say about their load.
 
-#[cfg(feature = "figures")]
-use core::time::Duration;
+use crate::features::{FIGURES, IfFigures, LIFECYCLE, Optional, RECOVERY};
+use crate::storage::Packed;
+use crate::sync::Total;
 
 /// The load on a mailbox, or on all of a dispatcher's mailboxes together.
 ///
@@ -9,11 +10,13 @@ use core::time::Duration;
 /// running, `accepted` equals `handled + discarded + depth`. Totals are brought up to date when a
 /// turn ends (on a thread pool, at least every 16 turns), and on bare metal they wrap at 2³².
 ///
-/// The three times are sampled, one message at a time: as often as possible while the dispatcher
-/// gets posts more than 50 µs apart, and down to one in 256 as they come faster.
+/// The three times are sampled: as often as possible while the dispatcher gets posts more than
+/// 50 µs apart, and down to one in 256 as they come faster. Without `std`, where a reading of the
+/// clock costs as much as a post, that gap is 50 ms.
 ///
 /// A mailbox's figures start again when it gets another handler. For a dispatcher, counts are
-/// sums, removed handlers included, and `peak` and the times are the worst of any mailbox.
+/// sums, removed handlers included; `last_wait` is that of its latest sample; and `peak` and the
+/// other times are the worst of any mailbox.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -52,58 +55,98 @@ pub struct Figures {
     pub handled: u64,
     /// How long the last sampled message waited in the mailbox.
     #[cfg(feature = "figures")]
-    pub last_wait: Duration,
+    pub last_wait: core::time::Duration,
     /// The oldest waiting message has waited at least this long. While the handler is stuck it
     /// grows from one reading to the next.
     #[cfg(feature = "figures")]
-    pub oldest: Duration,
+    pub oldest: core::time::Duration,
     /// The longest sampled call. [`Options::time_every_call`](crate::Options::time_every_call)
     /// makes it exact.
     #[cfg(feature = "figures")]
-    pub slowest_call: Duration,
+    pub slowest_call: core::time::Duration,
 }
 
-impl Figures {
-    pub(crate) const ZERO: Self = Self {
-        capacity: 0,
-        depth: 0,
-        reserved: 0,
-        refused: 0,
-        #[cfg(feature = "lifecycle")]
-        discarded: 0,
-        #[cfg(feature = "lifecycle")]
-        panicked: 0,
-        #[cfg(feature = "figures")]
-        peak: 0,
-        #[cfg(feature = "figures")]
-        accepted: 0,
-        #[cfg(feature = "figures")]
-        handled: 0,
-        #[cfg(feature = "figures")]
-        last_wait: Duration::ZERO,
-        #[cfg(feature = "figures")]
-        oldest: Duration::ZERO,
-        #[cfg(feature = "figures")]
-        slowest_call: Duration::ZERO,
-    };
+/// Every figure of a mailbox or a dispatcher, whichever of them the features make public.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub(crate) capacity: usize,
+    pub(crate) depth: usize,
+    pub(crate) reserved: usize,
+    pub(crate) peak: usize,
+    pub(crate) totals: Totals,
+    pub(crate) last_wait_nanos: u64,
+    pub(crate) oldest_nanos: u64,
+}
 
-    #[cfg(feature = "lifecycle")]
-    pub(crate) fn absorb(&mut self, other: &Self) {
-        self.capacity += other.capacity;
-        self.depth += other.depth;
-        self.reserved += other.reserved;
-        self.refused += other.refused;
-        self.discarded += other.discarded;
-        self.panicked += other.panicked;
+impl From<Load> for Figures {
+    #[inline]
+    fn from(load: Load) -> Self {
+        let Load { capacity, depth, reserved, totals, .. } = load;
+        let mut figures = Self { capacity, depth, reserved, ..Self::default() };
+        figures.refused = totals.refused.get();
+        #[cfg(feature = "lifecycle")]
+        {
+            (figures.discarded, figures.panicked) = (totals.discarded.get(), totals.panicked.get());
+        }
         #[cfg(feature = "figures")]
         {
-            self.accepted += other.accepted;
-            self.handled += other.handled;
-            self.peak = self.peak.max(other.peak);
-            self.last_wait = self.last_wait.max(other.last_wait);
-            self.oldest = self.oldest.max(other.oldest);
-            self.slowest_call = self.slowest_call.max(other.slowest_call);
+            (figures.accepted, figures.handled) = (totals.accepted.get(), totals.handled.get());
+            figures.peak = load.peak;
+            figures.last_wait = crate::time::duration(load.last_wait_nanos);
+            figures.oldest = crate::time::duration(load.oldest_nanos);
+            figures.slowest_call = crate::time::duration(totals.slowest_call_nanos());
         }
+        figures
+    }
+}
+
+/// What has happened at a mailbox since it got its handler, or at all those that a dispatcher lost.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Totals {
+    pub(crate) accepted: Counter<{ FIGURES as usize }>,
+    pub(crate) refused: Counter,
+    pub(crate) handled: Counter<{ FIGURES as usize }>,
+    pub(crate) discarded: Counter<{ LIFECYCLE as usize }>,
+    pub(crate) panicked: Counter<{ RECOVERY as usize }>,
+    slowest_call_nanos: IfFigures<Packed<u64>>,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
+impl Totals {
+    pub(crate) const ZERO: Self = Self {
+        accepted: Counter::ZERO,
+        refused: Counter::ZERO,
+        handled: Counter::ZERO,
+        discarded: Counter::ZERO,
+        panicked: Counter::ZERO,
+        slowest_call_nanos: Optional::new(Packed(0)),
+    };
+
+    #[inline]
+    fn slowest_call_nanos(&self) -> u64 {
+        self.slowest_call_nanos.or(Packed(0)).get()
+    }
+
+    #[inline]
+    pub(crate) fn note_call(&mut self, nanos: u64) {
+        if nanos > self.slowest_call_nanos() {
+            self.slowest_call_nanos.set(Packed(nanos));
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.accepted.add(other.accepted.get());
+        self.refused.add(other.refused.get());
+        self.handled.add(other.handled.get());
+        self.discarded.add(other.discarded.get());
+        self.panicked.add(other.panicked.get());
+        self.note_call(other.slowest_call_nanos());
     }
 }
 
@@ -142,17 +185,9 @@ pub struct PoolFigures {
     pub released: u64,
 }
 
-#[cfg(target_os = "none")]
-type Total = u32;
-#[cfg(not(target_os = "none"))]
-type Total = u64;
-
 /// A wrapping total that takes no room and no time when `KEPT` is 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Counter<const KEPT: usize = 1>([Total; KEPT]);
-
-/// A total that only the `figures` feature keeps.
-pub(crate) type Optional = Counter<{ cfg!(feature = "figures") as usize }>;
 
 impl<const KEPT: usize> Counter<KEPT> {
     pub(crate) const ZERO: Self = Self([0; KEPT]);

@@ -3,7 +3,10 @@
 use core::fmt;
 use core::ops::Deref;
 
-use crate::{Address, Owned, Registration, Scheduler};
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::vtable::{Concurrent, Serial};
+use crate::mailbox::Address;
+use crate::pool::Owned;
 
 /// Handles one message at a time, each to completion, even on a pool of threads.
 ///
@@ -23,7 +26,8 @@ use crate::{Address, Owned, Registration, Scheduler};
 /// }
 /// ```
 #[diagnostic::on_unimplemented(
-    note = "a handler implements `Handler<{M}>`, or is a closure that takes one `{M}`"
+    note = "a handler implements `Handler<{M}>`, or is a closure that takes one `{M}`",
+    note = "to register a `&'static mut` to one, wrap it in `by_ref`"
 )]
 pub trait Handler<M> {
     /// Handles `message`. It should not block.
@@ -103,6 +107,56 @@ pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<
     WithContext(closure)
 }
 
+/// Makes a [`Handler`] of a reference to one, which takes one word of a mailbox's two.
+///
+/// It is how a handler of any size is stored with no heap and no [`Pool`](crate::Pool). The result is
+/// `Send` only if `H` is, so a [`LocalDispatcher`](crate::LocalDispatcher) takes one that is not.
+/// Firmware gets the reference from `static_cell`, or from `cortex_m::singleton!`.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use std::rc::Rc;
+/// struct Display {
+///     pixels: [u8; 1024],
+///     bus: Rc<()>, // not `Send`
+/// }
+///
+/// impl Handler<usize> for Display {
+///     fn handle(&mut self, pixel: usize, _: &Context<usize>) {
+///         self.pixels[pixel] ^= 1;
+///     }
+/// }
+///
+/// static PIXELS: Mailbox<usize, 16> = Mailbox::new();
+/// static DISPATCHER: LocalDispatcher = LocalDispatcher::new();
+///
+/// let display: &'static mut Display = Box::leak(Box::new(Display { pixels: [0; 1024], bus: Rc::new(()) }));
+/// assert!(DISPATCHER.claim()?.register(&PIXELS, by_ref(display)).is_ok());
+/// # Ok::<(), SetupError>(())
+/// ```
+// `&mut H` cannot itself be a handler: a reference to a closure is a closure, so that would overlap.
+pub fn by_ref<M, H: Handler<M> + ?Sized>(handler: &'static mut H) -> impl Handler<M> {
+    with_context(move |message, cx| handler.handle(message, cx))
+}
+
+impl<M, H: Handler<M>> Serial<M> for H {
+    type Address = Address<M>;
+
+    #[inline(always)]
+    fn call(&mut self, message: M, address: &Address<M>, scheduler: &Scheduler) {
+        self.handle(message, &Context { address, scheduler });
+    }
+}
+
+impl<M, H: ConcurrentHandler<M>> Concurrent<M> for H {
+    type Address = Address<M>;
+
+    #[inline(always)]
+    fn call(&self, message: M, address: &Address<M>, scheduler: &Scheduler) {
+        self.handle(message, &Context { address, scheduler });
+    }
+}
+
 /// What a handler knows of its surroundings. It dereferences to the handler's own [`Address`].
 ///
 /// See [`Handler`] for an example.
@@ -112,19 +166,9 @@ pub struct Context<'a, M> {
 }
 
 impl<'a, M> Context<'a, M> {
-    #[inline]
-    pub(crate) fn new(address: &'a Address<M>, scheduler: &'a Scheduler) -> Self {
-        Self { address, scheduler }
-    }
-
     /// The handler's own address, to give to others.
     pub fn address(&self) -> Address<M> {
         self.address.clone()
-    }
-
-    /// The handler's own registration, with which it can hold or remove itself.
-    pub fn registration(&self) -> Registration<M> {
-        Registration::current(self.address())
     }
 
     /// The dispatcher that runs the handler: its clock, its figures and its shutdown.

@@ -14,64 +14,85 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![no_std]
-// The parts that features switch on share helpers, which a smaller build leaves unused.
-#![cfg_attr(not(feature = "host"), allow(dead_code))]
 
+// The layers, from the bottom up: a module imports only from its own group and earlier ones.
 #[macro_use]
 mod sync;
-
-mod completion;
-mod dispatcher;
+#[macro_use]
+mod features;
 mod error;
 mod figures;
-mod handler;
-#[allow(unsafe_code)]
-mod mailbox;
-#[cfg(feature = "platform")]
+mod options;
 mod platform;
-#[allow(unsafe_code)]
-mod pool;
-mod region;
-mod registration;
-mod router;
-#[cfg(feature = "sources")]
-mod source;
-#[allow(unsafe_code)]
 mod storage;
-#[cfg(feature = "stream")]
-pub mod stream;
 mod time;
 #[cfg(feature = "trace")]
 pub mod trace;
+#[cfg(not(feature = "trace"))]
+#[allow(dead_code, reason = "the kernel names its events, and nothing can set a hook to hear them")]
+mod trace;
+#[allow(unsafe_code)]
+mod wait_list;
+
+#[allow(unsafe_code)]
+mod pool;
+
+mod kernel;
+
+mod dispatcher;
+mod handler;
+mod mailbox;
+mod registration;
+
+mod completion;
+mod region;
+mod router;
+#[cfg(feature = "sources")]
+mod source;
+#[cfg(feature = "stream")]
+pub mod stream;
+#[allow(unsafe_code)]
+mod task;
 
 pub use completion::{Completion, Done, Failure, Loan, Returned, borrowing};
-#[cfg(feature = "async")]
-pub use completion::{Pending, Reply};
-#[cfg(feature = "lifecycle")]
-pub use dispatcher::HandlerInfo;
-pub use dispatcher::{Dispatcher, LocalDispatcher, Options, Priority, Runner, Scheduler, Status};
+pub use dispatcher::runner::Runner;
+pub use dispatcher::statics::{Dispatcher, LocalDispatcher};
 pub use error::{Refusal, Refused, SetupError};
 pub use figures::{Figures, PoolFigures};
-pub use handler::{ConcurrentHandler, Context, Handler, with_context};
-#[cfg(feature = "async")]
-pub use mailbox::Permit;
+pub use handler::{ConcurrentHandler, Context, Handler, by_ref, with_context};
+pub use kernel::Status;
+pub use kernel::scheduler::Scheduler;
 pub use mailbox::{Address, Mailbox};
+pub use options::{Options, Priority};
 #[cfg(feature = "platform")]
 pub use platform::Platform;
 pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
 pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
-#[cfg(feature = "lifecycle")]
-pub use registration::{ControlError, Hold, Removal};
 pub use router::{Route, RouteError, Router};
-#[cfg(feature = "sources")]
-pub use source::{Flags, Race, Raised, SourceError, Tick, Timer};
-pub use storage::task::Task;
+pub use task::Task;
 pub use time::Instant;
+#[cfg(feature = "async")]
+pub use {
+    completion::{Pending, Reply},
+    mailbox::Permit,
+};
+#[cfg(feature = "lifecycle")]
+pub use {
+    error::ControlError,
+    kernel::lifecycle::report::HandlerInfo,
+    registration::control::{Hold, Removal},
+};
+#[cfg(feature = "sources")]
+pub use {
+    error::SourceError,
+    kernel::source::{Race, standalone::Rearm},
+    source::{Flags, Raised, StaticFlags, StaticTimer, Tick, Timer},
+};
 
 /// What only the author of a backend needs.
 pub mod backend {
-    pub use crate::dispatcher::{Admits, Anywhere, Local};
+    pub use crate::dispatcher::runner::{Admits, Anywhere, Local};
     #[cfg(feature = "stream")]
     pub use crate::stream::{
         engine::{Engine, Spans, Work},
@@ -79,9 +100,9 @@ pub mod backend {
     };
     #[cfg(feature = "host")]
     pub use crate::{
-        dispatcher::{Remote, Settings},
-        source::Ticket,
+        dispatcher::hosted::{Remote, Settings},
+        source::ticket::Ticket,
         storage::heap::Heap,
-        sync::set_back_off,
+        sync::lock::set_back_off,
     };
 }

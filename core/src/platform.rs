@@ -1,6 +1,6 @@
 //! What a backend supplies.
 
-use crate::Instant;
+use crate::time::Instant;
 
 /// A dispatcher's clock, and the way to wake whatever polls it.
 ///
@@ -40,6 +40,12 @@ pub trait Platform: Sync {
     /// The time. It never goes back.
     fn now(&self) -> Instant;
 
+    /// How far [`now`](Self::now) may lag behind the real time: for a clock that counts ticks, the
+    /// length of one. It is added to every delay and limit but zero, so that none ends early.
+    fn resolution_nanos(&self) -> u32 {
+        0
+    }
+
     /// Wakes one runner that [prepared to sleep](crate::Scheduler::prepare_to_sleep). It may not
     /// be asleep yet, so the wake-up must be remembered.
     fn wake(&self) {}
@@ -65,7 +71,8 @@ pub trait Platform: Sync {
 }
 
 /// A function that tells the time is all that a dispatcher needs if it is run as a future, or
-/// polled without ever sleeping.
+/// polled without ever sleeping. A clock with coarse ticks should implement the trait instead, and
+/// give its [resolution](Platform::resolution_nanos).
 impl<F: Fn() -> Instant + Sync> Platform for F {
     #[inline]
     fn now(&self) -> Instant {

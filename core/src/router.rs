@@ -5,8 +5,10 @@ use core::ops::RangeInclusive;
 
 use heapless::index_map::FnvIndexMap;
 
-use crate::sync::Lock;
-use crate::{Address, Refusal, Refused};
+use crate::error::{Refusal, Refused};
+use crate::features::HOST;
+use crate::mailbox::Address;
+use crate::sync::lock::Lock;
 
 /// A table of up to `N` ids, each bound at run time to one [`Address`].
 ///
@@ -146,8 +148,8 @@ impl<M, const N: usize> Router<M, N> {
             return Err(Refused::new(Refusal::UnknownId, message));
         };
         // The table keeps the mailbox alive meanwhile, which spares counting a reference.
-        #[cfg(all(feature = "host", not(feature = "trace")))]
-        let message = match address.post_under_lock(message) {
+        let quick = if HOST { address.mailbox.post_under_lock(message) } else { Err(message) };
+        let message = match quick {
             Ok(wake) => {
                 drop(table);
                 wake.fire();

@@ -1,4 +1,4 @@
-//! Points in time.
+//! Points in time, and the arithmetic of timers.
 
 use core::ops::{Add, AddAssign, Sub};
 use core::time::Duration;
@@ -25,6 +25,8 @@ impl Instant {
     pub const ZERO: Self = Self(0);
     /// A time that never comes.
     pub const MAX: Self = Self(u64::MAX);
+    /// The last time that does come.
+    pub(crate) const LAST: Self = Self(u64::MAX - 1);
 
     /// The instant `nanos` nanoseconds after the clock started.
     pub const fn from_nanos(nanos: u64) -> Self {
@@ -78,4 +80,67 @@ impl Sub for Instant {
 #[inline]
 pub(crate) const fn nanos(duration: Duration) -> u64 {
     duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos() as u64)
+}
+
+/// The last of the deadlines `first`, `first + period` and so on that is not after `now`, and how
+/// many came before it.
+#[inline]
+pub(crate) fn catch_up(first: Instant, period: u64, now: Instant) -> (Instant, u32) {
+    let late = now.nanos_since(first);
+    let (missed, rest) = divide(late, period);
+    (Instant(first.0 + (late - rest)), missed.try_into().unwrap_or(u32::MAX))
+}
+
+/// [`Duration::from_nanos`], by way of [`divide`].
+pub(crate) fn duration(nanos: u64) -> Duration {
+    let (seconds, rest) = divide(nanos, 1_000_000_000);
+    Duration::new(seconds, (rest as u32).min(999_999_999))
+}
+
+/// The quotient and the remainder, by long division: that of a `u64` would cost a microcontroller a
+/// kilobyte. It takes time in proportion to the quotient's bits, and gives 0 for a divisor of 0.
+#[inline]
+fn divide(dividend: u64, divisor: u64) -> (u64, u64) {
+    let (mut quotient, mut rest, mut step, mut bits) = (0, dividend, divisor, 0u32);
+    while step.wrapping_sub(1) < rest {
+        bits += 1;
+        if step > rest / 2 {
+            break;
+        }
+        step *= 2;
+    }
+    for _ in 0..bits {
+        quotient *= 2;
+        if step <= rest {
+            (quotient, rest) = (quotient + 1, rest - step);
+        }
+        step /= 2;
+    }
+    (quotient, rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EDGES: [u64; 12] =
+        [1, 2, 3, 9, 10, 11, 35, 1_000_000_000, 1 << 32, (1 << 63) - 1, 1 << 63, u64::MAX];
+
+    #[test]
+    fn catching_up_agrees_with_division() {
+        for period in EDGES {
+            for late in EDGES.into_iter().chain([0]) {
+                let (deadline, missed) = catch_up(Instant::ZERO, period, Instant::from_nanos(late));
+                assert_eq!(deadline.as_nanos(), late - late % period);
+                assert_eq!(u64::from(missed), (late / period).min(u32::MAX.into()));
+            }
+        }
+    }
+
+    #[test]
+    fn durations_agree_with_the_standard_ones() {
+        EDGES
+            .into_iter()
+            .for_each(|nanos| assert_eq!(duration(nanos), Duration::from_nanos(nanos)));
+    }
 }

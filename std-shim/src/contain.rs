@@ -71,6 +71,10 @@ impl<P: Platform> Platform for Contained<P> {
         self.platform.now()
     }
 
+    fn resolution_nanos(&self) -> u32 {
+        self.platform.resolution_nanos()
+    }
+
     fn wake(&self) {
         self.platform.wake();
     }

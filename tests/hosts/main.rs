@@ -1,10 +1,10 @@
 //! The conformance suite on each host backend, and the cases that need an OS.
 
+mod batching;
 mod conformance;
 #[cfg(target_os = "linux")]
 mod epoll;
 mod order;
-mod patience;
 mod platform;
 #[cfg(target_os = "linux")]
 mod process;

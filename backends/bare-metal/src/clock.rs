@@ -109,7 +109,12 @@ impl<A: Alarm> Clock<A> {
     /// An idle step that sets the alarm for the next timer, and then calls `sleep` as [`Idle`]
     /// calls a closure.
     pub fn idle(&self, sleep: impl FnMut()) -> impl Idle {
-        Tickless { clock: self, sleep }
+        Tickless::<_, _, true> { clock: self, sleep }
+    }
+
+    /// Like [`idle`](Self::idle), but it calls `sleep` as [`Unmasked`](crate::Unmasked) does.
+    pub fn idle_unmasked(&self, sleep: impl FnMut()) -> impl Idle {
+        Tickless::<_, _, false> { clock: self, sleep }
     }
 
     fn set_alarm(&self, cs: CriticalSection<'_>, deadline: Instant) {
@@ -134,6 +139,10 @@ impl<C: Counter> Platform for Clock<C> {
     fn now(&self) -> Instant {
         Instant::from_nanos(critical_section::with(|cs| self.read(cs).nanos))
     }
+
+    fn resolution_nanos(&self) -> u32 {
+        NANOS_A_SECOND.div_ceil(C::HERTZ.into()) as u32
+    }
 }
 
 impl<C: Counter> fmt::Debug for Clock<C> {
@@ -142,22 +151,31 @@ impl<C: Counter> fmt::Debug for Clock<C> {
     }
 }
 
-struct Tickless<'a, A, F> {
+struct Tickless<'a, A, F, const MASKED: bool> {
     clock: &'a Clock<A>,
     sleep: F,
 }
 
-impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
+impl<A: Alarm, F: FnMut(), const MASKED: bool> Tickless<'_, A, F, MASKED> {
+    #[inline(always)]
+    fn set_alarm_and_sleep(&mut self, scheduler: &Scheduler) {
+        match scheduler.prepare_to_sleep_with_alarm() {
+            Status::Busy | Status::Stopped => return,
+            Status::IdleUntil(deadline) => self.clock.wake_by(deadline),
+            Status::Idle => {}
+        }
+        (self.sleep)();
+    }
+}
+
+impl<A: Alarm, F: FnMut(), const MASKED: bool> Idle for Tickless<'_, A, F, MASKED> {
     #[inline]
     fn idle(&mut self, scheduler: &Scheduler) {
-        // An interrupt may start a timer, so the deadline too is read in the same step.
-        critical_section::with(|_| {
-            match scheduler.prepare_to_sleep() {
-                Status::Busy | Status::Stopped => return,
-                Status::IdleUntil(deadline) => self.clock.wake_by(deadline),
-                Status::Idle => {}
-            }
-            (self.sleep)();
-        });
+        if MASKED {
+            // An interrupt may start a timer, so the deadline too is read in the same step.
+            critical_section::with(|_| self.set_alarm_and_sleep(scheduler));
+        } else {
+            self.set_alarm_and_sleep(scheduler);
+        }
     }
 }

@@ -68,6 +68,7 @@ impl Level {
     pub fn serve(&self, runner: &Runner) {
         loop {
             while runner.poll() == Status::Busy {}
+            // The alarm may be no more urgent than this, so handlers cannot count on it to interrupt.
             match (runner.prepare_to_sleep(), self.clock) {
                 (Status::Busy, _) => {}
                 (Status::IdleUntil(deadline), Some(clock)) => return clock.wake_by(deadline),
@@ -80,6 +81,10 @@ impl Level {
 impl Platform for Level {
     fn now(&self) -> Instant {
         self.clock.map_or(Instant::ZERO, Platform::now)
+    }
+
+    fn resolution_nanos(&self) -> u32 {
+        self.clock.map_or(0, Platform::resolution_nanos)
     }
 
     fn wake(&self) {

@@ -51,7 +51,7 @@ pub use hardware::{Alarm, Counter};
 pub use level::Level;
 #[cfg(feature = "embedded-hal")]
 pub use probe::Probe;
-pub use run::{Idle, run};
+pub use run::{Idle, Unmasked, run};
 
 /// Logs `event` through `defmt`, at the `trace` level. Give it to `trace::set_hook`.
 #[cfg(all(feature = "trace", feature = "defmt", target_os = "none"))]

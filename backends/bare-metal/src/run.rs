@@ -8,6 +8,9 @@ use postlude_core::{Runner, Scheduler, Status};
 /// just after a last check for work, so it must return when an interrupt is *pending*, as `wfi`
 /// does. It sets no alarm: for timers, wrap it in `Clock::idle`.
 ///
+/// That does not suit a critical section that masks in the interrupt controller, as
+/// `nrf-softdevice`'s does: a masked interrupt never ends the sleep. Use [`Unmasked`] there.
+///
 /// Where the critical section also locks other cores out, sleeping in it would stop them all.
 /// Implement this trait there, and mask only the one core:
 ///
@@ -16,15 +19,20 @@ use postlude_core::{Runner, Scheduler, Status};
 /// # use postlude_bare_metal::Idle;
 /// # fn with_this_core_masked(run: impl FnOnce()) { run() }
 /// # fn wfi() {}
+/// # struct Clock; impl Clock { fn wake_by(&self, _: Instant) {} }
+/// # static CLOCK: Clock = Clock;
 /// struct OneOfSeveralCores;
 ///
 /// impl Idle for OneOfSeveralCores {
 ///     fn idle(&mut self, scheduler: &Scheduler) {
 ///         with_this_core_masked(|| {
 ///             // From here on, a post calls `Platform::wake`, which interrupts this core.
-///             if scheduler.prepare_to_sleep() == Status::Idle {
-///                 wfi();
+///             match scheduler.prepare_to_sleep() {
+///                 Status::Busy | Status::Stopped => return,
+///                 Status::IdleUntil(deadline) => CLOCK.wake_by(deadline),
+///                 Status::Idle => {}
 ///             }
+///             wfi();
 ///         });
 ///     }
 /// }
@@ -44,6 +52,32 @@ impl<F: FnMut()> Idle for F {
                 self();
             }
         });
+    }
+}
+
+/// An idle step that calls its closure outside the critical section, just after a last check for work.
+///
+/// An interrupt can post between the two, so the closure must return at once if any has run since it
+/// last did. `cortex_m::asm::wfe` does, and `wfi` does not.
+/// It sets no alarm: for timers, see `Clock::idle_unmasked`.
+///
+/// ```no_run
+/// # use postlude_core::*;
+/// # use postlude_bare_metal::{self as bare_metal, Unmasked};
+/// # fn wfe() {}
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// bare_metal::run(&DISPATCHER.runner(), Unmasked(wfe));
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Unmasked<F>(pub F);
+
+impl<F: FnMut()> Idle for Unmasked<F> {
+    #[inline]
+    fn idle(&mut self, scheduler: &Scheduler) {
+        if !scheduler.has_work() {
+            (self.0)();
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 use core::fmt;
 
 use super::{Failure, Promise};
-use crate::{Address, Refused};
+use crate::error::Refused;
+use crate::kernel::Attempt;
+use crate::mailbox::Address;
 
 /// A payload that its handler only borrows. It goes back to its sender once the handler has
 /// returned or panicked, or when it is discarded.
@@ -61,8 +63,8 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Returned<T>) -> M,
     ) -> Result<Loan<T>, Refused<T>> {
-        match self.permit() {
-            Ok(permit) => Ok(Loan::new(payload, Promise::to_mailbox(permit, key, constructor))),
+        match self.mailbox.reserve(Attempt::Final) {
+            Ok(slot) => Ok(Loan::new(payload, Promise::to_mailbox(slot, key, constructor))),
             Err(reason) => Err(Refused::new(reason, payload)),
         }
     }

@@ -14,7 +14,9 @@ use promise::Promise;
 #[cfg(feature = "async")]
 pub use reply::{Pending, Reply};
 
-use crate::{Address, Refusal};
+use crate::error::Refusal;
+use crate::kernel::Attempt;
+use crate::mailbox::Address;
 
 /// The duty to report how some work ended, and the room to do it in.
 ///
@@ -74,15 +76,17 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Done<T>) -> M,
     ) -> Result<Completion<T>, Refusal> {
-        Ok(Completion { promise: Some(Promise::to_mailbox(self.permit()?, key, constructor)) })
+        let slot = self.mailbox.reserve(Attempt::Final)?;
+        Ok(Completion { promise: Some(Promise::to_mailbox(slot, key, constructor)) })
     }
 }
 
 #[cfg(feature = "async")]
-impl<M> crate::Permit<M> {
+impl<M> crate::mailbox::Permit<M> {
     /// Uses the slot for the outcome of some work, as [`Address::reserve`] does.
-    pub fn reserve<T>(self, key: u64, constructor: fn(Done<T>) -> M) -> Completion<T> {
-        Completion { promise: Some(Promise::to_mailbox(self, key, constructor)) }
+    pub fn reserve<T>(mut self, key: u64, constructor: fn(Done<T>) -> M) -> Completion<T> {
+        let promise = self.slot.take().map(|slot| Promise::to_mailbox(slot, key, constructor));
+        Completion { promise }
     }
 }
 

@@ -1,19 +1,18 @@
 //! A place that one value is owed to, with the receiver's type erased.
 
 use core::mem::transmute;
-use core::ptr::NonNull;
 
-use crate::mailbox::{Generation, Permit};
-use crate::storage::counted::Ref;
+use crate::kernel::Arrival;
+use crate::kernel::slots::{RawReservation, Reservation};
+use crate::storage::Packed;
 
 /// Its owner must call [`keep`](Self::keep) or [`cancel`](Self::cancel): dropping it leaks.
 pub(super) struct Promise<V> {
     /// Only `settle` knows what this, and `constructor`, point to.
-    pub(super) target: NonNull<()>,
+    pub(super) target: RawReservation,
     constructor: *const (),
     settle: unsafe fn(Self, Option<V>),
-    generation: Generation,
-    key: u64,
+    key: Packed<u64>,
 }
 
 // SAFETY: it holds no `V`, and its targets take values from any thread: a mailbox's messages are
@@ -24,47 +23,42 @@ unsafe impl<V> Sync for Promise<V> {}
 
 impl<V> Promise<V> {
     #[inline]
-    pub(super) fn to_mailbox<M>(permit: Permit<M>, key: u64, constructor: fn(V) -> M) -> Self {
+    pub(super) fn to_mailbox<M>(slot: Reservation<M>, key: u64, constructor: fn(V) -> M) -> Self {
         unsafe fn settle<V, M>(promise: Promise<V>, value: Option<V>) {
-            // SAFETY: `to_mailbox` took these from a `Permit<M>` and a `fn(V) -> M`, and a promise
-            // is settled once.
-            let (permit, constructor) = unsafe {
+            // SAFETY: `to_mailbox` took these from a `Reservation<M>` and a `fn(V) -> M`, and a
+            // promise is settled once.
+            let (slot, constructor) = unsafe {
                 (
-                    Permit::<M>::from_parts(
-                        Ref::from_raw(promise.target.cast()),
-                        promise.generation,
-                    ),
+                    Reservation::<M>::from_raw(promise.target),
                     transmute::<*const (), fn(V) -> M>(promise.constructor),
                 )
             };
-            // If the constructor panics, dropping the permit frees the slot.
+            // If the constructor panics, dropping the reservation frees the slot.
             if let Some(message) = value.map(constructor) {
-                permit.complete(message);
+                slot.fill(message, Arrival::Completion);
             }
         }
 
-        let (header, generation) = permit.into_parts();
-        let (target, constructor) = (header.into_raw().cast(), constructor as *const ());
-        Self { target, constructor, settle: settle::<V, M>, generation, key }
+        let (target, constructor) = (slot.into_raw(), constructor as *const ());
+        Self { target, constructor, settle: settle::<V, M>, key: Packed(key) }
     }
 
     /// # Safety
     ///
-    /// `settle` may be called once with this `target`, from any thread.
+    /// `settle` may be called once with this `place`, from any thread.
     #[cfg(feature = "async")]
-    pub(super) unsafe fn to(target: NonNull<()>, settle: unsafe fn(Self, Option<V>)) -> Self {
-        Self {
-            target,
-            constructor: core::ptr::null(),
-            settle,
-            generation: Generation::FIRST,
-            key: 0,
-        }
+    pub(super) unsafe fn to(
+        place: core::ptr::NonNull<()>,
+        settle: unsafe fn(Self, Option<V>),
+    ) -> Self {
+        let target =
+            RawReservation { place, generation: crate::kernel::lifecycle::Generation::NONE };
+        Self { target, constructor: core::ptr::null(), settle, key: Packed(0) }
     }
 
     #[inline]
     pub(super) fn key(&self) -> u64 {
-        self.key
+        self.key.get()
     }
 
     #[inline]

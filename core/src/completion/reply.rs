@@ -6,8 +6,8 @@ use core::ptr::NonNull;
 use core::task::{Context, Poll, Waker};
 
 use super::{Completion, Done, Failure, Loan, Promise, Returned};
-use crate::sync::Lock;
-use crate::{Shared, Vacancy};
+use crate::pool::{Shared, Vacancy};
+use crate::sync::lock::Lock;
 
 /// Where an outcome waits for its [`Pending`] future. Keep them in a [`Pool`](crate::Pool).
 ///
@@ -43,7 +43,7 @@ impl<T: Send + 'static> Vacancy<Reply<T>> {
     pub fn reply(self) -> (Completion<T>, Pending<T>) {
         unsafe fn settle<T>(promise: Promise<Done<T>>, done: Option<Done<T>>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<T>>`, and this runs once.
-            let reply = unsafe { Shared::from_raw(promise.target) };
+            let reply = unsafe { Shared::from_raw(promise.target.place) };
             deliver(reply, done.map_or(Err(Failure::Cancelled), |done| done.result));
         }
 
@@ -70,7 +70,7 @@ impl<T: Send + 'static> Vacancy<Reply<Returned<T>>> {
     pub fn lend(self, payload: T) -> (Loan<T>, Pending<Returned<T>>) {
         unsafe fn settle<V>(promise: Promise<V>, returned: Option<V>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<V>>`, and this runs once.
-            let reply = unsafe { Shared::from_raw(promise.target) };
+            let reply = unsafe { Shared::from_raw(promise.target.place) };
             deliver(reply, returned.ok_or(Failure::Cancelled));
         }
 
@@ -84,14 +84,14 @@ fn deliver<T>(reply: Shared<Reply<T>>, outcome: Result<T, Failure>) {
     // SAFETY: the lock is used while `reply` is held, and after that only while it is locked at
     // `Waiting`. The future then holds the slot too, and takes this lock before it lets go.
     let mut stage = unsafe { NonNull::from(&reply.0).as_ref() }.lock();
-    let Stage::Waiting(waker) = &mut *stage else {
+    let Stage::Waiting(waker) = &mut **stage else {
         drop(stage);
         return Shared::count_discarded(&reply);
     };
     // Let go first, so that whoever reads the outcome and drops the future finds the slot free.
     drop(reply);
     let waker = waker.take();
-    *stage = Stage::Ready(outcome);
+    **stage = Stage::Ready(outcome);
     drop(stage);
     waker.into_iter().for_each(Waker::wake);
 }
@@ -103,9 +103,9 @@ impl<T> Future for Pending<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut waker = Some(cx.waker().clone());
         let mut stage = self.0.0.lock();
-        match core::mem::replace(&mut *stage, Stage::Over) {
+        match core::mem::replace(&mut **stage, Stage::Over) {
             Stage::Waiting(previous) => {
-                *stage = Stage::Waiting(core::mem::replace(&mut waker, previous));
+                **stage = Stage::Waiting(core::mem::replace(&mut waker, previous));
                 Poll::Pending
             }
             Stage::Ready(outcome) => Poll::Ready(outcome),
@@ -116,7 +116,7 @@ impl<T> Future for Pending<T> {
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        let stage = core::mem::replace(&mut *self.0.0.lock(), Stage::Over);
+        let stage = core::mem::replace(&mut **self.0.0.lock(), Stage::Over);
         if let Stage::Ready(_) = stage {
             Shared::count_discarded(&self.0);
         }

@@ -5,7 +5,9 @@ use core::pin::pin;
 use core::task::Poll;
 use core::time::Duration;
 
-use super::{Runner, Scheduler, Status};
+use super::runner::Runner;
+use crate::kernel::Status;
+use crate::kernel::scheduler::Scheduler;
 
 impl<K> Runner<K> {
     /// Runs handlers until shutdown has finished, and lets the executor's other tasks run after
@@ -40,7 +42,7 @@ impl<K> Runner<K> {
                 Status::IdleUntil(deadline) => Some(sleep(deadline.duration_since(self.now()))),
                 Status::Busy | Status::Idle => None,
             });
-            let mut news = pin!(self.tasks.until(|| {
+            let mut news = pin!(self.sleeping_tasks.until(|| {
                 (status == Status::Busy || self.prepare_to_sleep() != status).then_some(())
             }));
             let (mut due, mut yielded) = (false, false);

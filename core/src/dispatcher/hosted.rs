@@ -3,16 +3,22 @@
 use core::fmt;
 use core::ops::Deref;
 
-use super::{Admits, Binding, Options, Runner, Scheduler};
-use crate::mailbox::HandlerRoom;
-use crate::source::HeapStorage;
+use super::runner::{Admits, Runner};
+use crate::error::{Refused, SetupError};
+use crate::handler::{ConcurrentHandler, Context, Handler};
+use crate::kernel::Status;
+use crate::kernel::build::StoreSlot;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::source::table::Entry;
+use crate::kernel::vtable::Binding;
+use crate::mailbox::Address;
+use crate::options::Options;
+use crate::platform::Platform;
+use crate::registration::Registration;
+use crate::source::ticket::Ticket;
 use crate::storage::counted::{Borrowed, Ref};
-use crate::storage::heap::{Boxed, Heap, Shape, allocate, checked_capacity};
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{AtomicCount, Count, Padded, spin_loop};
-use crate::{
-    Address, ConcurrentHandler, Context, Handler, Platform, Refused, Registration, SetupError,
-};
+use crate::storage::heap::{Array, Boxed, Heap, Shape, allocate, checked_capacity};
+use crate::sync::MAX_CAPACITY;
 
 /// The limits of a dispatcher on the heap. Start from the default, and change the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,58 +41,12 @@ impl Default for Settings {
     }
 }
 
-/// What a scheduler knows of its runners.
-pub(super) struct Crew {
-    /// Those beyond the first, so that a static dispatcher is all zeros.
-    others: Count,
-    linger: u32,
-    spinners: Padded<AtomicCount>,
-}
-
-impl Crew {
-    const_fn! {
-        pub(super) const fn new() -> Self {
-            Self { others: 0, linger: 0, spinners: Padded(AtomicCount::new(0)) }
-        }
-    }
-
-    #[inline]
-    pub(super) fn runners(&self) -> Count {
-        self.others + 1
-    }
-
-    /// Asked under the queue's lock, which a spinner takes after it stops and before it sleeps. So
-    /// a `true` means that it will see what the caller has queued.
-    #[inline]
-    pub(super) fn is_spinning(&self) -> bool {
-        self.spinners.load(Relaxed) > 0
-    }
-
-    #[inline]
-    pub(super) fn linger(&self) -> u32 {
-        self.linger
-    }
-}
-
-impl Scheduler {
-    /// Spins until there is work, at most `spins` times, and returns whether there is. Meanwhile
-    /// posters leave sleeping runners asleep, so the caller must next poll or prepare to sleep.
-    pub fn spin(&self, spins: u32) -> bool {
-        self.crew.spinners.fetch_add(1, Relaxed);
-        let found = (0..spins).any(|_| {
-            spin_loop();
-            self.has_work()
-        });
-        self.crew.spinners.fetch_sub(1, Relaxed);
-        found
-    }
-}
-
 #[repr(C)]
 struct Block<P, A: Heap> {
     scheduler: Scheduler,
     platform: P,
-    sources: HeapStorage<A>,
+    entries: Array<Entry, A>,
+    slots: Array<StoreSlot, A>,
 }
 
 // SAFETY: it is `repr(C)`, and starts with the scheduler.
@@ -129,12 +89,16 @@ impl<K> Runner<K> {
         platform: P,
         settings: Settings,
     ) -> Result<Self, SetupError> {
-        let others = checked_capacity(settings.runners)? - 1;
-        let sources = HeapStorage::<A>::new(settings.sources)?;
-        let block = |tenure| {
-            let mut scheduler = Scheduler::new(tenure);
-            (scheduler.crew.others, scheduler.crew.linger) = (others, settings.linger);
-            Block { scheduler, platform, sources }
+        let runners = checked_capacity(settings.runners)?;
+        if settings.sources > MAX_CAPACITY {
+            return Err(SetupError::BadCapacity);
+        }
+        let entries = Array::new(Entry::new, settings.sources)?;
+        let slots = Array::new(StoreSlot::new, settings.sources)?;
+        let block = |lifetime| {
+            let mut scheduler = Scheduler::new(lifetime);
+            scheduler.set_runners(runners, settings.linger);
+            Block { scheduler, platform, entries, slots }
         };
         let scheduler = allocate::<Block<P, A>, A>(0, block, || ())?;
         // SAFETY: the block was just made with this type. The platform and the sources stay in it
@@ -142,7 +106,7 @@ impl<K> Runner<K> {
         // is the first runner.
         unsafe {
             let block = scheduler.borrow().as_raw().cast::<Block<P, A>>().as_ref();
-            block.sources.lend_to(&mut scheduler.sources.lock());
+            scheduler.lend_table(block.entries.as_ptr(), block.slots.as_ptr());
             scheduler.attach(&block.platform)?;
             Ok(Self::new(scheduler))
         }
@@ -164,9 +128,8 @@ impl<K> Runner<K> {
         H: Handler<M> + 'static,
         K: Admits<H>,
     {
-        let binding = Binding::serial::<M, OnHeap<H, A>>();
-        // SAFETY: the binding is for these types, and `K` admits the handler.
-        unsafe { self.bind_in::<A, M, H>(mailbox, options, binding, handler) }
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::serial(), handler) }
     }
 
     /// Like [`register_concurrent`](Self::register_concurrent), for a handler of any size, which
@@ -185,27 +148,65 @@ impl<K> Runner<K> {
         H: ConcurrentHandler<M> + 'static,
         K: Admits<H>,
     {
-        let binding = Binding::concurrent::<M, OnHeap<H, A>>();
-        // SAFETY: the binding is for these types, and `K` admits the handler.
-        unsafe { self.bind_in::<A, M, H>(mailbox, options, binding, handler) }
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::concurrent(), handler) }
     }
 
     /// # Safety
     ///
-    /// `binding` is for `M` and `OnHeap<H, A>`, and a runner of this kind may call and drop an `H`.
+    /// A runner of this kind may call and drop an `H`.
     unsafe fn bind_in<A: Heap, M, H: 'static>(
         &self,
         mailbox: Address<M>,
         options: Options,
-        binding: &'static Binding,
+        binding: Binding<M, OnHeap<H, A>>,
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
-        const { assert!(HandlerRoom::fits::<OnHeap<H, A>>()) };
         let boxed = Boxed::<H, A>::new(handler)
             .map_err(|handler| Refused::new(SetupError::OutOfMemory, handler))?;
-        // SAFETY: the caller vouches for the binding and the kind.
+        // SAFETY: the caller vouches for the kind.
         unsafe { self.bind(mailbox, options.named_after::<H>(), binding, OnHeap(boxed)) }
             .map_err(|refused| Refused::new(refused.reason, refused.payload.0.into_inner()))
+    }
+
+    /// Serves events that come one at a time to an idle dispatcher. For each, this has the effect
+    /// of [`cancel_sleep`], [`raise`], [`poll`](Self::poll) and [`prepare_to_sleep`] at a fraction
+    /// of their cost. It never reads the clock, so a deadline must come as an event too.
+    ///
+    /// It is for the only runner that sleeps, once `prepare_to_sleep` has given it an idle
+    /// `status`. `next` sleeps as that status says, and returns the flags and bits that woke it.
+    ///
+    /// It ends when `next` returns `None`, or there is anything else to do; the caller then takes
+    /// the usual steps. It returns `true` if the last event is still to be raised.
+    ///
+    /// ```
+    /// # use postlude_core::*;
+    /// static INBOX: Mailbox<Raised, 1> = Mailbox::new();
+    /// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
+    ///
+    /// let inbox = DISPATCHER.register(&INBOX, |_: Raised| {})?;
+    /// let ticket = DISPATCHER.ticket(&inbox.flags(0, |raised| raised)?).unwrap();
+    /// let (runner, mut events) = (DISPATCHER.runner(), [(ticket, 1); 3].into_iter());
+    /// assert!(!runner.deliver(runner.prepare_to_sleep(), |_| events.next()));
+    /// assert_eq!(inbox.figures().handled, 3);
+    ///
+    /// let _hold = inbox.hold()?;
+    /// assert!(runner.deliver(runner.prepare_to_sleep(), |_| Some((ticket, 1))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// [`cancel_sleep`]: Scheduler::cancel_sleep
+    /// [`raise`]: crate::Flags::raise
+    /// [`prepare_to_sleep`]: Scheduler::prepare_to_sleep
+    #[inline]
+    pub fn deliver(
+        &self,
+        status: Status,
+        mut next: impl FnMut(Status) -> Option<(Ticket, u32)>,
+    ) -> bool {
+        let next = |status| next(status).map(|(ticket, bits)| (ticket.to_bits(), bits));
+        // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
+        unsafe { self.scheduler.deliver_directly(status, next) }
     }
 
     /// A handle for other threads, which cannot run handlers.

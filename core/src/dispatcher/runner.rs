@@ -4,10 +4,15 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::ops::Deref;
 
-use super::{Binding, Options, Scheduler, Status};
-use crate::mailbox::{HandlerRoom, Owner};
+use crate::error::{Refused, SetupError};
+use crate::handler::{ConcurrentHandler, Handler};
+use crate::kernel::Status;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::vtable::Binding;
+use crate::mailbox::Address;
+use crate::options::Options;
+use crate::registration::Registration;
 use crate::storage::counted::Ref;
-use crate::{Address, ConcurrentHandler, Handler, Refused, Registration, SetupError};
 
 /// Marks a [`Runner`] that any thread or interrupt may poll. Its handlers are `Send`.
 #[derive(Debug)]
@@ -59,7 +64,8 @@ impl<K> Runner<K> {
     /// Makes `handler` the one that `mailbox`'s messages go to, one at a time and in order.
     ///
     /// The handler is stored in the mailbox, in two words. A larger one does not compile: put it
-    /// in a [`Pool`](crate::Pool), and register the [`Owned`](crate::Owned).
+    /// in a [`Pool`](crate::Pool) and register the [`Owned`](crate::Owned), or see
+    /// [`by_ref`](crate::by_ref).
     ///
     /// # Errors
     ///
@@ -111,8 +117,8 @@ impl<K> Runner<K> {
         K: Admits<H>,
     {
         let options = options.into().named_after::<H>();
-        // SAFETY: the binding is for these types, and `K` admits the handler.
-        unsafe { self.bind(mailbox.into(), options, Binding::serial::<M, H>(), handler) }
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind(mailbox.into(), options, Binding::serial(), handler) }
     }
 
     /// Like [`register_with`](Self::register_with), for a handler that runs on several runners at
@@ -133,31 +139,24 @@ impl<K> Runner<K> {
         K: Admits<H>,
     {
         let options = options.into().named_after::<H>();
-        // SAFETY: the binding is for these types, and `K` admits the handler.
-        unsafe { self.bind(mailbox.into(), options, Binding::concurrent::<M, H>(), handler) }
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind(mailbox.into(), options, Binding::concurrent(), handler) }
     }
 
     /// # Safety
     ///
-    /// `binding` is for `M` and `H`, and a runner of this kind may call and drop an `H`.
+    /// A runner of this kind may call and drop an `H`.
     #[inline]
     pub(super) unsafe fn bind<M, H: 'static>(
         &self,
         address: Address<M>,
         options: Options,
-        binding: &'static Binding,
+        binding: Binding<M, H>,
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
-        const {
-            assert!(
-                HandlerRoom::fits::<H>(),
-                "this handler is larger than two words: declare \
-                 `static STATE: Pool<YourHandler, 1>`, and register what `STATE.take(handler)` returns"
-            );
-        }
-        let owner = Owner { scheduler: self.scheduler.clone(), binding, options };
-        // SAFETY: it fits, as just checked, and the caller vouches for the rest.
-        let generation = unsafe { address.install(owner, handler) }?;
+        // SAFETY: the caller vouches for this kind of runner, and all the others are of that kind.
+        let generation =
+            unsafe { address.mailbox.install(&self.scheduler, binding, options, handler) }?;
         Ok(Registration::new(address, generation))
     }
 

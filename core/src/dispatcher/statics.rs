@@ -1,18 +1,46 @@
 //! Dispatchers in static storage.
 
+use core::cell::UnsafeCell;
 use core::fmt;
 use core::ops::Deref;
+use core::ptr::NonNull;
 
-use super::{Local, Options, Runner, Scheduler, Status};
-use crate::storage::counted::{Ref, Tenure};
-use crate::sync::{Lock, MAX_CAPACITY};
-use crate::{Address, Handler, Refused, Registration, SetupError};
+use super::runner::{Local, Runner};
+use crate::error::{Refused, SetupError};
+use crate::features::{self, IfSources};
+use crate::handler::Handler;
+use crate::kernel::Status;
+use crate::kernel::build::StoreSlot;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::source::table::Entry;
+use crate::mailbox::Address;
+use crate::options::Options;
+use crate::registration::Registration;
+use crate::storage::counted::{Lifetime, Ref};
+use crate::sync::MAX_CAPACITY;
+use crate::sync::lock::Lock;
 
 #[repr(C)]
 struct Storage<const SOURCES: usize> {
     scheduler: Scheduler,
-    #[cfg(feature = "sources")]
-    sources: crate::source::Storage<SOURCES>,
+    table: IfSources<Table<SOURCES>>,
+}
+
+struct Table<const SOURCES: usize> {
+    entries: [Entry; SOURCES],
+    slots: UnsafeCell<[StoreSlot; SOURCES]>,
+}
+
+// SAFETY: the slots are reached only through their scheduler, under its lock.
+unsafe impl<const SOURCES: usize> Sync for Table<SOURCES> {}
+
+impl<const SOURCES: usize> Table<SOURCES> {
+    const_fn! {
+        const fn new() -> Self {
+            let slots = UnsafeCell::new(array![StoreSlot::new(); SOURCES]);
+            Self { entries: array![Entry::new(); SOURCES], slots }
+        }
+    }
 }
 
 impl<const SOURCES: usize> Storage<SOURCES> {
@@ -21,33 +49,32 @@ impl<const SOURCES: usize> Storage<SOURCES> {
             const {
                 assert!(SOURCES <= MAX_CAPACITY, "a Dispatcher cannot have that many sources");
                 assert!(
-                    SOURCES == 0 || cfg!(feature = "sources"),
+                    SOURCES == 0 || features::SOURCES,
                     "timers and flags need the `sources` feature"
                 );
             }
-            Self {
-                scheduler: Scheduler::new(Tenure::forever()),
-                #[cfg(feature = "sources")]
-                sources: crate::source::Storage::new(),
-            }
+            let table = optional!(features::SOURCES, Table::new());
+            Self { scheduler: Scheduler::new(Lifetime::forever()), table }
         }
     }
 
     #[inline]
     fn share(&'static self) -> Ref<Scheduler> {
         // Set here and not in `new`, so that the static is all zeros and takes no flash.
-        #[cfg(feature = "sources")]
-        if SOURCES > 0 {
-            // SAFETY: the storage is static, and only ever given to this table.
-            unsafe { self.sources.lend_to(&mut self.scheduler.sources.lock()) };
+        if let Some(Table { entries, slots }) = self.table.get().filter(|_| SOURCES > 0) {
+            // SAFETY: the table is static, and only ever given to this scheduler.
+            unsafe {
+                self.scheduler
+                    .lend_table(entries.as_slice().into(), NonNull::new_unchecked(slots.get()))
+            };
         }
         // SAFETY: this is a static `repr(C)` block that starts with the scheduler.
         unsafe { Ref::from_static(self) }
     }
 }
 
-/// Runs handlers, by priority, whenever it is polled. It has room for `SOURCES` timers and flags,
-/// and for any number of handlers, since each is stored in its mailbox.
+/// Runs handlers, by priority, whenever it is polled. It has room for `SOURCES` timers and flags
+/// beside any static ones, and for any number of handlers, since each is stored in its mailbox.
 ///
 /// It never sleeps: a backend does that, or a loop of your own. For preemption, have one
 /// dispatcher a level, and poll the higher ones from software interrupts.
@@ -152,7 +179,7 @@ impl<const SOURCES: usize> LocalDispatcher<SOURCES> {
     ///
     /// [`SetupError::Occupied`] after the first time.
     pub fn claim(&'static self) -> Result<Runner<Local>, SetupError> {
-        if core::mem::replace(&mut *self.claimed.lock(), true) {
+        if core::mem::replace(&mut **self.claimed.lock(), true) {
             return Err(SetupError::Occupied);
         }
         // SAFETY: this is the first and last runner that it gives out.

@@ -4,8 +4,9 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use super::{Header, Owned, Vacancy};
+use crate::error::{Refusal, Refused};
+use crate::figures::PoolFigures;
 use crate::storage::counted::Ref;
-use crate::{PoolFigures, Refusal, Refused};
 
 /// Takes slots from one pool, static or on the heap. It is one pointer.
 ///
@@ -85,7 +86,7 @@ impl<T> PoolHandle<T> {
 mod on_heap {
     use super::super::Slot;
     use super::*;
-    use crate::SetupError;
+    use crate::error::SetupError;
     use crate::storage::counted::Borrowed;
     use crate::storage::heap::{Heap, Shape, allocate, checked_capacity};
 

@@ -4,18 +4,20 @@ use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
-use crate::PoolFigures;
-use crate::figures::{Counter, Optional};
-use crate::storage::counted::{Borrowed, Counted, Ref, Tenure};
+use crate::features::{ASYNC, FIGURES, IfAsync};
+use crate::figures::{Counter, PoolFigures};
+use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{AtomicCount, Count, Lock, Refcount, UnsafeCell};
+use crate::sync::lock::Lock;
+use crate::sync::refcount::Refcount;
+use crate::sync::{AtomicCount, Count, UnsafeCell};
+use crate::wait_list::WaitList;
 
 pub(crate) struct Header {
     state: Lock<State>,
     capacity: AtomicCount,
-    #[cfg(feature = "async")]
-    pub(super) room: crate::sync::WaitList,
-    tenure: Tenure,
+    pub(super) room: IfAsync<WaitList>,
+    lifetime: Lifetime,
 }
 
 struct State {
@@ -25,9 +27,8 @@ struct State {
     fresh: Count,
     used: Count,
     refused: Counter,
-    accepted: Optional,
-    #[cfg(feature = "async")]
-    discarded: Counter,
+    accepted: Counter<{ FIGURES as usize }>,
+    discarded: Counter<{ ASYNC as usize }>,
 }
 
 // SAFETY: the free list's links are reached only under the lock.
@@ -60,22 +61,20 @@ impl<T> Slot<T> {
 
 impl Header {
     const_fn! {
-        pub(super) const fn new(tenure: Tenure) -> Self {
+        pub(super) const fn new(lifetime: Lifetime) -> Self {
             let state = State {
                 free: None,
                 fresh: 0,
                 used: 0,
                 refused: Counter::ZERO,
                 accepted: Counter::ZERO,
-                #[cfg(feature = "async")]
                 discarded: Counter::ZERO,
             };
             Self {
                 state: Lock::new(state),
                 capacity: AtomicCount::new(0),
-                #[cfg(feature = "async")]
-                room: crate::sync::WaitList::new(),
-                tenure,
+                room: optional!(ASYNC, WaitList::new()),
+                lifetime,
             }
         }
     }
@@ -177,17 +176,15 @@ impl Tag {
         state.used -= 1;
         // SAFETY: this is the reference that `acquire` left for as long as a slot was out.
         let _last = (state.used == 0).then(|| unsafe { Ref::from_raw(pool.as_raw()) });
-        #[cfg(feature = "async")]
-        let waiter = pool.room.pick();
+        let waiter = pool.room.get().and_then(WaitList::pick);
         drop(state);
-        #[cfg(feature = "async")]
         waiter.into_iter().for_each(core::task::Waker::wake);
     }
 }
 
 impl Counted for Header {
     #[inline]
-    fn tenure(&self) -> &Tenure {
-        &self.tenure
+    fn lifetime(&self) -> &Lifetime {
+        &self.lifetime
     }
 }

@@ -10,8 +10,8 @@ pub use handle::PoolHandle;
 use header::{Header, Slot};
 pub use packet::{Owned, Shared, Vacancy};
 
-use crate::Refused;
-use crate::storage::counted::{Ref, Tenure};
+use crate::error::Refused;
+use crate::storage::counted::{Lifetime, Ref};
 use crate::sync::{Count, MAX_CAPACITY};
 
 /// Static storage for `N` values, each of which is [`Owned`] or [`Shared`] until its last handle
@@ -52,7 +52,7 @@ impl<T: 'static, const N: usize> Pool<T, N> {
         /// A pool with every slot free.
         pub const fn new() -> Self {
             const { assert!(N >= 1 && N <= MAX_CAPACITY, "a Pool's capacity is zero or too large") };
-            Self { header: Header::new(Tenure::forever()), slots: array![Slot::new(); N] }
+            Self { header: Header::new(Lifetime::forever()), slots: array![Slot::new(); N] }
         }
     }
 

@@ -1,24 +1,19 @@
 //! Control over one registered handler.
 
 #[cfg(feature = "lifecycle")]
-mod hold;
-#[cfg(feature = "lifecycle")]
-mod removal;
+pub(crate) mod control;
 
 use core::fmt;
 use core::ops::Deref;
 
-#[cfg(feature = "lifecycle")]
-pub use {hold::Hold, removal::Removal};
-
-use crate::Address;
-use crate::mailbox::Generation;
+use crate::handler::Context;
+use crate::kernel::lifecycle::Generation;
+use crate::mailbox::Address;
 
 /// One handler's place at its mailbox. It dereferences to the mailbox's [`Address`].
 ///
 /// Dropping it changes nothing. Once the handler has gone it is stale, and never reaches a later
-/// handler of the same mailbox. It is larger with the `lifecycle` feature, so a handler that must
-/// fit in two words keeps the [`address`](Self::address) instead.
+/// handler of the same mailbox. It counts as one word of a handler's two, whatever the features.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -41,24 +36,16 @@ impl<M> Registration<M> {
         Self { address, generation }
     }
 
-    pub(crate) fn current(address: Address<M>) -> Self {
-        let generation = address.header().lock().life.generation();
-        Self { address, generation }
-    }
-
     /// The mailbox's address, to give to others.
     pub fn address(&self) -> Address<M> {
         self.address.clone()
     }
+}
 
-    #[cfg(feature = "lifecycle")]
-    fn lock(&self) -> Result<crate::sync::Guard<'_, crate::mailbox::State>, ControlError> {
-        let state = self.address.header().get().lock();
-        if state.life.generation() == self.generation {
-            Ok(state)
-        } else {
-            Err(ControlError::Stale)
-        }
+impl<M> Context<'_, M> {
+    /// The handler's own registration, with which it can hold or remove itself.
+    pub fn registration(&self) -> Registration<M> {
+        Registration::new(self.address(), self.mailbox.header().lock().generation())
     }
 }
 
@@ -88,28 +75,3 @@ impl<M> fmt::Debug for Registration<M> {
         f.debug_tuple("Registration").field(&self.address).field(&self.generation).finish()
     }
 }
-
-/// Why a handler could not be held or removed.
-#[cfg(feature = "lifecycle")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum ControlError {
-    /// The handler has gone already.
-    Stale,
-    /// The count of holds would overflow: at 2¹⁶ on bare metal, and 2³² elsewhere.
-    TooManyHolds,
-}
-
-#[cfg(feature = "lifecycle")]
-impl fmt::Display for ControlError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Stale => "the handler has gone already",
-            Self::TooManyHolds => "the handler has too many holds",
-        })
-    }
-}
-
-#[cfg(feature = "lifecycle")]
-impl core::error::Error for ControlError {}

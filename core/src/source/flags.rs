@@ -2,14 +2,14 @@
 
 use core::fmt;
 
-use super::delivery::{Firing, Payload, Recipe};
-use super::site::{Handle, Site};
-use super::table::Entry;
-use super::{Race, SourceError};
-use crate::Address;
+use crate::error::SourceError;
+use crate::kernel::source::table::TableHandle;
+use crate::kernel::source::{Change, Event, Firing, Race};
+use crate::mailbox::Address;
 
 /// Raises bits at a handler. Raising can never find it full: bits are OR-ed until the handler gets
 /// to them. Dropping this leaves the flags in their dispatcher's table; cancelling frees the place.
+/// For flags that an interrupt can reach by name, see [`StaticFlags`](crate::StaticFlags).
 ///
 /// # Interrupts
 ///
@@ -30,7 +30,7 @@ use crate::Address;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Flags(pub(super) Handle);
+pub struct Flags(pub(super) TableHandle);
 
 /// The bits that were raised since the last delivery.
 ///
@@ -45,7 +45,7 @@ pub struct Raised {
     pub bits: u32,
 }
 
-impl Payload for Raised {
+impl Event for Raised {
     #[inline]
     fn new(Firing { key, value, .. }: Firing) -> Self {
         Self { key, bits: value }
@@ -73,9 +73,7 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(E) -> M,
     ) -> Result<Flags, SourceError> {
-        let entry =
-            Entry { recipe: Recipe::new::<Raised, _, _>(key, constructor), ..Entry::VACANT };
-        Handle::new(self.header(), entry, None).map(Flags)
+        self.mailbox.add_flags::<Raised, E>(key, constructor).map(Flags)
     }
 }
 
@@ -87,7 +85,7 @@ impl Flags {
     /// The flags were cancelled, or their handler is on its way out.
     #[inline]
     pub fn raise(&self, bits: u32) -> Result<u32, SourceError> {
-        self.update(|entry| entry.bits |= bits)
+        self.0.update_flags(Change::Raise(bits))
     }
 
     /// Takes `bits` out of the next delivery, which is called off if none is left. Returns the bits
@@ -97,7 +95,7 @@ impl Flags {
     ///
     /// As for [`raise`](Self::raise).
     pub fn lower(&self, bits: u32) -> Result<u32, SourceError> {
-        self.update(|entry| entry.bits &= !bits)
+        self.0.update_flags(Change::Lower(bits))
     }
 
     /// Lowers `bits`, and keeps them down until this is called with others. Returns the bits that
@@ -108,32 +106,12 @@ impl Flags {
     /// As for [`raise`](Self::raise).
     #[cfg(feature = "host")]
     pub fn mute(&self, bits: u32) -> Result<u32, SourceError> {
-        self.update(|entry| entry.muted = bits)
+        self.0.update_flags(Change::Mute(bits))
     }
 
     /// Ends the flags, and drops the bits that wait.
     pub fn cancel(&self) -> Race {
         self.0.cancel()
-    }
-
-    #[inline]
-    fn update(&self, change: impl FnOnce(&mut Entry)) -> Result<u32, SourceError> {
-        let update = |site: &mut Site<'_>| {
-            if !site.state.life.is_open() {
-                return Err(SourceError::Closed(site.state.life.refusal()));
-            }
-            let entry = site.entry().ok_or(SourceError::Cancelled)?;
-            let before = entry.bits;
-            change(entry);
-            #[cfg(feature = "host")]
-            {
-                entry.bits &= !entry.muted;
-            }
-            let due = entry.bits != 0;
-            site.set_due(due);
-            Ok(before)
-        };
-        self.0.with(update).unwrap_or(Err(SourceError::Cancelled))
     }
 }
 

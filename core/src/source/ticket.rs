@@ -1,13 +1,7 @@
-//! Flags as a backend's own sources need them: named by a number that an OS can carry, and raised
-//! with no queueing when nothing else is waiting.
+//! Flags as a backend's own sources need them: named by a number that an OS can carry.
 
-use core::ptr::{self, NonNull};
-
-use super::Flags;
-use super::delivery::{Delivery, Recipe};
-use super::table::{Id, Table};
-use crate::mailbox::Header;
-use crate::{Instant, Scheduler};
+use super::flags::Flags;
+use crate::kernel::scheduler::Scheduler;
 
 /// Names some [`Flags`] in 64 bits, for [`Runner::deliver`](crate::Runner::deliver).
 ///
@@ -35,40 +29,11 @@ impl Ticket {
     pub const fn index(self) -> usize {
         (self.0 as u32).wrapping_sub(1) as usize
     }
-
-    #[inline]
-    pub(crate) fn id(self) -> Id {
-        self.0 as Id
-    }
 }
 
 impl Scheduler {
     /// The ticket of `flags`, if they are this dispatcher's.
     pub fn ticket(&self, flags: &Flags) -> Option<Ticket> {
-        let handle = &flags.0;
-        ptr::eq(self, &*handle.scheduler)
-            .then(|| Ticket(handle.generation << 32 | u64::from(handle.id)))
-    }
-}
-
-impl Delivery {
-    pub(crate) const NONE: Self = Self { recipe: Recipe::NONE, deadline: Instant::ZERO, value: 0 };
-}
-
-impl Table {
-    /// Fills in what raising `bits` would deliver if none were waiting, and returns where to.
-    #[inline]
-    pub(crate) fn foresee(
-        &mut self,
-        ticket: Ticket,
-        bits: u32,
-        delivery: &mut Delivery,
-    ) -> Option<NonNull<Header>> {
-        let entry = self.entry(ticket.id())?;
-        if entry.generation as u32 != (ticket.0 >> 32) as u32 || bits & !entry.muted == 0 {
-            return None;
-        }
-        (delivery.recipe, delivery.value) = (entry.recipe, bits & !entry.muted);
-        entry.mailbox
+        flags.0.number(self).map(Ticket)
     }
 }

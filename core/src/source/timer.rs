@@ -3,22 +3,25 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::delivery::{Firing, Payload, Recipe};
-use super::site::{Handle, Site};
-use super::table::Entry;
-use super::{Race, SourceError};
-use crate::time::nanos;
-use crate::{Address, Instant};
+use crate::error::SourceError;
+use crate::kernel::source::table::TableHandle;
+use crate::kernel::source::{Event, Firing, Race};
+use crate::mailbox::Address;
+use crate::time::{Instant, nanos};
 
 /// Cancels or resets a timer. Dropping it leaves the timer running.
 ///
 /// A timer is never early. It ends when it is cancelled, when its handler goes, or, if it is
-/// one-shot, when it is delivered.
+/// one-shot, when it is delivered. For one that can always be set again, see
+/// [`StaticTimer`](crate::StaticTimer).
+///
+/// A one-shot timer is a timeout: it is delivered after every message, outcome and flag that reached
+/// its handler before its deadline. A periodic timer's ticks alternate with messages.
 ///
 /// # Interrupts
 ///
-/// Timers may be made, reset and cancelled in one, in time that grows with the logarithm of their
-/// number.
+/// Timers may be made, reset and cancelled in one, in time that grows at most with their number
+/// (with `std`, its logarithm). Interrupts are let in meanwhile.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -38,7 +41,7 @@ use crate::{Address, Instant};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Timer(Handle);
+pub struct Timer(TableHandle);
 
 /// A timer has fallen due.
 ///
@@ -55,7 +58,8 @@ pub struct Tick {
     pub missed: u32,
 }
 
-impl Payload for Tick {
+impl Event for Tick {
+    #[inline]
     fn new(Firing { key, deadline, value }: Firing) -> Self {
         Self { key, deadline, missed: value }
     }
@@ -67,15 +71,14 @@ impl<M> Address<M> {
     /// # Errors
     ///
     /// The mailbox has no handler, or its dispatcher has no clock or no room for another source.
+    #[inline]
     pub fn after(
         &self,
         delay: Duration,
         key: u64,
         constructor: fn(Tick) -> M,
     ) -> Result<Timer, SourceError> {
-        let recipe = Recipe::new::<Tick, _, _>(key, constructor);
-        let entry = Entry { recipe, one_shot: true, ..Entry::VACANT };
-        Handle::new(self.header(), entry, Some(delay)).map(Timer)
+        self.mailbox.add_timer((nanos(delay), 0), key, constructor).map(Timer)
     }
 
     /// Delivers `constructor`'s message every `period`, starting one period from now. Lateness
@@ -84,6 +87,7 @@ impl<M> Address<M> {
     /// # Errors
     ///
     /// As for [`after`](Self::after), or [`SourceError::ZeroPeriod`].
+    #[inline]
     pub fn every(
         &self,
         period: Duration,
@@ -93,70 +97,27 @@ impl<M> Address<M> {
         if period.is_zero() {
             return Err(SourceError::ZeroPeriod);
         }
-        let recipe = Recipe::new::<Tick, _, _>(key, constructor);
-        let entry = Entry { recipe, period: nanos(period), ..Entry::VACANT };
-        Handle::new(self.header(), entry, Some(period)).map(Timer)
+        self.mailbox.add_timer((nanos(period), nanos(period)), key, constructor).map(Timer)
     }
 }
 
 impl Timer {
     /// Ends the timer, even if it has fallen due and waits to be delivered.
+    #[inline]
     pub fn cancel(&self) -> Race {
         self.0.cancel()
     }
 
     /// Moves the next deadline to `delay` from now, even if the timer has fallen due and waits to
     /// be delivered. A periodic timer goes on from there.
+    #[inline]
     pub fn reset(&self, delay: Duration) -> Race {
-        let deadline = self.0.scheduler.now() + delay;
-        let reset = |site: &mut Site<'_>| {
-            site.state.life.is_open().then(|| {
-                site.set_due(false);
-                site.table.arm(site.id, deadline);
-                site.race()
-            })
-        };
-        self.0.with(reset).flatten().unwrap_or(Race::TooLate)
+        self.0.reset(nanos(delay))
     }
 }
 
 impl fmt::Debug for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Timer").finish_non_exhaustive()
-    }
-}
-
-/// The last deadline not after `now`, and how many came before it.
-///
-/// This is long division by hand: that of a `u64` would cost a microcontroller a kilobyte.
-pub(super) fn catch_up(first: Instant, period: u64, now: Instant) -> (Instant, u32) {
-    let late = now.nanos_since(first);
-    let (mut left, mut missed, mut step, mut weight) = (late, 0u64, period, 1u64);
-    while step <= left / 2 {
-        (step, weight) = (step * 2, weight * 2);
-    }
-    while weight != 0 {
-        if step <= left {
-            (left, missed) = (left - step, missed + weight);
-        }
-        (step, weight) = (step / 2, weight / 2);
-    }
-    (first.plus_nanos(late - left), missed.try_into().unwrap_or(u32::MAX))
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn catching_up_agrees_with_division() {
-        let edges = [1, 2, 3, 9, 10, 11, 35, 1 << 32, (1 << 63) - 1, 1 << 63, u64::MAX];
-        for period in edges {
-            for late in edges.into_iter().chain([0]) {
-                let (deadline, missed) = catch_up(Instant::ZERO, period, Instant::from_nanos(late));
-                assert_eq!(deadline.as_nanos(), late - late % period);
-                assert_eq!(u64::from(missed), (late / period).min(u32::MAX.into()));
-            }
-        }
     }
 }

@@ -7,39 +7,34 @@ use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
 
+use crate::features::{HOST, IfHost};
+use crate::sync::refcount::Refcount;
+
 /// A header that knows how long its block lives.
 pub(crate) trait Counted {
-    fn tenure(&self) -> &Tenure;
+    fn lifetime(&self) -> &Lifetime;
 }
 
-/// How long a block lives: for ever, or until its last [`Ref`] goes.
-pub(crate) struct Tenure {
-    #[cfg(feature = "host")]
-    pub(super) refs: crate::sync::Refcount,
-    /// Drops and frees the block, given its address and its array's length.
-    #[cfg(feature = "host")]
+/// How long a block lives: for ever, or until its last [`Ref`] goes. Only `host` has a heap.
+pub(crate) struct Lifetime(pub(super) IfHost<OnHeap>);
+
+pub(super) struct OnHeap {
+    pub(super) refs: Refcount,
+    /// Drops and frees the block, given its address and its array's length. A static has none.
     pub(super) free: Option<unsafe fn(NonNull<u8>, usize)>,
-    #[cfg(feature = "host")]
     pub(super) length: usize,
 }
 
-impl Tenure {
+impl Lifetime {
     const_fn! {
         pub(crate) const fn forever() -> Self {
-            Self {
-                #[cfg(feature = "host")]
-                refs: crate::sync::Refcount::one(),
-                #[cfg(feature = "host")]
-                free: None,
-                #[cfg(feature = "host")]
-                length: 0,
-            }
+            Self(optional!(HOST, OnHeap { refs: Refcount::one(), free: None, length: 0 }))
         }
     }
 }
 
 /// Where the array of `E` starts in a block whose header is a `T`.
-pub(super) const fn array_offset<T, E>() -> usize {
+pub(crate) const fn array_offset<T, E>() -> usize {
     size_of::<T>().next_multiple_of(align_of::<E>())
 }
 
@@ -61,7 +56,7 @@ unsafe impl<T: Send + Sync> Sync for Borrowed<'_, T> {}
 impl<T: Counted> Ref<T> {
     /// # Safety
     ///
-    /// `B` is `#[repr(C)]` and starts with a `T` whose tenure is for ever.
+    /// `B` is `#[repr(C)]` and starts with a `T` whose lifetime is for ever.
     #[inline]
     pub(crate) unsafe fn from_static<B>(block: &'static B) -> Self {
         Self(NonNull::from(block).cast())
@@ -105,8 +100,7 @@ impl<T: Counted> Deref for Ref<T> {
 impl<T: Counted> Drop for Ref<T> {
     #[inline]
     fn drop(&mut self) {
-        #[cfg(feature = "host")]
-        if let &Tenure { free: Some(free), length, ref refs } = self.tenure()
+        if let Some(&OnHeap { free: Some(free), length, ref refs }) = self.lifetime().0.get()
             && refs.release()
         {
             // SAFETY: that was the last reference, and `free` was made for this block.
@@ -137,9 +131,8 @@ impl<'a, T: Counted> Borrowed<'a, T> {
 
     #[inline]
     pub(crate) fn retain(self) -> Ref<T> {
-        #[cfg(feature = "host")]
-        if self.tenure().free.is_some() {
-            self.tenure().refs.retain();
+        if let Some(OnHeap { free: Some(_), refs, .. }) = self.lifetime().0.get() {
+            refs.retain();
         }
         Ref(self.0)
     }

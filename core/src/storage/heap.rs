@@ -3,11 +3,13 @@
 use core::alloc::Layout;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 
-use super::counted::{Borrowed, Counted, Ref, Tenure, array_offset};
-use crate::SetupError;
-use crate::sync::{Count, MAX_CAPACITY, Refcount};
+use super::counted::{Borrowed, Counted, Lifetime, OnHeap, Ref, array_offset};
+use crate::error::SetupError;
+use crate::features::Optional;
+use crate::sync::refcount::Refcount;
+use crate::sync::{Count, MAX_CAPACITY};
 
 /// An allocator, used while setting up and tearing down only. `postlude-std` has one.
 ///
@@ -94,10 +96,10 @@ pub(crate) unsafe trait Shape {
     unsafe fn empty(block: Borrowed<'_, Self::Shared>);
 }
 
-/// Allocates a block. `header` must make the tenure that it is given the block's.
+/// Allocates a block. `header` must make the lifetime that it is given the block's.
 pub(crate) fn allocate<S: Shape, A: Heap>(
     length: usize,
-    header: impl FnOnce(Tenure) -> S::Header,
+    header: impl FnOnce(Lifetime) -> S::Header,
     element: impl Fn() -> S::Element,
 ) -> Result<Ref<S::Shared>, SetupError> {
     unsafe fn free<S: Shape, A: Heap>(start: NonNull<u8>, length: usize) {
@@ -114,11 +116,11 @@ pub(crate) fn allocate<S: Shape, A: Heap>(
     }
 
     let start = Block::<A>::allocate::<S::Header, S::Element>(length)?;
-    let tenure = Tenure { refs: Refcount::one(), free: Some(free::<S, A>), length };
+    let on_heap = OnHeap { refs: Refcount::one(), free: Some(free::<S, A>), length };
     // SAFETY: the block is fresh, and has room for the header and `length` elements. The header
     // starts with the shared part, whose count of one goes to the result.
     unsafe {
-        start.write(header(tenure));
+        start.write(header(Lifetime(Optional([on_heap]))));
         let array = start.byte_add(array_offset::<S::Header, S::Element>()).cast::<S::Element>();
         (0..length).for_each(|index| array.add(index).write(element()));
         Ok(Ref::from_raw(start.cast()))
@@ -174,23 +176,23 @@ impl<T, A: Heap> Drop for Boxed<T, A> {
     }
 }
 
-/// A `Box<[T]>` of plain data, whose contents are lent out by pointer.
-pub(crate) struct Array<T: Copy, A: Heap>(NonNull<[T]>, PhantomData<A>);
+/// A `Box<[T]>` of values with no destructor, which are lent out by pointer.
+pub(crate) struct Array<T, A: Heap>(NonNull<[T]>, PhantomData<A>);
 
-impl<T: Copy, A: Heap> Array<T, A> {
-    pub(crate) fn new(value: T, length: usize) -> Result<Self, SetupError> {
+impl<T, A: Heap> Array<T, A> {
+    pub(crate) fn new(value: impl Fn() -> T, length: usize) -> Result<Self, SetupError> {
         let start = Block::<A>::allocate::<(), T>(length)?.cast::<T>();
         // SAFETY: the block is fresh, and has room for `length` of `T` from its start.
-        (0..length).for_each(|index| unsafe { start.add(index).write(value) });
+        (0..length).for_each(|index| unsafe { start.add(index).write(value()) });
         Ok(Self(NonNull::slice_from_raw_parts(start, length), PhantomData))
     }
 
-    pub(crate) fn as_ptr(&self) -> *mut [T] {
-        ptr::slice_from_raw_parts_mut(self.0.cast().as_ptr(), self.0.len())
+    pub(crate) fn as_ptr(&self) -> NonNull<[T]> {
+        self.0
     }
 }
 
-impl<T: Copy, A: Heap> Drop for Array<T, A> {
+impl<T, A: Heap> Drop for Array<T, A> {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this length.
         drop(unsafe { Block::<A>::reclaim::<(), T>(self.0.cast(), self.0.len()) });

@@ -3,7 +3,7 @@
 use core::{fmt, ptr, slice};
 
 use super::{Location, StreamError};
-use crate::Owned;
+use crate::pool::Owned;
 
 /// Bytes that know their length and their location. A packet is an `Owned<Buffer>` or a
 /// `Shared<Buffer>` from a pool of [`Packets`](super::Packets).

@@ -4,7 +4,7 @@ use core::ops::Deref;
 use core::task::Poll;
 
 use super::{Location, MAX_INPUTS, Queue, Slot, Span, StreamError};
-use crate::Failure;
+use crate::completion::Failure;
 
 /// The backend's half of a stream: it moves bytes, and says when it has finished.
 ///

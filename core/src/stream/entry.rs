@@ -3,7 +3,9 @@
 use core::mem::{self, ManuallyDrop};
 
 use super::{Buffer, Engine, MAX_INPUTS, Work};
-use crate::{Completion, Failure, Owned, Shared, Task};
+use crate::completion::{Completion, Failure};
+use crate::pool::{Owned, Shared};
+use crate::task::Task;
 
 /// A packet that a device may be using.
 #[expect(dead_code, reason = "it is held only to be dropped at the right time")]

@@ -3,7 +3,8 @@
 use core::fmt;
 
 use super::Location;
-use crate::{Failure, Refusal, Refused, SetupError};
+use crate::completion::Failure;
+use crate::error::{Refusal, Refused, SetupError};
 
 /// Why an operation was not queued, or a packet not made.
 ///

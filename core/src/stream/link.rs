@@ -2,7 +2,8 @@
 
 use super::operand::Key;
 use super::{Buffer, InFlight, Output, Packets, Rejected, Stream, StreamError};
-use crate::{Completion, Owned};
+use crate::completion::Completion;
+use crate::pool::Owned;
 
 /// Sends packets to a mailbox whose handler works on another device.
 ///

@@ -28,7 +28,10 @@ pub use operand::{InFlight, Input, Output};
 pub use packets::Packets;
 use queue::{Queue, Slot};
 
-use crate::{Address, Completion, Failure, Owned, Task};
+use crate::completion::{Completion, Failure};
+use crate::mailbox::Address;
+use crate::pool::Owned;
+use crate::task::Task;
 
 /// The most packets that one kernel reads.
 pub const MAX_INPUTS: usize = 4;

@@ -4,7 +4,7 @@ use core::fmt;
 use core::mem::ManuallyDrop;
 
 use super::{Buffer, Engine, Location, Span};
-use crate::{Owned, Shared};
+use crate::pool::{Owned, Shared};
 
 /// A place in a stream: just after the operation with this ticket.
 pub struct Point<S> {

@@ -11,7 +11,10 @@ use super::{
     Buffer, Engine, InFlight, Input, MAX_INPUTS, Output, Queue, Rejected, Span, Spans, Stream,
     StreamError, StreamFigures, Work,
 };
-use crate::{Address, Completion, Done, Failure, Owned, Task};
+use crate::completion::{Completion, Done, Failure};
+use crate::mailbox::Address;
+use crate::pool::Owned;
+use crate::task::Task;
 
 impl<S: Engine> Stream for S {
     fn copy<'a, T: Output<S>>(

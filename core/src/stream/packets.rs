@@ -1,7 +1,8 @@
 //! A pool whose slots each keep a buffer.
 
 use super::{Buffer, StreamError};
-use crate::{Owned, PoolFigures, PoolHandle, Vacancy};
+use crate::figures::PoolFigures;
+use crate::pool::{Owned, PoolHandle, Vacancy};
 
 /// A fixed pool of packets. A value is a handle: its clones are the same pool.
 ///

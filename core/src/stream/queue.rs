@@ -16,8 +16,9 @@ use core::{fmt, mem};
 
 use super::entry::{Entry, Hold, Listener};
 use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work};
-use crate::sync::Lock;
-use crate::{Failure, Owned};
+use crate::completion::Failure;
+use crate::pool::Owned;
+use crate::sync::lock::Lock;
 
 type Status = Result<(), Failure>;
 
@@ -195,10 +196,9 @@ impl<E: Engine> Queue<E> {
         };
         if let Some((entry, status)) = books.with(|books| books.pop(verdict)) {
             let _settle = Settle(stream.queue());
-            let _operation = work.name();
+            let operation = work.name();
             entry.finish(work, status);
-            #[cfg(feature = "trace")]
-            stream.queue().trace(crate::trace::Kind::Retire, _operation, ticket);
+            stream.queue().trace(crate::trace::Kind::Retire, operation, ticket);
         }
         Progress::Advanced
     }
@@ -232,7 +232,7 @@ impl<E: Engine> Queue<E> {
         payload: T,
         enter: impl FnOnce(T, u64) -> Entry,
     ) -> Result<Queued, Rejected<T>> {
-        let (queue, _operation) = (stream.queue(), work.name());
+        let (queue, operation) = (stream.queue(), work.name());
         // Declared after the arguments, so that none of their destructors runs under it.
         let submitting = queue.submitting.lock();
         let ticket = queue.books.with(Books::next_ticket).and_then(|ticket| {
@@ -246,13 +246,14 @@ impl<E: Engine> Queue<E> {
         let entry = enter(payload, ticket);
         queue.books.with(|books| books.append(work, entry));
         drop(submitting);
-        Ok(Queued { ticket, _operation })
+        Ok(Queued { ticket, operation })
     }
 
-    #[cfg(feature = "trace")]
     fn trace(&self, kind: crate::trace::Kind, operation: &'static str, ticket: u64) {
         let (mailbox, sequence) = (core::ptr::from_ref(self).addr(), Some(ticket as u32));
-        crate::trace::emit(&crate::trace::Event { kind, mailbox, handler: operation, sequence });
+        if let Some(hook) = crate::trace::hook() {
+            hook(&crate::trace::Event { kind, mailbox, handler: operation, sequence });
+        }
     }
 
     /// How `ticket` ended. If it has not, `waiter` is woken when this stream next moves.
@@ -335,14 +336,13 @@ impl<E: Engine> fmt::Debug for Queue<E> {
 #[must_use]
 pub(super) struct Queued {
     pub ticket: u64,
-    _operation: &'static str,
+    operation: &'static str,
 }
 
 impl Queued {
     /// This can reach a waker, a platform or the trace hook, any of which may panic.
     pub fn announce<E: Engine>(self, stream: &E) -> u64 {
-        #[cfg(feature = "trace")]
-        stream.queue().trace(crate::trace::Kind::Submit, self._operation, self.ticket);
+        stream.queue().trace(crate::trace::Kind::Submit, self.operation, self.ticket);
         stream.wake();
         self.ticket
     }

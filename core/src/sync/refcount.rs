@@ -1,14 +1,8 @@
 //! An atomic reference count that saturates: forgetting handles leaks, and never frees early.
 
-#[cfg(loom)]
-use loom::sync::atomic::AtomicU32 as Atomic;
-#[cfg(target_os = "none")]
-use portable_atomic::AtomicU16 as Atomic;
-#[cfg(all(not(target_os = "none"), not(loom)))]
-use portable_atomic::AtomicU32 as Atomic;
-
 use super::Count;
 use super::atomic::Ordering;
+use super::width::SharedCount as Atomic;
 
 /// A count past this is stuck for good.
 const LIMIT: Count = Count::MAX / 2;

@@ -6,12 +6,12 @@
 //! is left asleep.
 #![cfg(loom)]
 
+#[cfg(feature = "host")]
+mod batching;
 mod completions;
 #[cfg(feature = "host")]
 mod direct;
 mod holds;
-#[cfg(feature = "host")]
-mod patience;
 mod pools;
 mod posting;
 mod removal;

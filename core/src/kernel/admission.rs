@@ -1,0 +1,220 @@
+//! Whether a mailbox takes one more message, and making a message known once it is in its slot.
+//!
+//! [`Room`] keeps the waiting messages and the reservations together within the capacity. A
+//! reservation is a count and not a position, so a slow completion holds up no later message.
+
+use super::header::{Header, Locked, MailboxGuard};
+use super::lifecycle::Generation;
+use super::metrics::trace;
+use super::sleep::{Rouse, Wake};
+use crate::error::Refusal;
+use crate::features::{FIGURES, HOST, IfFigures, LIFECYCLE, Optional, TRACE};
+use crate::storage::counted::Borrowed;
+use crate::sync::Count;
+use crate::trace::Kind;
+
+/// Whether finding the mailbox full counts as a refusal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attempt {
+    Final,
+    /// The caller will try again.
+    Tentative,
+}
+
+/// How a message came to be in its slot.
+#[derive(Clone, Copy)]
+pub(crate) enum Arrival {
+    Post,
+    Completion,
+}
+
+impl From<Arrival> for Kind {
+    #[inline]
+    fn from(arrival: Arrival) -> Self {
+        match arrival {
+            Arrival::Post => Self::Post,
+            Arrival::Completion => Self::Complete,
+        }
+    }
+}
+
+/// The slots that are spoken for, beyond those with a message in them.
+pub(super) struct Room {
+    reserved: Count,
+    /// The most slots ever in use at once.
+    peak: IfFigures<Count>,
+}
+
+impl Room {
+    pub(super) const EMPTY: Self = Self { reserved: 0, peak: Optional::new(0) };
+
+    #[inline(always)]
+    pub(super) fn reserved(&self) -> Count {
+        self.reserved
+    }
+
+    pub(super) fn peak(&self) -> Count {
+        self.peak.or(0)
+    }
+
+    /// For a mailbox with no backlog that gets another handler.
+    pub(super) fn reset_peak(&mut self) {
+        self.peak.set(self.reserved);
+    }
+}
+
+/// A locked mailbox with a slot that is free, and that nobody has reserved.
+pub(super) struct Admitted<'a>(MailboxGuard<'a>);
+
+impl<'a> Admitted<'a> {
+    #[inline(always)]
+    pub(super) fn into_guard(self) -> MailboxGuard<'a> {
+        self.0
+    }
+}
+
+impl Locked<'_> {
+    pub(super) fn free_slots(&self) -> usize {
+        // A static's capacity reads as zero until it has had an address.
+        self.header().capacity().saturating_sub(self.depth() + self.room.reserved as usize)
+    }
+
+    #[inline(always)]
+    fn claim_slot(&mut self, capacity: usize) -> bool {
+        let reserved = self.room.reserved as usize;
+        // The real head is on the handler's cache line, so it is read only when the estimate, which
+        // errs on the high side, would set a new peak.
+        if HOST && self.estimate_depth() + reserved < self.room.peak() as usize {
+            return true;
+        }
+        let used = self.measure_depth() + reserved;
+        if FIGURES && used < capacity {
+            *self.room.peak = self.room.peak().max(used as Count + 1);
+        }
+        used < capacity
+    }
+}
+
+impl<'a> MailboxGuard<'a> {
+    /// Passes the lock on if the caller may use one more slot.
+    #[inline(always)]
+    pub(super) fn admit(
+        mut self,
+        capacity: usize,
+        attempt: Attempt,
+    ) -> Result<Admitted<'a>, Refusal> {
+        if let Some(hooks) = self.hooks() {
+            self = (hooks.admit)(self)?;
+        }
+        if self.claim_slot(capacity) {
+            return Ok(Admitted(self));
+        }
+        Err(self.refuse(Refusal::Full, attempt))
+    }
+
+    /// Like [`admit`](Self::admit), if that takes no call to the platform or the trace hook.
+    #[inline(always)]
+    pub(super) fn admit_quietly(mut self, capacity: usize) -> Option<Admitted<'a>> {
+        let quiet = !TRACE && self.hooks().is_none() && self.lets_post_by();
+        (quiet && self.claim_slot(capacity)).then_some(Admitted(self))
+    }
+
+    #[inline]
+    pub(super) fn refuse(mut self, reason: Refusal, attempt: Attempt) -> Refusal {
+        self.withdraw_sample();
+        if attempt == Attempt::Final {
+            self.totals.refused.add(1);
+            self.amend_retired(|retired| retired.totals.refused.add(1));
+            let (id, name) = (self.header().id(), self.installed().name());
+            drop(self);
+            trace(Kind::Refuse(reason), id, name, None);
+        }
+        reason
+    }
+
+    /// Makes the message in the tail's slot known, and unlocks.
+    #[inline]
+    pub(super) fn publish(self, arrival: Arrival) {
+        let (id, name, position) =
+            (self.header().id(), self.installed().name(), self.tail_position());
+        let wake = self.enqueue();
+        trace(arrival.into(), id, name, Some(position));
+        wake.fire();
+    }
+
+    #[inline(always)]
+    pub(super) fn enqueue(mut self) -> Wake {
+        self.advance_tail();
+        self.totals.accepted.add(1);
+        if self.token_rests() { self.schedule() } else { Wake::NONE }
+    }
+
+    /// On hosts it is kept out of line, so that the rest of a post is small enough to inline.
+    #[cfg_attr(feature = "host", inline(never))]
+    #[cfg_attr(not(feature = "host"), inline(always))]
+    fn schedule(mut self) -> Wake {
+        if LIFECYCLE {
+            self.allow_interrupts();
+        }
+        // If the message has gone meanwhile, that costs an empty turn.
+        match self.hooks() {
+            Some(hooks) => (hooks.settle)(&mut self, Rouse::Sleeper),
+            None => {
+                let lane = self.priority;
+                self.queue_token(lane, Rouse::Sleeper)
+            }
+        }
+    }
+
+    /// Turns a reservation from `generation` back into a free slot, for its outcome. If its
+    /// receiver has gone, the outcome is counted as discarded instead.
+    #[inline]
+    pub(super) fn redeem(mut self, generation: Generation, how: Arrival) -> Option<Admitted<'a>> {
+        self.room.reserved -= 1;
+        match self.is_late(generation) {
+            true => self.discard_late(generation, how),
+            false => return Some(Admitted(self)),
+        }
+        None
+    }
+
+    #[cold]
+    fn discard_late(mut self, generation: Generation, arrival: Arrival) {
+        self.withdraw_sample();
+        self.end_late(generation, 1);
+        let (header, name) = (self.header(), self.installed().name());
+        drop(self);
+        trace(arrival.into(), header.id(), name, None);
+        header.room_waiters.wake(1);
+    }
+}
+
+impl Borrowed<'_, Header> {
+    /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
+    #[inline]
+    pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
+        let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
+        mailbox.room.reserved += 1;
+        let generation = mailbox.generation();
+        // Only shutdown and waiting for idle care that a resting mailbox expects something.
+        if LIFECYCLE && mailbox.token_rests() {
+            mailbox.settle_and_unlock(Rouse::Sleeper);
+        }
+        Ok(generation)
+    }
+
+    #[inline]
+    pub(super) fn cancel_reservation(self, generation: Generation) {
+        let mut mailbox = self.lock();
+        mailbox.room.reserved -= 1;
+        if LIFECYCLE {
+            if mailbox.is_late(generation) {
+                mailbox.end_late(generation, 0);
+            }
+            mailbox.settle_and_unlock(Rouse::Sleeper);
+        } else {
+            drop(mailbox);
+        }
+        self.room_waiters.wake(1);
+    }
+}

@@ -1,0 +1,173 @@
+//! A dispatcher's deadlines: setting them, and serving those that have come.
+//!
+//! No deadline is overlooked. Whenever the earliest comes nearer, `UNWATCHED` is raised and a
+//! sleeper is woken, under the deadlines' lock. While that bit is up, runners read the clock between
+//! calls. Only a backend that has set an alarm lowers it, and the alarm's nudge raises it again.
+
+use core::ptr::NonNull;
+
+use super::build::TimerStore;
+use super::deadline::{Deadline, Expire, Home};
+use super::ready::bits;
+use super::scheduler::Scheduler;
+use super::source::table::Table;
+use crate::features::*;
+use crate::storage::Packed;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::lock::{Guard, Held, Lock, Lockable};
+use crate::time::Instant;
+
+/// What the deadlines' lock guards, along with every deadline that is set and the table's entries.
+pub(crate) struct Deadlines {
+    pub(super) store: IfDeadlines<TimerStore>,
+    pub(super) table: IfSources<Table>,
+    /// How long before [`Instant::MAX`] shutdown's limit is, so that none is zero. It is not in the
+    /// store, since a dispatcher with no handlers can be shut down and then moved.
+    shutdown_lead: IfLifecycle<Packed<u64>>,
+}
+
+/// Proves that a dispatcher's deadlines are locked.
+pub(super) type DeadlinesHeld<'a> = Held<'a, &'a Scheduler>;
+pub(super) type DeadlinesGuard<'a> = Guard<'a, &'a Scheduler>;
+
+impl<'a> Lockable<'a> for &'a Scheduler {
+    type Value = Deadlines;
+
+    #[inline(always)]
+    fn as_lock(self) -> &'a Lock<Deadlines> {
+        &self.deadlines
+    }
+}
+
+impl Deadlines {
+    const_fn! {
+        pub(super) const fn new() -> Self {
+            Self {
+                store: optional!(DEADLINES, TimerStore::new()),
+                table: optional!(SOURCES, Table::new()),
+                shutdown_lead: Optional::new(Packed(0)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn earliest(&self) -> Instant {
+        let first = self.store.get().and_then(TimerStore::first);
+        first.map_or(Instant::MAX, |(_, at)| at).min(self.shutdown_limit())
+    }
+
+    #[inline(always)]
+    pub(super) fn shutdown_limit(&self) -> Instant {
+        Instant::from_nanos(!self.shutdown_lead.or(Packed(0)).get())
+    }
+
+    pub(super) fn set_shutdown_limit(&mut self, limit: Instant) {
+        self.shutdown_lead.set(Packed(!limit.as_nanos()));
+    }
+}
+
+impl DeadlinesHeld<'_> {
+    /// Notes that a deadline is about to be set for `at`, on behalf of what has the summary's bit
+    /// `rank`. Returns whether the caller must wake the dispatcher, once it holds no lock.
+    #[inline]
+    pub(super) fn announce(&mut self, at: Instant, rank: u8) -> bool {
+        let scheduler = self.owner();
+        if let Some(timed) = scheduler.timed.get().filter(|timed| timed.load(Relaxed) & rank == 0) {
+            timed.store(timed.load(Relaxed) | rank, Relaxed);
+        }
+        at < self.earliest() && {
+            let mut ready = self.nest(&scheduler.ready);
+            ready.raise(bits::UNWATCHED);
+            ready.sleepers.doubt_the_watch();
+            // A spinning runner is no help here: it may find a long call to make.
+            ready.sleepers.claim()
+        }
+    }
+}
+
+impl DeadlinesGuard<'_> {
+    /// Sets `node` for `at`, or moves it there, and unlocks.
+    ///
+    /// # Safety
+    ///
+    /// The guard is from [`Scheduler::lock_deadlines`]. `node` is in this store or has free links,
+    /// and its `expire` is right for it. It stays valid until it has expired or been removed.
+    #[inline]
+    pub(super) unsafe fn set(mut self, node: NonNull<Deadline>, at: Instant, home: Home, rank: u8) {
+        let (scheduler, wake) = (self.owner(), self.announce(at, rank));
+        // SAFETY: the caller vouches for the store and the node.
+        unsafe { self.store.insert(node, at, home) };
+        drop(self);
+        if wake {
+            scheduler.wake();
+        }
+    }
+}
+
+impl Scheduler {
+    /// Locks the deadlines, ready for one to be set or removed.
+    #[inline]
+    pub(super) fn lock_deadlines(&self) -> DeadlinesGuard<'_> {
+        let mut deadlines = Guard::new(self);
+        while DEADLINES && !deadlines.store.is_sorted() {
+            deadlines.store.sort_a_step();
+            deadlines.allow_interrupts();
+        }
+        deadlines
+    }
+
+    /// Whether there may be a deadline. It takes no lock.
+    #[inline(always)]
+    pub(super) fn may_have_deadline(&self) -> bool {
+        self.timed.get().map_or(DEADLINES, |timed| timed.load(Relaxed) != 0)
+    }
+
+    /// The earliest deadline, or [`Instant::MAX`].
+    #[inline(always)]
+    pub(super) fn next_deadline(&self) -> Instant {
+        if self.may_have_deadline() { Guard::new(self).earliest() } else { Instant::MAX }
+    }
+
+    /// Serves every deadline that has come, and returns the time. None waits for a call to be made,
+    /// so that a timer of high priority is not hidden behind others.
+    #[inline]
+    pub(super) fn service(&self) -> Instant {
+        let now = self.read_clock();
+        let mut deadlines = loop {
+            let mut deadlines = self.lock_deadlines();
+            match deadlines.store.get().and_then(TimerStore::first) {
+                // SAFETY: the store is sorted. A deadline in it is valid, and has its `expire`.
+                Some((node, at)) if at <= now => unsafe {
+                    deadlines.store.remove(node);
+                    let expire: Expire = node.as_ref().expire.get().unwrap_unchecked();
+                    expire(deadlines, node);
+                },
+                _ => break deadlines,
+            }
+        };
+        if LIFECYCLE && deadlines.shutdown_limit() <= now.min(Instant::LAST) {
+            deadlines.expire_shutdown();
+        }
+        deadlines.end_service();
+        drop(deadlines);
+        if LIFECYCLE && self.ready.has(bits::SWEEP) {
+            self.attend_to_shutdown();
+        }
+        now
+    }
+}
+
+impl DeadlinesHeld<'_> {
+    /// The alarm that brought this service, if one did, is spent.
+    #[inline(always)]
+    fn end_service(&mut self) {
+        let (scheduler, any) = (self.owner(), self.earliest() < Instant::MAX);
+        if HOST && !any {
+            scheduler.timed.store(0, Relaxed);
+        }
+        let unwatched = if any { bits::UNWATCHED } else { 0 };
+        if !HOST || scheduler.ready.summary() & (bits::SERVICE | bits::UNWATCHED) != unwatched {
+            self.nest(&scheduler.ready).replace(bits::SERVICE | bits::UNWATCHED, unwatched);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Everything about a mailbox that does not depend on its message type, and the lock on it.
+//!
+//! This file only lays the fields out. Each has a type of its own, whose module keeps its
+//! invariant, and adds its own methods to [`Locked`].
+
+use core::ptr::NonNull;
+
+use super::admission::Room;
+use super::build::{Cursor, Ring, Tail};
+use super::deadline::Deadline;
+use super::lifecycle::registry::Member;
+use super::lifecycle::{Generation, Hooks, Life};
+use super::sampler::{Countdown, Sampler};
+use super::scheduler::Scheduler;
+use super::source::DueSources;
+use super::token::{LaneLinks, Place};
+use super::vtable::Installed;
+use crate::features::*;
+use crate::figures::Totals;
+use crate::options::Priority;
+use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
+use crate::storage::inline::Inline;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::lock::{Guard, Held, Lock, Lockable};
+use crate::sync::{AtomicCount, CacheLine, Count, UnsafeCell};
+use crate::wait_list::WaitList;
+
+/// Two words, even if each is a handle that `lifecycle` has made larger.
+pub(crate) type HandlerRoom = Inline<{ 2 * size_of::<usize>() }, { 2 * size_of::<Generation>() }>;
+
+/// The fields are grouped by who writes them, so that posting and handling do not fight over a cache
+/// line, and ordered to leave no gaps on a microcontroller. A new one is all zeros.
+#[repr(C)]
+pub(crate) struct Header {
+    /// Reached through the token, or under the lock while there is no handler.
+    pub(super) handler: HandlerRoom,
+    pub(super) lane_links: LaneLinks,
+    pub(super) cursor: Cursor,
+    /// Names the source whose message is being handled, or is zero.
+    pub(super) delivering: IfSources<AtomicCount>,
+
+    _seldom_written: CacheLine,
+    capacity: AtomicCount,
+    /// Written only under the lock while there is no handler.
+    pub(super) installed: UnsafeCell<Installed>,
+    pub(super) attention: super::build::Attention,
+    /// Those who wait for a free slot.
+    pub(crate) room_waiters: IfAsync<WaitList>,
+    /// Those who wait for a hold to settle or a removal to finish.
+    pub(crate) watchers: IfWatchers<WaitList>,
+
+    _written_by_posters: CacheLine,
+    pub(super) tail: Tail,
+    state: Lock<State>,
+    pub(super) member: IfLifecycle<Member>,
+    /// When a draining removal gives way to discarding.
+    pub(super) drain_limit: IfLifecycle<Deadline>,
+    lifetime: Lifetime,
+}
+
+// SAFETY: each cell is guarded, as its type says, by a lock or by the token. The handler is `Send`,
+// or is reached only by the one local runner that registered it.
+unsafe impl Send for Header {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Header {}
+
+/// What a mailbox's lock guards. What a post touches comes first, to share the lock's cache line.
+#[repr(C)]
+pub(crate) struct State {
+    pub(super) ring: Ring,
+    pub(super) room: Room,
+    pub(super) token: Place,
+    pub(super) priority: Priority,
+    /// A source had the last call, so a waiting message has the next.
+    pub(super) messages_first: IfSources<bool>,
+    pub(super) countdown: IfFigures<Countdown>,
+    /// Stays after a removal, to count what comes late.
+    pub(super) scheduler: Option<Ref<Scheduler>>,
+    /// Set while the handler is anything but open and running.
+    pub(super) hooks: IfLifecycle<Option<&'static Hooks>>,
+    pub(super) totals: Totals,
+    pub(super) due: IfSources<DueSources>,
+    pub(super) life: IfLifecycle<Life>,
+    pub(super) sampler: IfFigures<Sampler>,
+}
+
+/// Proves that a mailbox is locked, and dereferences to its [`State`].
+pub(crate) type Locked<'a> = Held<'a, Borrowed<'a, Header>>;
+/// A [`Locked`] mailbox that is inside no other lock.
+pub(crate) type MailboxGuard<'a> = Guard<'a, Borrowed<'a, Header>>;
+
+impl Header {
+    const_fn! {
+        /// `start` is the position of the first post.
+        pub(super) const fn new(lifetime: Lifetime, start: Count) -> Self {
+            let state = State {
+                ring: Ring::new(start),
+                room: Room::EMPTY,
+                token: Place::Nowhere,
+                priority: Priority::High,
+                messages_first: Optional::new(false),
+                countdown: Optional::new(Countdown::NEW),
+                scheduler: None,
+                hooks: Optional::new(None),
+                totals: Totals::ZERO,
+                due: optional!(SOURCES, DueSources::new()),
+                life: Optional::new(Life::NEW),
+                sampler: Optional::new(Sampler::NEW),
+            };
+            Self {
+                handler: Inline::empty(),
+                lane_links: LaneLinks::new(),
+                cursor: Cursor::new(start),
+                delivering: optional!(SOURCES, AtomicCount::new(0)),
+                _seldom_written: CacheLine,
+                capacity: AtomicCount::new(0),
+                installed: UnsafeCell::new(Installed::NONE),
+                attention: super::build::Attention::new(),
+                room_waiters: optional!(ASYNC, WaitList::new()),
+                watchers: optional!(WATCHERS, WaitList::new()),
+                _written_by_posters: CacheLine,
+                tail: Tail::new(start),
+                state: Lock::new(state),
+                member: optional!(LIFECYCLE, Member::new()),
+                drain_limit: optional!(LIFECYCLE, Deadline::new()),
+                lifetime,
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.capacity.load(Relaxed) as usize
+    }
+
+    #[inline]
+    pub(super) fn set_capacity(&self, capacity: usize) {
+        // Where there are caches, a needless store would take the line from its readers.
+        if !HOST || self.capacity() != capacity {
+            self.capacity.store(capacity as Count, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> usize {
+        NonNull::from(self).addr().get()
+    }
+}
+
+impl<'a> Borrowed<'a, Header> {
+    #[inline(always)]
+    pub(crate) fn lock(self) -> MailboxGuard<'a> {
+        Guard::new(self)
+    }
+
+    /// The dispatcher that serves it, or last did.
+    #[inline]
+    pub(super) fn scheduler(self) -> Option<Ref<Scheduler>> {
+        self.lock().scheduler.clone()
+    }
+}
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub(super) fn header(&self) -> Borrowed<'a, Header> {
+        self.owner()
+    }
+}
+
+impl<'a> Lockable<'a> for Borrowed<'a, Header> {
+    type Value = State;
+
+    #[inline(always)]
+    fn as_lock(self) -> &'a Lock<State> {
+        &self.get().state
+    }
+}
+
+impl Counted for Header {
+    #[inline]
+    fn lifetime(&self) -> &Lifetime {
+        &self.lifetime
+    }
+}

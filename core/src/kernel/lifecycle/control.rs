@@ -1,0 +1,271 @@
+//! Applies a handler's [`Life`](super::Life) to its mailbox: holds, removal, and the way out.
+//!
+//! A removal is only a request. The next holder of the token carries it out, a share in each turn, so
+//! a handler that removes itself is no special case.
+
+use core::mem::offset_of;
+use core::ptr::NonNull;
+use core::time::Duration;
+
+use super::life::Work;
+use super::{Gate, Generation, Hooks};
+use crate::error::{ControlError, Refusal};
+use crate::features::SOURCES;
+use crate::figures::Totals;
+use crate::kernel::admission::Attempt;
+use crate::kernel::deadline::{Deadline, Home};
+use crate::kernel::expiry::DeadlinesGuard;
+use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::ready::bits;
+use crate::kernel::sampler::{Countdown, Sampler};
+use crate::kernel::sleep::{Rouse, Wake};
+use crate::kernel::token::Place;
+use crate::kernel::turn::{Tally, Turn};
+use crate::storage::counted::Borrowed;
+
+static HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
+
+/// During shutdown handlers may still post, so that pipelines finish.
+fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
+    let mut inside = false;
+    if mailbox.life.gate() == Gate::Closing {
+        mailbox.withdraw_sample();
+        let (header, scheduler) = (mailbox.header(), mailbox.scheduler.clone());
+        drop(mailbox);
+        inside = scheduler.is_some_and(|scheduler| scheduler.is_inside());
+        mailbox = header.lock();
+    }
+    match mailbox.refusal().filter(|_| !(inside && mailbox.life.gate() == Gate::Closing)) {
+        Some(reason) => Err(mailbox.refuse(reason, Attempt::Final)),
+        None => Ok(mailbox),
+    }
+}
+
+fn settle(mailbox: &mut Locked<'_>, rouse: Rouse) -> Wake {
+    let work = Work {
+        messages: mailbox.depth() > 0,
+        due_sources: mailbox.has_due_source(),
+        due_timers: mailbox.has_due_timer(),
+        outcomes: mailbox.expects_outcome(),
+    };
+    // A token that is out may have claimed a batch that it has yet to count.
+    if mailbox.token_rests() && mailbox.life.is_drained(work) {
+        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
+    }
+    if mailbox.life.is_ordinary() {
+        mailbox.hooks.set(None);
+    }
+    mailbox.publish_attention();
+    let (lane, owed) = (mailbox.life.lane_for(work, mailbox.priority), mailbox.life.is_owed(work));
+    match (mailbox.token, lane) {
+        (Place::Nowhere, _) => Wake::NONE,
+        (Place::Out, _) if lane == Some(mailbox.life.lane) => Wake::NONE,
+        (Place::Out, _) => mailbox.recall_token(lane, owed, rouse),
+        (_, Some(lane)) => mailbox.queue_token(lane, rouse),
+        (_, None) => mailbox.rest_token(owed, rouse),
+    }
+}
+
+/// Drops a share of the backlog and the sources, and the handler once they have all gone.
+fn end_turn<'a>(turn: &mut Turn<'a>, mailbox: MailboxGuard<'a>) {
+    if turn.tally.taken > 0 || !mailbox.life.discards() {
+        return turn.give_back(mailbox);
+    }
+    drop(mailbox);
+    turn.contain(|turn| while turn.tally.taken < turn.budget && turn.discard_next() {});
+    if SOURCES {
+        turn.release_sources();
+    }
+    turn.drop_handler(turn.header.lock());
+}
+
+fn reopen(mailbox: &mut Locked<'_>) {
+    let stale = mailbox.room.reserved();
+    mailbox.amend_retired(|retired| retired.reserved -= stale as usize);
+    mailbox.life.reopen();
+    mailbox.hooks.set(None);
+    mailbox.room.reset_peak();
+    mailbox.totals = Totals::ZERO;
+    mailbox.countdown.set(Countdown::NEW);
+    mailbox.sampler.set(Sampler::NEW);
+    mailbox.publish_next_mark();
+}
+
+impl Locked<'_> {
+    pub(super) fn advance(&mut self, gate: Gate, cause: Refusal) {
+        self.life.advance(gate, cause);
+        self.hooks.set(Some(&HOOKS));
+    }
+
+    /// Whether the handler of `generation` is still here.
+    fn has(&self, generation: Generation) -> bool {
+        self.token != Place::Nowhere && self.generation() == generation
+    }
+
+    /// Whether no call is under way or about to be.
+    pub(super) fn is_settled(&self) -> bool {
+        self.token != Place::Out && !self.life.has_batches()
+    }
+
+    #[cold]
+    pub(in crate::kernel) fn book_panics(&mut self, tally: &Tally) {
+        self.totals.panicked.add(tally.panicked as u64);
+        // Otherwise it was a destructor's.
+        if tally.handled() > 0 {
+            self.life.note_panic_in_call();
+            self.hooks.set(Some(&HOOKS));
+        }
+    }
+
+    /// Books a reservation that has ended after its receiver went, with so many outcomes.
+    pub(in crate::kernel) fn end_late(&mut self, generation: Generation, outcomes: u64) {
+        let current = self.generation();
+        self.life.end_late(generation, current);
+        let count = |totals: &mut Totals| {
+            totals.accepted.add(outcomes);
+            totals.discarded.add(outcomes);
+        };
+        count(&mut self.totals);
+        self.amend_retired(|retired| {
+            retired.reserved -= 1;
+            count(&mut retired.totals);
+        });
+    }
+
+    /// For the token's holder: whether only the handler is left. It says so once.
+    pub(in crate::kernel) fn begin_dropping(&mut self) -> bool {
+        let last = self.life.gate() == Gate::Discarding
+            && !(self.life.has_batches() || self.depth() > 0 || self.has_sources());
+        if last {
+            self.life.advance(Gate::Dropping, Refusal::Removed);
+        }
+        last
+    }
+}
+
+impl MailboxGuard<'_> {
+    /// Acts on a change to the gate or the holds, and tells whoever waits for one. The caller keeps
+    /// the mailbox alive.
+    pub(super) fn apply(mut self) {
+        self.allow_interrupts();
+        let (header, open) = (self.header(), self.is_open());
+        self.settle_and_unlock(Rouse::Sleeper);
+        header.tell_watchers(open);
+    }
+}
+
+impl Header {
+    fn tell_watchers(&self, open: bool) {
+        if !open {
+            self.room_waiters.wake_all();
+        }
+        self.watchers.wake_all();
+    }
+}
+
+impl<'a> Borrowed<'a, Header> {
+    fn lock_for(self, generation: Generation) -> Result<MailboxGuard<'a>, ControlError> {
+        Some(self.lock()).filter(|mailbox| mailbox.has(generation)).ok_or(ControlError::Stale)
+    }
+
+    pub(crate) fn is_removed(self, generation: Generation) -> bool {
+        self.lock_for(generation).is_err()
+    }
+
+    pub(crate) fn is_settled(self, generation: Generation) -> bool {
+        self.lock_for(generation).ok().is_none_or(|mailbox| mailbox.is_settled())
+    }
+
+    pub(crate) fn hold(self, generation: Generation) -> Result<(), ControlError> {
+        let mut mailbox = self.lock_for(generation)?;
+        if !mailbox.life.add_hold() {
+            return Err(ControlError::TooManyHolds);
+        }
+        mailbox.hooks.set(Some(&HOOKS));
+        mailbox.apply();
+        Ok(())
+    }
+
+    pub(crate) fn resume(self, generation: Generation) {
+        if let Ok(mut mailbox) = self.lock_for(generation) {
+            mailbox.life.end_hold();
+            mailbox.apply();
+        }
+    }
+
+    pub(crate) fn discard(self, generation: Generation) -> Result<(), ControlError> {
+        let mut mailbox = self.lock_for(generation)?;
+        mailbox.advance(Gate::Discarding, Refusal::Removed);
+        mailbox.apply();
+        Ok(())
+    }
+
+    pub(crate) fn drain(self, generation: Generation, limit: Duration) -> Result<(), ControlError> {
+        // If the handler is still there below, it was there now, so this is its scheduler.
+        let scheduler = self.scheduler().ok_or(ControlError::Stale)?;
+        let limit = scheduler.limit_from_now(limit);
+        let deadlines = scheduler.lock_deadlines();
+        let mut mailbox = deadlines.nest(self);
+        if !mailbox.has(generation) {
+            return Err(ControlError::Stale);
+        }
+        let nearer = match mailbox.life.gate() {
+            Gate::Open | Gate::Closing => true,
+            Gate::Draining => limit < self.drain_limit.at(),
+            _ => false,
+        };
+        mailbox.advance(Gate::Draining, Refusal::Removed);
+        drop(mailbox);
+        if nearer {
+            self.drain_limit.expire.set(Some(end_drain));
+            // SAFETY: it is only ever in this store, from which `close` removes it before the
+            // registry lets the mailbox go. That takes this lock, after the gate has passed on.
+            unsafe { deadlines.set(self.drain_node(), limit, Home::Elsewhere, bits::SERVICE) };
+        } else {
+            drop(deadlines);
+        }
+        self.lock().apply();
+        Ok(())
+    }
+
+    fn drain_node(self) -> NonNull<Deadline> {
+        // SAFETY: the field is within the header.
+        unsafe { self.as_raw().byte_add(offset_of!(Header, drain_limit)).cast() }
+    }
+}
+
+/// # Safety
+///
+/// `node` is a mailbox's drain limit, which has just left the store.
+unsafe fn end_drain(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
+    // SAFETY: this undoes `drain_node`. The mailbox cannot close while the deadlines are locked.
+    let header = unsafe {
+        Borrowed::<Header>::from_raw(node.byte_sub(offset_of!(Header, drain_limit)).cast()).retain()
+    };
+    // Told under the deadlines' lock, so that no runner that has looked at the clock starts a call.
+    let mut mailbox = deadlines.nest(header.borrow());
+    if mailbox.life.gate() == Gate::Draining {
+        mailbox.advance(Gate::Discarding, Refusal::Removed);
+        mailbox.publish_attention();
+    }
+    drop(mailbox);
+    drop(deadlines);
+    header.borrow().lock().apply();
+}
+
+impl Turn<'_> {
+    /// Books the last turn of a handler that has been dropped, and takes its mailbox off the registry.
+    pub(in crate::kernel) fn close(&mut self) {
+        // SAFETY: the deadlines are sorted, and the limit is in their store or in none.
+        unsafe { self.scheduler.lock_deadlines().store.remove(self.header.drain_node()) };
+        let mut mailbox = self.header.lock();
+        mailbox.book(&self.tally);
+        mailbox.allow_interrupts();
+        let Some(token) = self.token.take() else { return };
+        let reserved = mailbox.room.reserved();
+        mailbox.life.close(reserved);
+        let header = mailbox.retire(token, self.scheduler);
+        drop(mailbox);
+        header.tell_watchers(false);
+    }
+}

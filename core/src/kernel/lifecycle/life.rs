@@ -1,0 +1,268 @@
+//! A handler's life, from registration to its destructor. It is plain data, under its mailbox's
+//! lock.
+//!
+//! ```text
+//!          request_shutdown               shutdown's limit, or all is quiet
+//!   Open ───────────────────▶ Closing ───────────────────────────────────────▶ Failing
+//!    │ ▲                         │                                              ▲  │ every backlog
+//!    │ │        remove(Drain)    ▼                                              │  │ has gone
+//!    ├─┼────────────────────▶ Draining ─────────────────────────────────────────┘  │
+//!    │ │                         │ drained, or its limit                           │
+//!    │ │ remove(Discard), panic  ▼                                                 │
+//!    └─┼───────────────────▶ Discarding ◀──────────────────────────────────────────┘
+//!      │                         │ only the handler is left
+//!      │ register                ▼
+//!      └─────── Closed ◀───── Dropping
+//! ```
+//!
+//! A gate may skip ahead, and goes back only by the next registration. Holds are beside all this: they
+//! stop calls at the first three gates, and nothing after those.
+
+use crate::error::Refusal;
+use crate::features::{IfLifecycle, Optional};
+use crate::options::Priority;
+use crate::storage::Packed;
+use crate::sync::Count;
+
+/// Tells a mailbox's handlers apart, and orders a dispatcher's by their registration. At one a
+/// nanosecond it lasts 584 years.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Generation(IfLifecycle<Packed<u64>>);
+
+impl Generation {
+    /// That of a mailbox that has never had a handler.
+    pub(crate) const NONE: Self = Self(Optional::new(Packed(0)));
+
+    pub(super) fn next(self) -> Self {
+        Self(Optional::new(Packed(self.0.or(Packed(0)).get() + 1)))
+    }
+}
+
+/// What a mailbox lets in and out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Gate {
+    /// Everything is accepted and delivered.
+    Open,
+    /// Shutdown has begun: sources are silent, and only handlers may post.
+    Closing,
+    /// Nobody may post, but the backlog and reserved completions are still handled.
+    Draining,
+    /// Shutdown drops the backlog, and keeps the handler for last.
+    Failing,
+    /// The backlog is dropped, and then the handler.
+    Discarding,
+    /// The handler's destructor is running. From here, completions are late.
+    Dropping,
+    /// The handler has gone.
+    Closed,
+}
+
+/// What a mailbox has for its handler.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub(super) messages: bool,
+    pub(super) due_sources: bool,
+    /// A due timer is owed its call. Flags are not: a held handler's descriptor may be ready for ever.
+    pub(super) due_timers: bool,
+    /// A reservation is out, whose outcome will be a message.
+    pub(super) outcomes: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Life {
+    gate: Gate,
+    /// What posts are told while the gate is not open.
+    cause: Refusal,
+    /// The lane that the token was last put in.
+    pub(in crate::kernel) lane: Priority,
+    resumes_after_panic: bool,
+    /// There was a handler before this one. If not, this one gets what was reserved before it came.
+    has_predecessor: bool,
+    holds: Count,
+    /// Turns of a concurrent handler that run without the token.
+    batches: Count,
+    /// Reservations that were made for an earlier handler.
+    stale: Count,
+}
+
+impl Life {
+    pub(in crate::kernel) const NEW: Self = Self {
+        gate: Gate::Open,
+        cause: Refusal::Full,
+        lane: Priority::High,
+        resumes_after_panic: false,
+        has_predecessor: false,
+        holds: 0,
+        batches: 0,
+        stale: 0,
+    };
+
+    #[inline(always)]
+    pub(in crate::kernel) fn gate(&self) -> Gate {
+        self.gate
+    }
+
+    pub(super) fn cause(&self) -> Refusal {
+        self.cause
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.holds > 0
+    }
+
+    /// Whether it needs nothing that a handler without `lifecycle` would not.
+    pub(super) fn is_ordinary(&self) -> bool {
+        self.gate == Gate::Open && !self.is_held()
+    }
+
+    #[inline]
+    pub(super) fn may_call(&self) -> bool {
+        !self.is_held() && !self.discards()
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn discards(&self) -> bool {
+        self.gate >= Gate::Failing
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn has_batches(&self) -> bool {
+        self.batches > 0
+    }
+
+    #[inline(always)]
+    pub(super) fn stale_reservations(&self) -> Count {
+        self.stale
+    }
+
+    #[inline]
+    pub(super) fn is_late(&self, reserved: Generation, current: Generation) -> bool {
+        self.gate >= Gate::Dropping || self.is_stale(reserved, current)
+    }
+
+    fn is_stale(&self, reserved: Generation, current: Generation) -> bool {
+        self.gate == Gate::Closed || self.has_predecessor && reserved != current
+    }
+
+    /// The lane that the token belongs in, if any.
+    pub(super) fn lane_for(&self, work: Work, priority: Priority) -> Option<Priority> {
+        // A removal runs at the top, so that a busy handler cannot keep it from finishing.
+        let (ready, lane) = match self.gate {
+            Gate::Open | Gate::Closing | Gate::Draining if self.is_held() => (false, priority),
+            Gate::Open => (work.messages || work.due_sources, priority),
+            Gate::Closing => (work.messages, priority),
+            Gate::Draining => (work.messages || self.is_drained(work), Priority::High),
+            Gate::Failing => (work.messages, Priority::High),
+            Gate::Discarding => (work.messages || !self.has_batches(), Priority::High),
+            Gate::Dropping | Gate::Closed => (false, priority),
+        };
+        ready.then_some(lane)
+    }
+
+    /// Whether the handler is still to be called for some of `work`.
+    pub(super) fn is_owed(&self, work: Work) -> bool {
+        !self.discards() && (work.messages || work.outcomes || work.due_timers)
+    }
+
+    pub(super) fn is_drained(&self, work: Work) -> bool {
+        self.gate == Gate::Draining && !(work.messages || work.outcomes || self.has_batches())
+    }
+
+    /// Moves on to `gate`, unless it is past that already.
+    pub(super) fn advance(&mut self, gate: Gate, cause: Refusal) {
+        if self.gate <= Gate::Closing {
+            self.cause = cause;
+        }
+        self.gate = self.gate.max(gate);
+    }
+
+    /// Returns whether the count had room for it.
+    pub(super) fn add_hold(&mut self) -> bool {
+        self.holds.checked_add(1).map(|holds| self.holds = holds).is_some()
+    }
+
+    pub(super) fn end_hold(&mut self) {
+        self.holds -= 1;
+    }
+
+    pub(in crate::kernel) fn begin_batch(&mut self) {
+        self.batches += 1;
+    }
+
+    pub(in crate::kernel) fn end_batch(&mut self) {
+        self.batches -= 1;
+    }
+
+    /// Retires the handler, as its state may be half updated, unless it is one that resumes.
+    pub(super) fn note_panic_in_call(&mut self) {
+        if !self.resumes_after_panic {
+            self.advance(Gate::Discarding, Refusal::Panicked);
+        }
+    }
+
+    pub(super) fn end_late(&mut self, reserved: Generation, current: Generation) {
+        self.stale -= Count::from(self.is_stale(reserved, current));
+    }
+
+    /// The handler has been dropped, with `reserved` reservations still out.
+    pub(super) fn close(&mut self, reserved: Count) {
+        (self.gate, self.stale) = (Gate::Closed, reserved);
+    }
+
+    pub(super) fn reopen(&mut self) {
+        *self = Self { stale: self.stale, has_predecessor: true, ..Self::NEW };
+    }
+
+    pub(super) fn resume_after_panic(&mut self, resume: bool) {
+        self.resumes_after_panic = resume;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NO_WORK: Work =
+        Work { messages: false, due_sources: false, due_timers: false, outcomes: false };
+    const BACKLOG: Work = Work { messages: true, ..NO_WORK };
+
+    fn at(gate: Gate) -> Life {
+        let mut life = Life::NEW;
+        life.advance(gate, Refusal::Removed);
+        life
+    }
+
+    #[test]
+    fn a_gate_never_goes_back_and_a_removal_keeps_its_cause() {
+        let mut life = at(Gate::Discarding);
+        life.advance(Gate::Closing, Refusal::ShuttingDown);
+        assert_eq!((life.gate(), life.cause()), (Gate::Discarding, Refusal::Removed));
+    }
+
+    #[test]
+    fn a_hold_stops_calls_and_not_a_discard() {
+        for (gate, lane) in [(Gate::Draining, None), (Gate::Discarding, Some(Priority::High))] {
+            let mut life = at(gate);
+            assert!(life.add_hold() && !life.may_call());
+            assert_eq!(life.lane_for(BACKLOG, Priority::Low), lane);
+        }
+    }
+
+    #[test]
+    fn a_drain_waits_for_outcomes_and_batches() {
+        let mut life = at(Gate::Draining);
+        assert!(life.is_drained(NO_WORK) && !life.is_drained(Work { outcomes: true, ..NO_WORK }));
+        life.begin_batch();
+        assert_eq!(life.lane_for(NO_WORK, Priority::Low), None);
+    }
+
+    #[test]
+    fn only_the_first_handler_gets_what_was_reserved_before_it() {
+        let (mut life, first) = (Life::NEW, Generation::NONE.next());
+        assert!(!life.is_late(Generation::NONE, first));
+        life.close(1);
+        assert!(life.is_late(first, first));
+        life.reopen();
+        assert_eq!(life.is_late(first, first.next()), crate::features::LIFECYCLE);
+    }
+}

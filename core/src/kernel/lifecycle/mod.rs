@@ -1,0 +1,74 @@
+//! Holds, removal and shutdown.
+//!
+//! `life` and `shutdown` are the two state machines, as plain data. `control` and `stop` apply them
+//! to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes.
+//!
+//! A program pays for these only if it calls them. The rest of the kernel reaches their code through
+//! [`Hooks`], and through one pointer in `Activity`, which only their entry points set.
+
+#[allow(unsafe_code)]
+pub(crate) mod control;
+mod life;
+#[allow(unsafe_code)]
+pub(crate) mod registry;
+#[cfg(feature = "lifecycle")]
+pub(crate) mod report;
+pub(super) mod shutdown;
+#[cfg(feature = "lifecycle")]
+mod stop;
+
+pub(crate) use life::Generation;
+pub(super) use life::{Gate, Life};
+
+use super::header::{Locked, MailboxGuard};
+use super::sleep::{Rouse, Wake};
+use super::turn::Turn;
+use crate::error::Refusal;
+use crate::features::LIFECYCLE;
+
+/// What a mailbox does in place of the usual while its handler is held, leaving or gone.
+pub(crate) struct Hooks {
+    /// Passes the lock back if a post or a reservation may go on.
+    pub(super) admit: for<'a> fn(MailboxGuard<'a>) -> Result<MailboxGuard<'a>, Refusal>,
+    pub(super) settle: fn(&mut Locked<'_>, Rouse) -> Wake,
+    pub(super) end_turn: for<'a> fn(&mut Turn<'a>, MailboxGuard<'a>),
+    /// Forgets the last handler, as the next is registered.
+    reopen: fn(&mut Locked<'_>),
+}
+
+/// What the rest of the kernel asks of a handler's life. Without the feature, it is open for ever.
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn hooks(&self) -> Option<&'static Hooks> {
+        self.hooks.or(None)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        !LIFECYCLE || self.life.gate() == Gate::Open
+    }
+
+    /// Why posts are refused, if they are.
+    #[inline(always)]
+    pub(super) fn refusal(&self) -> Option<Refusal> {
+        (!self.is_open()).then(|| self.life.cause())
+    }
+
+    /// Whether a turn may make a call.
+    #[inline(always)]
+    pub(super) fn may_call(&self) -> bool {
+        self.hooks().is_none() || self.life.may_call()
+    }
+
+    /// Whether a reservation is out whose outcome the handler is to get.
+    #[inline(always)]
+    pub(super) fn expects_outcome(&self) -> bool {
+        LIFECYCLE && self.room.reserved() > self.life.stale_reservations()
+    }
+
+    /// Whether a reservation from `generation` has lost its receiver.
+    #[inline(always)]
+    pub(super) fn is_late(&self, generation: Generation) -> bool {
+        LIFECYCLE && self.life.is_late(generation, self.generation())
+    }
+}

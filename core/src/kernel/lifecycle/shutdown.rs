@@ -1,0 +1,216 @@
+//! What a dispatcher has under way, and how far its shutdown has got. It is plain data, under the
+//! ready queue's lock.
+//!
+//! ```text
+//!           request          every mailbox         nothing is queued, running
+//!                              was told            or owed; or the limit passed
+//!   Running ───────▶ Sealing ─────────────▶ Closing ───────────────────────────▶ Failing
+//!                                                                                   │ nothing is queued
+//!                                      every handler has gone                       ▼ or running
+//!                            Stopped ◀─────────────────────────────────────────── Dropping
+//! ```
+//!
+//! `force_shutdown` takes the next arrow without its condition.
+
+use super::Gate;
+use crate::kernel::expiry::DeadlinesHeld;
+use crate::kernel::ready::{Ready, ReadyGuard, bits};
+use crate::kernel::scheduler::Scheduler;
+use crate::platform::Platform;
+use crate::sync::Count;
+use crate::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Running,
+    /// Whoever asked is closing the mailboxes to outsiders.
+    Sealing,
+    /// Handlers run until nothing is queued, running or owed, or until the limit.
+    Closing,
+    /// What is left of the backlogs is dropped.
+    Failing,
+    /// The handlers are dropped.
+    Dropping,
+    Stopped,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Shutdown {
+    phase: Phase,
+    /// `Closing` ended at its limit.
+    expired: bool,
+    timed_out: bool,
+}
+
+impl Shutdown {
+    const NOT_ASKED: Self = Self { phase: Phase::Running, expired: false, timed_out: false };
+
+    pub(super) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    #[inline]
+    pub(super) fn has_begun(&self) -> bool {
+        self.phase != Phase::Running
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn has_stopped(&self) -> bool {
+        self.phase == Phase::Stopped
+    }
+
+    pub(super) fn timed_out(&self) -> bool {
+        self.timed_out
+    }
+
+    /// Moves on to `phase`, unless it is past that, and returns whether handlers are still running.
+    pub(super) fn request(&mut self, phase: Phase) -> bool {
+        self.phase = self.phase.max(phase);
+        self.phase <= Phase::Closing
+    }
+
+    /// Whether the phase is over, once nothing is queued or running.
+    pub(super) fn is_over(&self, work_is_owed: bool, handlers_are_left: bool) -> bool {
+        match self.phase {
+            Phase::Running | Phase::Sealing | Phase::Stopped => false,
+            Phase::Closing => !work_is_owed,
+            Phase::Failing => true,
+            Phase::Dropping => !handlers_are_left,
+        }
+    }
+
+    pub(super) fn advance(&mut self) {
+        self.phase = match self.phase {
+            Phase::Running | Phase::Sealing | Phase::Closing => Phase::Failing,
+            Phase::Failing => Phase::Dropping,
+            Phase::Dropping | Phase::Stopped => Phase::Stopped,
+        };
+    }
+
+    /// The gate that the phase after `Closing` puts every mailbox at.
+    pub(super) fn gate(&self) -> Gate {
+        if self.phase == Phase::Failing { Gate::Failing } else { Gate::Discarding }
+    }
+
+    /// A mailbox still had work when it was failed.
+    pub(super) fn note_work_left(&mut self) {
+        self.timed_out |= self.expired && self.phase == Phase::Failing;
+    }
+
+    pub(super) fn note_forced(&mut self) {
+        self.timed_out = true;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Activity {
+    /// Passes under way.
+    running: Count,
+    pub(in crate::kernel) shutdown: Shutdown,
+    /// Mailboxes whose tokens rest though work is owed to them.
+    pub(in crate::kernel) expecting: usize,
+    /// Moves a shutdown on. It is set when one is asked for.
+    pub(super) attend: Option<fn(&Scheduler)>,
+}
+
+impl Activity {
+    pub(in crate::kernel) const NEW: Self =
+        Self { running: 0, shutdown: Shutdown::NOT_ASKED, expecting: 0, attend: None };
+
+    #[inline(always)]
+    pub(in crate::kernel) fn begin_pass(&mut self) {
+        self.running += 1;
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn end_pass(&mut self) {
+        self.running -= 1;
+    }
+
+    /// Whether nothing that is owed is worth waiting for.
+    pub(in crate::kernel) fn is_finished(&self) -> bool {
+        self.expecting == 0 || self.shutdown.phase == Phase::Failing
+    }
+}
+
+impl Ready<'_> {
+    /// Whether nothing is queued or running.
+    #[inline(always)]
+    pub(in crate::kernel) fn is_quiet(&self) -> bool {
+        self.activity.running == 0 && !self.owner().has_work()
+    }
+}
+
+impl DeadlinesHeld<'_> {
+    /// Shutdown's limit has passed. Turns end at once, and no pass starts a call before it has swept.
+    pub(in crate::kernel) fn expire_shutdown(&mut self) {
+        self.set_shutdown_limit(Instant::MAX);
+        let mut ready = self.nest(&self.owner().ready);
+        ready.activity.shutdown.expired = true;
+        ready.activity.shutdown.advance();
+        ready.raise(bits::SWEEP);
+    }
+}
+
+impl Scheduler {
+    /// Whether anyone is to hear that it has become quiet.
+    #[inline(always)]
+    pub(in crate::kernel) fn is_watched(&self, ready: &Ready<'_>) -> bool {
+        ready.activity.attend.is_some() || self.idle_waiters.is_occupied()
+    }
+
+    /// For the last pass to end.
+    #[cold]
+    pub(in crate::kernel) fn report_quiet<'a>(&'a self, ready: ReadyGuard<'a>) -> ReadyGuard<'a> {
+        let idle = ready.activity.expecting == 0;
+        drop(ready);
+        self.attend_to_shutdown();
+        if idle {
+            self.idle_waiters.wake_all();
+        }
+        self.ready.lock()
+    }
+
+    pub(in crate::kernel) fn attend_to_shutdown(&self) {
+        let attend = self.ready.lock().activity.attend;
+        attend.into_iter().for_each(|attend| attend(self));
+    }
+
+    /// Whether the caller is one of this dispatcher's handlers.
+    pub(super) fn is_inside(&self) -> bool {
+        let running = self.ready.lock().activity.running > 0;
+        running && self.platform().is_none_or(Platform::is_inside)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_phase_waits_for_its_own_condition() {
+        let mut shutdown = Shutdown::NOT_ASKED;
+        assert!(shutdown.request(Phase::Sealing) && !shutdown.is_over(false, false));
+        assert!(shutdown.request(Phase::Closing) && !shutdown.is_over(true, false));
+        for (owed, left, next) in [
+            (false, true, Phase::Failing),
+            (true, true, Phase::Dropping),
+            (true, false, Phase::Stopped),
+        ] {
+            assert!(shutdown.is_over(owed, left));
+            shutdown.advance();
+            assert!(shutdown.phase() == next && !shutdown.request(Phase::Sealing));
+        }
+    }
+
+    #[test]
+    fn only_work_that_is_left_at_the_limit_is_a_timeout() {
+        for expired in [false, true] {
+            let mut shutdown = Shutdown { expired, ..Shutdown::NOT_ASKED };
+            shutdown.advance();
+            assert!(!shutdown.timed_out());
+            shutdown.note_work_left();
+            assert_eq!(shutdown.timed_out(), expired);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What a mailbox says of its load, and tells the trace hook.
+
+use super::header::{Header, Locked};
+use super::turn::Tally;
+use crate::features::{FIGURES, LIFECYCLE};
+use crate::figures::Load;
+use crate::storage::counted::Borrowed;
+use crate::sync::Count;
+use crate::trace::{Event, Kind};
+
+/// Tells the trace hook, if there is one. No lock may be held.
+#[inline]
+pub(super) fn trace(kind: Kind, mailbox: usize, handler: &'static str, position: Option<Count>) {
+    if let Some(hook) = crate::trace::hook() {
+        #[allow(clippy::useless_conversion, reason = "the width depends on the target")]
+        hook(&Event { kind, mailbox, handler, sequence: position.map(u32::from) });
+    }
+}
+
+impl Locked<'_> {
+    /// Adds what a turn did to the totals, and to the handler's life.
+    #[inline(always)]
+    pub(super) fn book(&mut self, tally: &Tally) {
+        self.totals.handled.add(tally.handled() as u64);
+        self.totals.discarded.add(tally.discarded as u64);
+        if FIGURES && tally.slowest_nanos > 0 {
+            self.totals.note_call(tally.slowest_nanos);
+        }
+        if LIFECYCLE && tally.batched {
+            self.life.end_batch();
+        }
+        if crate::features::RECOVERY && tally.panicked > 0 {
+            self.book_panics(tally);
+        }
+    }
+
+    /// Everything but how long the oldest message has waited.
+    pub(super) fn load(&self) -> Load {
+        Load {
+            capacity: self.header().capacity(),
+            depth: self.depth(),
+            reserved: self.room.reserved() as usize,
+            peak: self.room.peak() as usize,
+            totals: self.totals,
+            last_wait_nanos: self.sampler.get().map_or(0, |sampler| sampler.last_wait_nanos()),
+            oldest_nanos: 0,
+        }
+    }
+}
+
+impl Borrowed<'_, Header> {
+    pub(crate) fn load(self) -> Load {
+        let now = FIGURES.then(|| self.scheduler()).flatten().map(|clock| clock.read_clock());
+        let mut mailbox = self.lock();
+        let oldest_nanos = now.map_or(0, |now| mailbox.oldest_wait(now));
+        Load { oldest_nanos, ..mailbox.load() }
+    }
+}

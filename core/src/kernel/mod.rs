@@ -1,0 +1,50 @@
+//! The kernel: mailboxes, the token that passes between them and the ready queue, and what a runner
+//! does while it holds one. It knows no public handle and no handler trait.
+//!
+//! A *pass* is one call to `poll`. It serves the deadlines that have come, and gives ready
+//! mailboxes a *turn* each, highest priority first, until its budget is spent.
+//!
+//! Everything here is written once, but for what `build` supplies. That is chosen below, and its
+//! two versions have one interface:
+//!
+//! | `build` supplies | `small` | `multicore` |
+//! |---|---|---|
+//! | `Ring`, `Tail`, `Cursor` | an index and a length, under the lock | a head and a tail on their own cache lines |
+//! | `serve`, `Calls`, `Pace` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
+//! | `TimerStore`, `Rank` | a sorted list | an indexed heap |
+//!
+//! `docs/architecture.md` draws the states, and says where a new feature goes.
+
+#[cfg_attr(not(feature = "host"), path = "small/mod.rs")]
+#[cfg_attr(feature = "host", path = "multicore/mod.rs")]
+pub(crate) mod build;
+
+mod admission;
+#[allow(unsafe_code)]
+pub(crate) mod deadline;
+#[allow(unsafe_code)]
+mod expiry;
+#[allow(unsafe_code)]
+pub(crate) mod header;
+#[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
+pub(crate) mod lifecycle;
+mod metrics;
+mod pass;
+pub(crate) mod ready;
+#[cfg(feature = "platform")]
+mod run_loop;
+mod sampler;
+pub(crate) mod scheduler;
+mod sleep;
+#[allow(unsafe_code)]
+pub(crate) mod slots;
+#[cfg_attr(not(feature = "sources"), allow(dead_code, reason = "only its entry points are off"))]
+pub(crate) mod source;
+#[allow(unsafe_code)]
+mod token;
+mod turn;
+#[allow(unsafe_code)]
+pub(crate) mod vtable;
+
+pub(crate) use admission::{Arrival, Attempt};
+pub use pass::Status;

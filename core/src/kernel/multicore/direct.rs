@@ -1,0 +1,88 @@
+//! The short way from an event to its handler: a pass of one call, whose token never queues.
+
+use crate::kernel::header::MailboxGuard;
+use crate::kernel::pass::Status;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::turn::Turn;
+use crate::sync::lock::Guard;
+
+impl Scheduler {
+    /// Raises and delivers each event that `next` gives, as the number of some flags and their bits,
+    /// until there is anything else to do. Returns `true` if the last is still to be raised.
+    ///
+    /// # Safety
+    ///
+    /// The handlers registered here may be called and dropped in the caller's context.
+    #[allow(unsafe_code)]
+    #[inline]
+    pub(crate) unsafe fn deliver_directly(
+        &self,
+        mut status: Status,
+        mut next: impl FnMut(Status) -> Option<(u64, u32)>,
+    ) -> bool {
+        let (mut unfinished, mut refused) = (None, false);
+        // Catching panics costs as much as all the rest, so it is set up once for all the calls.
+        let returned = self.contain(|| {
+            while let Some((number, bits)) = next(status) {
+                let Some((turn, mailbox)) = self.begin_direct(number, bits) else {
+                    refused = true;
+                    return;
+                };
+                let turn = unfinished.insert(turn);
+                turn.deliver_source(mailbox);
+                let Some(idle) = turn.end_direct() else { return };
+                (unfinished, status) = (None, idle);
+            }
+        });
+        if let Some(turn) = &mut unfinished {
+            if !returned {
+                turn.note_panic();
+            }
+            turn.give_back(turn.header.lock());
+            self.end_pass(self.ready.lock());
+        }
+        refused
+    }
+
+    /// Begins a pass and takes the mailbox's token, if nothing should come before this event.
+    #[inline(always)]
+    fn begin_direct(&self, number: u64, bits: u32) -> Option<(Turn<'_>, MailboxGuard<'_>)> {
+        let deadlines = Guard::new(self);
+        let (mailbox, token) = deadlines.raise_quietly(number, bits, |mailbox| {
+            // Ordinary and at rest, it has neither a backlog nor another source that is due.
+            let mut ready = mailbox.nest(&self.ready);
+            let serial = mailbox.installed().vtable.is_some_and(|vtable| vtable.calls.serial);
+            if mailbox.hooks().is_some() || !serial || self.has_work() {
+                return None;
+            }
+            let token = mailbox.take_token(&mut ready)?;
+            ready.sleepers.claim_all();
+            ready.activity.begin_pass();
+            Some(token)
+        })?;
+        let turn = Turn::new(self, token, mailbox.priority, 1);
+        Some((turn, Guard::from_parts(mailbox, deadlines.into_section())))
+    }
+}
+
+impl Turn<'_> {
+    /// Ends the turn and the pass, and goes back to sleep, if the call has left nothing to do and
+    /// nobody to tell.
+    #[inline(always)]
+    fn end_direct(&mut self) -> Option<Status> {
+        let scheduler = self.scheduler;
+        let deadlines = scheduler.may_have_deadline().then(|| Guard::new(scheduler));
+        let mut mailbox = self.header.lock();
+        let mut ready = mailbox.nest(&scheduler.ready);
+        let undisturbed = mailbox.hooks().is_none()
+            && !(mailbox.has_work() || self.has_waiters())
+            && !(scheduler.has_work() || scheduler.is_watched(&ready))
+            && deadlines.is_some() == scheduler.may_have_deadline();
+        let token = self.token.take_if(|_| undisturbed)?;
+        mailbox.book(&self.tally);
+        mailbox.return_idle_token(token, &mut ready);
+        ready.activity.end_pass();
+        ready.add_sleeper();
+        Some(deadlines.as_ref().map_or(Status::Idle, |it| Status::idle_until(it.earliest())))
+    }
+}

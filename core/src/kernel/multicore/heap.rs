@@ -1,0 +1,205 @@
+//! Deadlines in a four-way min-heap, each of which knows its place in it.
+//!
+//! The heap has a slot for each entry of the sources' table. Deadlines from elsewhere (static timers
+//! and the limits of removals) cannot count on a slot, and go in a sorted list beside it.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use crate::kernel::deadline::{Deadline, DeadlineList, Home};
+use crate::time::Instant;
+
+const WAYS: usize = 4;
+
+/// What the store keeps in each deadline.
+pub(crate) struct Rank {
+    /// Its index in the heap, plus one. Zero is none.
+    position: Cell<u32>,
+    /// Wrapping, and larger for one that was set later, so that equal deadlines come in order.
+    serial: Cell<u32>,
+}
+
+impl Rank {
+    pub(in crate::kernel) const fn new() -> Self {
+        Self { position: Cell::new(0), serial: Cell::new(0) }
+    }
+}
+
+/// A deadline, with its time beside it so that comparing seldom has to follow the pointer.
+#[derive(Clone, Copy)]
+pub(crate) struct StoreSlot {
+    at: Instant,
+    node: Option<NonNull<Deadline>>,
+}
+
+// SAFETY: it is reached only under the deadlines' lock.
+unsafe impl Send for StoreSlot {}
+
+impl StoreSlot {
+    pub(crate) const fn new() -> Self {
+        Self { at: Instant::ZERO, node: None }
+    }
+
+    /// It is only ever called for a deadline that is in the store, or on its way in.
+    #[inline(always)]
+    fn rank(&self) -> &Rank {
+        // SAFETY: such a deadline is there, and valid.
+        unsafe { &self.node.unwrap_unchecked().as_ref().rank }
+    }
+
+    #[inline(always)]
+    fn precedes(&self, other: &Self) -> bool {
+        let set_first =
+            || (self.rank().serial.get().wrapping_sub(other.rank().serial.get()) as i32) < 0;
+        self.at < other.at || self.at == other.at && set_first()
+    }
+}
+
+pub(crate) struct TimerStore {
+    slots: Option<NonNull<[StoreSlot]>>,
+    /// How many of the slots are the heap.
+    length: usize,
+    serial: u32,
+    others: DeadlineList,
+}
+
+// SAFETY: the slots and the deadlines are reached only under the lock that guards the store.
+unsafe impl Send for TimerStore {}
+
+impl TimerStore {
+    pub(in crate::kernel) const fn new() -> Self {
+        Self { slots: None, length: 0, serial: 0, others: DeadlineList::new() }
+    }
+
+    /// # Safety
+    ///
+    /// The slots live as long as the store is used, and are its alone. It is never given others.
+    pub(in crate::kernel) unsafe fn lend(&mut self, slots: NonNull<[StoreSlot]>) {
+        self.slots = Some(slots);
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn first(&self) -> Option<(NonNull<Deadline>, Instant)> {
+        // SAFETY: the store has the use of the slots, and the heap is not empty.
+        let top = self
+            .slots
+            .filter(|_| self.length > 0)
+            .map(|slots| unsafe { *slots.cast::<StoreSlot>().as_ref() });
+        let other = self.others.first().map(|(node, at)| StoreSlot { at, node: Some(node) });
+        let first = other.filter(|other| top.is_none_or(|top| other.precedes(&top))).or(top)?;
+        Some((first.node?, first.at))
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn is_sorted(&self) -> bool {
+        self.others.is_sorted()
+    }
+
+    pub(in crate::kernel) fn sort_a_step(&mut self) {
+        self.others.sort_a_step();
+    }
+
+    /// # Safety
+    ///
+    /// As for [`DeadlineList::insert`], and `node`'s home is always the same. If that is the table, it is
+    /// the one whose slots were lent.
+    #[inline]
+    pub(in crate::kernel) unsafe fn insert(
+        &mut self,
+        node: NonNull<Deadline>,
+        at: Instant,
+        home: Home,
+    ) {
+        // SAFETY: the caller vouches for the node.
+        let deadline = unsafe { node.as_ref() };
+        self.serial = self.serial.wrapping_add(1);
+        deadline.rank.serial.set(self.serial);
+        if home == Home::Elsewhere {
+            // SAFETY: the caller vouches for the node, which is never in the heap.
+            return unsafe { self.others.insert(node, at, home) };
+        }
+        deadline.set_at(at);
+        if at == Instant::MAX {
+            return self.leave_heap(&deadline.rank);
+        }
+        let hole = (deadline.rank.position.get() as usize).checked_sub(1).unwrap_or(self.length);
+        self.length = self.length.max(hole + 1);
+        self.heap().settle(hole, StoreSlot { at, node: Some(node) });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`DeadlineList::remove`].
+    #[inline]
+    pub(in crate::kernel) unsafe fn remove(&mut self, node: NonNull<Deadline>) {
+        // SAFETY: the caller vouches for the node.
+        unsafe {
+            self.others.remove(node);
+            self.leave_heap(&node.as_ref().rank);
+        }
+    }
+
+    fn leave_heap(&mut self, rank: &Rank) {
+        if let Some(hole) = (rank.position.take() as usize).checked_sub(1)
+            && let Some(&last) = self.heap().0.last()
+        {
+            self.length -= 1;
+            if hole < self.length {
+                self.heap().settle(hole, last);
+            }
+        }
+    }
+
+    #[inline]
+    fn heap(&mut self) -> Heap<'_> {
+        // SAFETY: `lend` gave the store the sole use of the slots.
+        let slots = self.slots.map_or(&mut [][..], |mut slots| unsafe { slots.as_mut() });
+        debug_assert!(self.length <= slots.len());
+        Heap(slots.get_mut(..self.length).unwrap_or_default())
+    }
+}
+
+struct Heap<'a>(&'a mut [StoreSlot]);
+
+impl Heap<'_> {
+    /// Finds `slot` its place, starting from the hole at `start`.
+    fn settle(&mut self, start: usize, slot: StoreSlot) {
+        let mut hole = start;
+        while let Some((index, parent)) = self.parent(hole).filter(|(_, it)| slot.precedes(it)) {
+            self.put(hole, parent);
+            hole = index;
+        }
+        if hole == start {
+            while let Some((index, child)) =
+                self.least_child(hole).filter(|(_, it)| it.precedes(&slot))
+            {
+                self.put(hole, child);
+                hole = index;
+            }
+        }
+        self.put(hole, slot);
+    }
+
+    #[inline]
+    fn parent(&self, index: usize) -> Option<(usize, StoreSlot)> {
+        let parent = index.checked_sub(1)? / WAYS;
+        Some((parent, *self.0.get(parent)?))
+    }
+
+    #[inline]
+    fn least_child(&self, index: usize) -> Option<(usize, StoreSlot)> {
+        let first = index.checked_mul(WAYS)? + 1;
+        let children = self.0.get(first..)?.iter().copied().take(WAYS);
+        (first..)
+            .zip(children)
+            .reduce(|least, next| if next.1.precedes(&least.1) { next } else { least })
+    }
+
+    #[inline]
+    fn put(&mut self, index: usize, slot: StoreSlot) {
+        if let Some(place) = self.0.get_mut(index) {
+            *place = slot;
+            slot.rank().position.set(index as u32 + 1);
+        }
+    }
+}

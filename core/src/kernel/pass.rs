@@ -1,0 +1,91 @@
+//! One bounded pass.
+
+use super::build;
+use super::ready::{ReadyGuard, bits};
+use super::scheduler::Scheduler;
+use super::turn::Turn;
+use crate::features::{LIFECYCLE, PLATFORM};
+use crate::time::Instant;
+
+/// What remains after a pass, and when to call again.
+///
+/// ```
+/// # use postlude_core::*;
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// while DISPATCHER.poll() == Status::Busy {}
+/// assert_eq!(DISPATCHER.poll(), Status::Idle);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Status {
+    /// There is more to do. Call again at once.
+    Busy,
+    /// Nothing happens until someone posts.
+    Idle,
+    /// Nothing happens until someone posts, or until this time.
+    IdleUntil(Instant),
+    /// Shutdown has finished.
+    Stopped,
+}
+
+impl Status {
+    #[inline(always)]
+    pub(super) fn idle_until(deadline: Instant) -> Self {
+        if deadline == Instant::MAX { Self::Idle } else { Self::IdleUntil(deadline) }
+    }
+}
+
+impl Scheduler {
+    /// Gives turns of up to `turn` messages, until that many have been taken in all. Returns the
+    /// number of calls too.
+    ///
+    /// # Safety
+    ///
+    /// The handlers registered here may be called and dropped in the caller's context.
+    #[allow(unsafe_code)]
+    #[inline]
+    pub(crate) unsafe fn pass(&self, turn: usize) -> (Status, usize) {
+        let (mut spent, mut calls) = (0, 0);
+        loop {
+            if PLATFORM && self.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED) {
+                self.service();
+            }
+            let mut ready = self.ready.lock();
+            if LIFECYCLE && spent == 0 {
+                ready.activity.begin_pass();
+            }
+            let next = if spent == 0 || spent < turn { ready.pop() } else { None };
+            let Some((token, lane)) = next else {
+                return (self.end_pass(ready), calls);
+            };
+            let tally = build::run(Turn::new(self, token, lane, turn), ready);
+            if !LIFECYCLE {
+                // With no pass to account for, there is nothing to gain from another turn.
+                return (self.busy_or_idle(), tally.handled());
+            }
+            spent += tally.taken.max(1);
+            calls += tally.handled();
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
+        if LIFECYCLE {
+            ready.activity.end_pass();
+            if ready.is_quiet() && self.is_watched(&ready) {
+                ready = self.report_quiet(ready);
+            }
+            if ready.activity.shutdown.has_stopped() && !self.has_work() {
+                return Status::Stopped;
+            }
+        }
+        drop(ready);
+        self.busy_or_idle()
+    }
+
+    #[inline]
+    fn busy_or_idle(&self) -> Status {
+        if self.has_work() { Status::Busy } else { Status::idle_until(self.next_deadline()) }
+    }
+}

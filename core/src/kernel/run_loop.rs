@@ -1,0 +1,90 @@
+//! What a backend's run loop calls between passes: the platform, and the steps of going to sleep.
+
+use super::pass::Status;
+use super::ready::bits;
+use super::scheduler::Scheduler;
+use crate::error::SetupError;
+use crate::features::LIFECYCLE;
+use crate::platform::Platform;
+use crate::sync::lock::Guard;
+use crate::time::Instant;
+
+impl Scheduler {
+    /// Gives the dispatcher its clock and its way to wake a runner. Backends do this.
+    ///
+    /// # Errors
+    ///
+    /// [`SetupError::Occupied`] if it has a platform already.
+    #[inline]
+    pub fn attach(&self, platform: &'static dyn Platform) -> Result<(), SetupError> {
+        if (*self.platform).set(platform) { Ok(()) } else { Err(SetupError::Occupied) }
+    }
+
+    /// The time. With no platform attached, it stands at [`Instant::ZERO`].
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.read_clock()
+    }
+
+    /// Checks for work and, if there is none, arranges for [`Platform::wake`] to be called when
+    /// some comes, in one step.
+    ///
+    /// After [`Status::Idle`] or [`Status::IdleUntil`] the caller sleeps until it is woken, or
+    /// until that time. After the others it must not.
+    #[inline]
+    pub fn prepare_to_sleep(&self) -> Status {
+        self.prepare(false)
+    }
+
+    /// Like [`prepare_to_sleep`](Self::prepare_to_sleep), for a lone runner with an alarm that
+    /// can interrupt its handlers. It spares the runner reading the clock between calls.
+    ///
+    /// After [`Status::IdleUntil`] the caller must see that [`nudge`](Self::nudge) is called by
+    /// that time, whatever happens meanwhile. While that alarm will do, this says
+    /// [`Status::Idle`].
+    #[inline]
+    pub fn prepare_to_sleep_with_alarm(&self) -> Status {
+        self.prepare(true)
+    }
+
+    #[inline(always)]
+    fn prepare(&self, with_alarm: bool) -> Status {
+        let deadlines = Guard::new(self);
+        let mut ready = deadlines.nest(&self.ready);
+        if self.has_work() {
+            return Status::Busy;
+        }
+        if LIFECYCLE && ready.activity.shutdown.has_stopped() {
+            return Status::Stopped;
+        }
+        ready.add_sleeper();
+        if with_alarm {
+            if !self.ready.has(bits::UNWATCHED) {
+                return Status::Idle;
+            }
+            // An alarm that has never reached this dispatcher may not be wired to it.
+            if self.ready.has(bits::NUDGED) {
+                ready.lower(bits::UNWATCHED);
+            }
+        }
+        Status::idle_until(deadlines.earliest())
+    }
+
+    /// For a runner that prepared to sleep, and is up again without having been woken. Returns
+    /// `false` if a wake-up is on its way all the same.
+    ///
+    /// A lone runner may leave this out, at the cost of one needless wake-up. Among several, it
+    /// is also how the watch for the next deadline is handed on.
+    pub fn cancel_sleep(&self) -> bool {
+        let mut ready = self.ready.lock();
+        ready.sleepers.doubt_the_watch();
+        ready.sleepers.claim()
+    }
+
+    /// Ends the running turns after their current calls, and has a runner look at the clock. An
+    /// alarm interrupt calls this.
+    #[inline]
+    pub fn nudge(&self) {
+        self.alert(self.ready.lock(), bits::SERVICE | bits::NUDGED);
+    }
+}

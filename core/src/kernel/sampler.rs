@@ -1,0 +1,187 @@
+//! Measures how long messages wait, without reading the clock for each.
+//!
+//! Now and then a post leaves a *mark*: its position and the time. The turn that reaches a mark
+//! knows that message's wait exactly, and a reader knows that every message up to a mark has waited
+//! at least since then. Marks are kept half a backlog apart, so that both figures keep up with one
+//! that grows.
+
+use super::header::{Header, Locked, MailboxGuard};
+use super::scheduler::Scheduler;
+use crate::features::{FIGURES, HOST};
+use crate::storage::Packed;
+use crate::storage::counted::Borrowed;
+use crate::sync::Count;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::time::Instant;
+
+/// The fewest messages from one mark to the next.
+const CLOSEST: usize = 4;
+const MARKS: usize = if HOST { 4 } else { 2 };
+/// Samples closer than this, in units of 1,024 ns, are made rarer.
+const BUSY_GAP: u32 = if HOST { 50 } else { 50_000 };
+
+/// How many posts to let by before the next sample.
+#[derive(Clone, Copy)]
+pub(super) struct Countdown(u8);
+
+impl Countdown {
+    pub(super) const NEW: Self = Self(0);
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sampler {
+    /// The marks of messages that wait, oldest first.
+    times: [Packed<Instant>; MARKS],
+    positions: [Count; MARKS],
+    marks: u8,
+    /// What the countdown starts from.
+    skipped: u8,
+    /// With no mark to go by, a reading notes the newest message and the time, for the next reading.
+    /// That is not when it was posted, so it is never taken for a mark.
+    seen_position: Count,
+    /// That time, plus one nanosecond. Zero is none.
+    seen_time: Packed<u64>,
+    last_wait_nanos: Packed<u64>,
+}
+
+impl Sampler {
+    pub(super) const NEW: Self = Self {
+        times: [Packed(Instant::ZERO); MARKS],
+        positions: [0; MARKS],
+        marks: 0,
+        skipped: 0,
+        seen_position: 0,
+        seen_time: Packed(0),
+        last_wait_nanos: Packed(0),
+    };
+
+    pub(super) fn last_wait_nanos(&self) -> u64 {
+        self.last_wait_nanos.get()
+    }
+
+    /// The position of the oldest mark.
+    #[inline(always)]
+    pub(super) fn next_mark(&self) -> Option<Count> {
+        (self.marks > 0).then_some(self.positions[0])
+    }
+
+    fn newest_mark(&self) -> Option<Count> {
+        self.positions.get(usize::from(self.marks).wrapping_sub(1)).copied()
+    }
+}
+
+impl<'a> Borrowed<'a, Header> {
+    /// Locks the mailbox for a post, which now and then is marked with the time.
+    #[inline(always)]
+    pub(super) fn lock_to_post(self) -> MailboxGuard<'a> {
+        let mut mailbox = self.lock();
+        if mailbox.lets_post_by() { mailbox } else { mark_next_post(mailbox) }
+    }
+}
+
+#[cold]
+fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
+    // A post that will be refused leaves the sample to the next.
+    if mailbox.free_slots() == 0 {
+        return mailbox;
+    }
+    *mailbox.countdown = Countdown(mailbox.sampler.skipped);
+    let Some(scheduler) = mailbox.scheduler.as_ref().filter(|_| mailbox.wants_mark()).cloned()
+    else {
+        mailbox.allow_interrupts();
+        return mailbox;
+    };
+    let header = mailbox.header();
+    drop(mailbox);
+    let now = scheduler.read_clock();
+    let busy = sampled_lately(&scheduler, now);
+    drop(scheduler);
+
+    let mut mailbox = header.lock();
+    let skipped = if busy { mailbox.sampler.skipped.saturating_mul(2) | 1 } else { 0 };
+    (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
+    // The lock is kept from here to the post, so that the position is this post's.
+    let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));
+    let sampler = &mut *mailbox.sampler;
+    if index < MARKS {
+        (sampler.times[index], sampler.positions[index]) = (Packed(now), tail);
+        sampler.marks += 1;
+        mailbox.publish_next_mark();
+    }
+    mailbox
+}
+
+/// Notes a sample, and returns whether the dispatcher's last one was only just before it.
+fn sampled_lately(scheduler: &Scheduler, now: Instant) -> bool {
+    let now = (now.as_nanos() >> 10) as u32;
+    let before = scheduler.last_sample.load(Relaxed);
+    scheduler.last_sample.store(now, Relaxed);
+    (now.wrapping_sub(before) as i32).unsigned_abs() < BUSY_GAP
+}
+
+impl Locked<'_> {
+    /// Counts a post, unless it is one to sample.
+    #[inline(always)]
+    pub(super) fn lets_post_by(&mut self) -> bool {
+        let Some(Countdown(left)) = self.countdown.get_mut() else { return true };
+        left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+    }
+
+    fn wants_mark(&self) -> bool {
+        let spacing = (self.depth() / 2).max(CLOSEST);
+        let far_enough = |newest| self.tail_position().wrapping_sub(newest) as usize >= spacing;
+        usize::from(self.sampler.marks) < MARKS && self.sampler.newest_mark().is_none_or(far_enough)
+    }
+
+    /// Takes the mark back from a post that was not made after all.
+    #[inline]
+    pub(super) fn withdraw_sample(&mut self) {
+        if FIGURES && self.sampler.newest_mark() == Some(self.tail_position()) {
+            self.sampler.marks -= 1;
+            self.publish_next_mark();
+        }
+    }
+
+    /// For the token's holder, who is about to take the message at `position`.
+    pub(super) fn note_wait(&mut self, position: Count, now: Instant, scheduler: &Scheduler) {
+        let sampler = &mut *self.sampler;
+        if sampler.next_mark() != Some(position) {
+            return;
+        }
+        let wait = now.nanos_since(sampler.times[0].get());
+        for index in 1..MARKS {
+            sampler.times[index - 1] = sampler.times[index];
+            sampler.positions[index - 1] = sampler.positions[index];
+        }
+        (sampler.marks, sampler.last_wait_nanos) = (sampler.marks - 1, Packed(wait));
+        // Positions wrap, so one that has been passed must not be kept for long.
+        if !self.is_waiting(self.sampler.seen_position) {
+            self.sampler.seen_time = Packed(0);
+        }
+        self.publish_next_mark();
+        self.nest(&scheduler.registry).note_wait(wait);
+    }
+
+    /// How long the oldest message has waited, at least.
+    pub(super) fn oldest_wait(&mut self, now: Instant) -> u64 {
+        let Sampler { times, seen_position, seen_time, .. } = *self.sampler;
+        let since = if seen_time.get() > 0 && self.is_waiting(seen_position) {
+            Instant::from_nanos(seen_time.get() - 1)
+        } else if self.sampler.next_mark().is_some_and(|mark| self.is_waiting(mark)) {
+            times[0].get()
+        } else {
+            let time = if self.depth() > 0 { now.plus_nanos(1).as_nanos() } else { 0 };
+            let newest = self.tail_position().wrapping_sub(1);
+            (self.sampler.seen_position, self.sampler.seen_time) = (newest, Packed(time));
+            now
+        };
+        now.nanos_since(since)
+    }
+
+    /// Whether the message at `position` has been posted, and not yet taken.
+    #[inline]
+    pub(super) fn is_waiting(&self, position: Count) -> bool {
+        let (head, tail) = (self.head_position(), self.tail_position());
+        position.wrapping_sub(head) < tail.wrapping_sub(head)
+    }
+}

@@ -1,0 +1,148 @@
+//! The part of a dispatcher that everyone shares, and its way to the platform.
+
+use core::fmt;
+use core::num::NonZeroU8;
+use core::time::Duration;
+
+use super::expiry::Deadlines;
+use super::lifecycle::registry::Registry;
+use super::ready::ReadyQueue;
+use crate::features::*;
+use crate::platform::Platform;
+use crate::storage::counted::{Counted, Lifetime};
+use crate::sync::CacheLine;
+use crate::sync::atomic::{AtomicU8, AtomicU32};
+use crate::sync::lock::{Lock, Once};
+use crate::time::{Instant, nanos};
+use crate::wait_list::WaitList;
+
+/// A dispatcher, less the right to run its handlers: its clock, its figures and its shutdown.
+///
+/// Every kind of dispatcher dereferences to one, and a handler finds its own in its
+/// [`Context`](crate::Context). Any thread or interrupt may use it.
+///
+/// ```
+/// # use postlude_core::*;
+/// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
+/// static DISPATCHER: Dispatcher = Dispatcher::new();
+///
+/// let scheduler: &Scheduler = &DISPATCHER;
+/// DISPATCHER.register(&INBOX, |_: u8| {})?.post(1)?;
+/// assert!(scheduler.has_work());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[repr(C)]
+pub struct Scheduler {
+    pub(super) ready: ReadyQueue,
+    pub(super) platform: IfPlatform<Once<&'static dyn Platform>>,
+    /// The summary's bit for each lane that has had a deadline since there was last none, and
+    /// `SERVICE` for a limit. Changed under the deadlines' lock.
+    pub(super) timed: IfHost<AtomicU8>,
+    /// Runners that are futures, while they sleep.
+    pub(crate) sleeping_tasks: IfAsync<WaitList>,
+    pub(super) idle_waiters: IfWatchers<WaitList>,
+    pub(super) stop_waiters: IfWatchers<WaitList>,
+
+    _written_for_timers: CacheLine,
+    pub(super) deadlines: Lock<Deadlines>,
+
+    _written_for_samples: CacheLine,
+    /// When any mailbox last sampled a wait, in wrapping units of 1,024 ns.
+    pub(super) last_sample: IfFigures<AtomicU32>,
+    pub(super) registry: Lock<IfLifecycle<Registry>>,
+
+    _written_by_handles: CacheLine,
+    lifetime: Lifetime,
+}
+
+impl Scheduler {
+    const_fn! {
+        pub(crate) const fn new(lifetime: Lifetime) -> Self {
+            Self {
+                ready: ReadyQueue::new(),
+                platform: optional!(PLATFORM, Once::new()),
+                timed: optional!(HOST, AtomicU8::new(0)),
+                sleeping_tasks: optional!(ASYNC, WaitList::new()),
+                idle_waiters: optional!(WATCHERS, WaitList::new()),
+                stop_waiters: optional!(WATCHERS, WaitList::new()),
+                _written_for_timers: CacheLine,
+                deadlines: Lock::new(Deadlines::new()),
+                _written_for_samples: CacheLine,
+                last_sample: optional!(FIGURES, AtomicU32::new(0)),
+                registry: Lock::new(optional!(LIFECYCLE, Registry::new())),
+                _written_by_handles: CacheLine,
+                lifetime,
+            }
+        }
+    }
+
+    /// Whether a pass has something to do, timers that have just fallen due aside. It takes no
+    /// lock.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.ready.has_work()
+    }
+
+    /// Sets how many messages a handler gets before another of its priority. The default is 32.
+    pub fn set_turn(&self, messages: NonZeroU8) {
+        self.ready.set_turn(messages);
+    }
+
+    #[inline]
+    pub(crate) fn turn(&self) -> usize {
+        self.ready.turn()
+    }
+
+    /// The lifetime is the scheduler's, since one on the heap owns its platform.
+    #[inline]
+    pub(super) fn platform(&self) -> Option<&dyn Platform> {
+        self.platform.get().and_then(Once::get)
+    }
+
+    /// The time, which stands at zero with no platform. No lock may be held.
+    #[inline]
+    pub(super) fn read_clock(&self) -> Instant {
+        self.platform().map_or(Instant::ZERO, Platform::now)
+    }
+
+    /// When `limit` will have passed. No lock may be held.
+    pub(super) fn limit_from_now(&self, limit: Duration) -> Instant {
+        let limit = nanos(limit);
+        self.platform().map_or(Instant::from_nanos(limit), |clock| read_for(clock, limit).1)
+    }
+
+    /// Runs user code, and returns whether it finished.
+    #[inline]
+    pub(super) fn contain(&self, user_code: impl FnOnce()) -> bool {
+        // Without `lifecycle` nothing could retire a handler that panicked.
+        let Some(platform) = self.platform().filter(|_| LIFECYCLE) else {
+            user_code();
+            return true;
+        };
+        // Platforms are safe code, so one that calls twice must not drop a handler twice.
+        let mut once = Some(user_code);
+        platform.contain(&mut || once.take().map_or((), |user_code| user_code())) || !RECOVERY
+    }
+}
+
+/// The time, and the first reading of `clock` at which `delay` nanoseconds from it have surely
+/// passed.
+#[inline]
+pub(super) fn read_for(clock: &dyn Platform, delay: u64) -> (Instant, Instant) {
+    let lag = if delay == 0 { 0 } else { clock.resolution_nanos() };
+    let now = clock.now();
+    (now, now.plus_nanos(delay).plus_nanos(lag.into()))
+}
+
+impl Counted for Scheduler {
+    #[inline]
+    fn lifetime(&self) -> &Lifetime {
+        &self.lifetime
+    }
+}
+
+impl fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler").field("has_work", &self.has_work()).finish_non_exhaustive()
+    }
+}

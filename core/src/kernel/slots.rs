@@ -1,0 +1,247 @@
+//! A mailbox's slots, and the only handles that know what type of message they hold.
+//!
+//! A mailbox is one block: a [`Header`], and then a slot for each message. A [`Handle<M>`] points to
+//! a block whose slots are for `M`, as many as its capacity says. With that, and with an
+//! [`Admitted`] to prove that the tail's slot is free, posting is safe.
+
+use core::marker::PhantomData;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ptr::NonNull;
+
+use super::admission::{Admitted, Arrival, Attempt};
+use super::header::{Header, MailboxGuard};
+use super::lifecycle::Generation;
+use super::sleep::Wake;
+use crate::error::{Refusal, Refused};
+use crate::storage::counted::{Borrowed, Lifetime, Ref};
+use crate::sync::{MAX_CAPACITY, UnsafeCell};
+
+pub(super) type Slot<M> = UnsafeCell<MaybeUninit<M>>;
+
+/// Moves a message out of a slot.
+///
+/// # Safety
+///
+/// `slot` is a `Slot<M>` with a message in it, which nobody else takes or overwrites meanwhile.
+#[inline(always)]
+pub(super) unsafe fn read<M>(slot: NonNull<()>) -> M {
+    // SAFETY: the caller vouches for all of it.
+    unsafe { slot.cast::<Slot<M>>().as_ref().with(|slot| (*slot).assume_init_read()) }
+}
+
+/// A mailbox in static storage.
+#[repr(C)]
+pub(crate) struct Block<M, const N: usize> {
+    header: Header,
+    slots: [Slot<M>; N],
+}
+
+// SAFETY: each message is moved in by one poster and out by one token holder, never shared.
+unsafe impl<M: Send, const N: usize> Sync for Block<M, N> {}
+
+impl<M: Send + 'static, const N: usize> Block<M, N> {
+    const_fn! {
+        pub(crate) const fn new() -> Self {
+            const { assert!(N >= 1 && N <= MAX_CAPACITY, "a Mailbox's capacity is zero or too large") };
+            Self {
+                header: Header::new(Lifetime::forever(), 0),
+                slots: array![UnsafeCell::new(MaybeUninit::uninit()); N],
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn handle(&'static self) -> Handle<M> {
+        // Set here and not in `new`, so that the static is all zeros and takes no flash.
+        self.header.set_capacity(N);
+        self.handle_without_capacity()
+    }
+
+    /// A post that knows the capacity at compile time.
+    #[inline(always)]
+    pub(crate) fn post(&'static self, message: M) -> Result<(), Refused<M>> {
+        let handle =
+            if crate::features::HOST { self.handle() } else { self.handle_without_capacity() };
+        handle.post_within(N, message, Attempt::Final)
+    }
+
+    #[inline(always)]
+    fn handle_without_capacity(&'static self) -> Handle<M> {
+        // SAFETY: this is a static `repr(C)` block of a header and its `N` slots for `M`.
+        unsafe { Handle::from_header(Ref::from_static(self)) }
+    }
+}
+
+/// Keeps a mailbox of `M`s alive.
+pub(crate) struct Handle<M> {
+    header: Ref<Header>,
+    /// Invariant. Every constructor requires `M: Send`, so the handle itself is always `Send`.
+    message: PhantomData<fn(M) -> M>,
+}
+
+impl<M> Handle<M> {
+    /// # Safety
+    ///
+    /// The block has slots for `M`, no fewer than its capacity says, and `M` is `Send + 'static`.
+    #[inline(always)]
+    pub(super) unsafe fn from_header(header: Ref<Header>) -> Self {
+        Self { header, message: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn header(&self) -> Borrowed<'_, Header> {
+        self.header.borrow()
+    }
+
+    #[inline(always)]
+    pub(crate) fn post(&self, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
+        self.post_within(self.header.capacity(), message, attempt)
+    }
+
+    #[inline(always)]
+    fn post_within(&self, capacity: usize, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
+        match self.header().lock_to_post().admit(capacity, attempt) {
+            Ok(admitted) => {
+                self.write(admitted, capacity, message).publish(Arrival::Post);
+                Ok(())
+            }
+            Err(reason) => Err(Refused::new(reason, message)),
+        }
+    }
+
+    /// Posts if that runs no code from outside the library, and so may be done under a router's
+    /// lock. Otherwise the message comes back, for an ordinary post.
+    #[inline(always)]
+    pub(crate) fn post_under_lock(&self, message: M) -> Result<Wake, M> {
+        let capacity = self.header.capacity();
+        match self.header().lock().admit_quietly(capacity) {
+            Some(admitted) => Ok(self.write(admitted, capacity, message).enqueue()),
+            None => Err(message),
+        }
+    }
+
+    /// Puts `message` in the tail's slot. `admitted` is for this mailbox.
+    #[inline(always)]
+    fn write<'a>(&self, admitted: Admitted<'a>, capacity: usize, message: M) -> MailboxGuard<'a> {
+        let mailbox = admitted.into_guard();
+        debug_assert!(mailbox.header().as_raw() == self.header().as_raw());
+        // SAFETY: the index is below the capacity. The slot is free, and the lock keeps other
+        // posters from it; the token's holder reads it only once it is published.
+        unsafe {
+            let slot = self.header().element::<Slot<M>>(mailbox.tail_index(capacity));
+            slot.as_ref().with_mut(|slot| (*slot).write(message));
+        }
+        mailbox
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&self, attempt: Attempt) -> Result<Reservation<M>, Refusal> {
+        let generation = self.header().reserve(attempt)?;
+        Ok(Reservation { mailbox: self.clone(), generation })
+    }
+}
+
+impl<M> Clone for Handle<M> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { header: self.header.clone(), message: PhantomData }
+    }
+}
+
+/// One slot of a mailbox, kept free. Dropping it frees the slot.
+pub(crate) struct Reservation<M> {
+    mailbox: Handle<M>,
+    generation: Generation,
+}
+
+/// A [`Reservation`] with its message type erased. Dropping it leaks the slot.
+#[derive(Clone, Copy)]
+pub(crate) struct RawReservation {
+    pub(crate) place: NonNull<()>,
+    pub(crate) generation: Generation,
+}
+
+impl<M> Reservation<M> {
+    /// Queues `message`. If the handler has gone meanwhile, it is dropped and counted.
+    #[inline]
+    pub(crate) fn fill(self, message: M, arrival: Arrival) {
+        let RawReservation { place, generation } = self.into_raw();
+        // SAFETY: this takes over the reservation's own handle, which is not dropped.
+        let mailbox = unsafe { Handle::<M>::from_header(Ref::from_raw(place.cast())) };
+        if let Some(admitted) = mailbox.header().lock_to_post().redeem(generation, arrival) {
+            mailbox.write(admitted, mailbox.header.capacity(), message).publish(arrival);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_raw(self) -> RawReservation {
+        let this = ManuallyDrop::new(self);
+        RawReservation { place: this.mailbox.header().as_raw().cast(), generation: this.generation }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` came from [`into_raw`](Self::into_raw) for this `M`, and is used once.
+    #[inline(always)]
+    pub(crate) unsafe fn from_raw(raw: RawReservation) -> Self {
+        // SAFETY: the caller vouches for the type, and `into_raw` left its reference with it.
+        let mailbox = unsafe { Handle::from_header(Ref::from_raw(raw.place.cast())) };
+        Self { mailbox, generation: raw.generation }
+    }
+
+    #[cfg(feature = "async")]
+    pub(crate) fn mailbox_id(&self) -> usize {
+        self.mailbox.header.id()
+    }
+}
+
+impl<M> Drop for Reservation<M> {
+    #[inline]
+    fn drop(&mut self) {
+        self.mailbox.header().cancel_reservation(self.generation);
+    }
+}
+
+#[cfg(feature = "host")]
+mod on_heap {
+    use super::super::token::Token;
+    use super::*;
+    use crate::error::SetupError;
+    use crate::storage::heap::{Heap, Shape, allocate, checked_capacity};
+    use crate::sync::Count;
+
+    /// Just below the wrap, so that every run of any length crosses it.
+    const FIRST_POSITION: Count = Count::MAX - 2;
+
+    // SAFETY: the header is the shared part.
+    unsafe impl<M> Shape for Handle<M> {
+        type Shared = Header;
+        type Header = Header;
+        type Element = Slot<M>;
+
+        unsafe fn empty(header: Borrowed<'_, Header>) {
+            // SAFETY: nobody else can reach the mailbox, whose slots are for `M`. Its handler, if it
+            // ever had one, was dropped before the registry let go.
+            unsafe {
+                let mut token = Token::of_last_reference(header);
+                while token.waiting() > 0 {
+                    drop(token.take::<M>());
+                }
+            }
+        }
+    }
+
+    impl<M: Send + 'static> Handle<M> {
+        pub(crate) fn new_in<A: Heap>(capacity: usize) -> Result<Self, SetupError> {
+            checked_capacity(capacity)?;
+            let header = allocate::<Self, A>(
+                capacity,
+                |lifetime| Header::new(lifetime, FIRST_POSITION),
+                || Slot::new(MaybeUninit::uninit()),
+            )?;
+            header.set_capacity(capacity);
+            // SAFETY: it was just made with that many slots for `M`.
+            Ok(unsafe { Self::from_header(header) })
+        }
+    }
+}

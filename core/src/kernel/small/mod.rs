@@ -1,0 +1,81 @@
+//! The parts for a microcontroller, which has no cache and wants the least code.
+
+mod ring;
+#[allow(unsafe_code)]
+mod turn;
+
+pub(super) use ring::Ring;
+pub(super) use turn::{Calls, run};
+
+pub(super) use super::deadline::DeadlineList as TimerStore;
+use super::header::Locked;
+use super::scheduler::Scheduler;
+use super::token::Token;
+use crate::sync::Count;
+
+// Everything is read under the mailbox's lock, so these have nothing to hold.
+
+pub(super) struct Tail;
+pub(super) struct Cursor;
+pub(super) struct Attention;
+pub(super) struct Pace;
+pub(super) struct Rank;
+pub(crate) struct StoreSlot;
+
+impl Tail {
+    pub(super) const fn new(_: Count) -> Self {
+        Self
+    }
+}
+
+impl Cursor {
+    pub(super) const fn new(_: Count) -> Self {
+        Self
+    }
+}
+
+impl Attention {
+    pub(super) const fn new() -> Self {
+        Self
+    }
+}
+
+impl Pace {
+    #[inline(always)]
+    pub(super) fn new(_: &Scheduler, _: &Token<'_>, _: usize) -> Self {
+        Self
+    }
+}
+
+impl Rank {
+    pub(super) const fn new() -> Self {
+        Self
+    }
+}
+
+impl StoreSlot {
+    #[cfg_attr(not(feature = "sources"), allow(dead_code, reason = "only a table has slots"))]
+    pub(crate) const fn new() -> Self {
+        Self
+    }
+}
+
+impl TimerStore {
+    /// # Safety
+    ///
+    /// None: the list needs no room.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    pub(super) unsafe fn lend(&mut self, _: core::ptr::NonNull<[StoreSlot]>) {}
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn publish_attention(&self) {}
+
+    #[inline(always)]
+    pub(super) fn publish_next_mark(&self) {}
+
+    #[inline(always)]
+    pub(super) fn rewind(&mut self, _: &mut Token<'_>) {}
+}

@@ -1,0 +1,237 @@
+//! A mailbox's sources that wait for a call, and their order among its messages.
+//!
+//! Due sources go first in, first out, and alternate with messages, so that neither starves the
+//! other. A one-shot timer is a timeout, and must not overtake an answer that came in time. So it
+//! waits on a list of its own, where it holds up no other source, until every message that was there
+//! when it expired has been taken.
+//!
+//! A source's stage says which list it is in. Only this file links and unlinks it.
+
+use core::mem::offset_of;
+use core::ops::Deref;
+use core::ptr::NonNull;
+
+use super::{Race, Source, Stage};
+use crate::features::{IfLifecycle, LIFECYCLE, Optional, SOURCES};
+use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::turn::Turn;
+use crate::storage::counted::Borrowed;
+use crate::storage::list::List;
+use crate::sync::Count;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+
+/// Points to a source in a static, or in the table of a dispatcher that outlives this.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct SourcePtr(NonNull<Source>);
+
+// SAFETY: a source's cells are reached only under its mailbox's lock, or the deadlines'.
+unsafe impl Sync for Source {}
+// SAFETY: as for `Sync`, and what it points to may be shared.
+unsafe impl Send for Source {}
+// SAFETY: it is a shared reference to a source.
+unsafe impl Send for SourcePtr {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for SourcePtr {}
+
+impl SourcePtr {
+    /// # Safety
+    ///
+    /// The source is valid whenever the result is used. If it is in an entry of a table, `source`
+    /// reaches all of that entry.
+    #[inline(always)]
+    pub(super) unsafe fn new(source: NonNull<Source>) -> Self {
+        Self(source)
+    }
+
+    #[inline(always)]
+    pub(super) fn as_raw(self) -> NonNull<Source> {
+        self.0
+    }
+
+    /// # Safety
+    ///
+    /// It has a mailbox, which is static, or whose dispatcher's deadlines are locked while the result
+    /// is used: a mailbox ends its sources under that lock before it can be freed.
+    #[inline(always)]
+    pub(super) unsafe fn mailbox<'a>(self) -> Borrowed<'a, Header> {
+        // SAFETY: the caller vouches for both.
+        unsafe { Borrowed::from_raw(self.mailbox.get().unwrap_unchecked()) }
+    }
+
+    /// A number for it that is never zero. Two with the same only make a verdict more cautious.
+    #[inline(always)]
+    fn id(self) -> Count {
+        self.0.addr().get() as Count | 1
+    }
+}
+
+impl Deref for SourcePtr {
+    type Target = Source;
+
+    #[inline(always)]
+    fn deref(&self) -> &Source {
+        // SAFETY: `new`'s caller vouched for it.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+pub(crate) struct DueSources {
+    ready: List<Source>,
+    /// One-shot timers that have expired, in order, behind messages.
+    timeouts: List<Source>,
+    /// Every source that is to end with the handler.
+    all: IfLifecycle<List<Source, { offset_of!(Source, siblings) }>>,
+    /// How many in the first two lists are timers.
+    timers: IfLifecycle<u32>,
+}
+
+impl DueSources {
+    const_fn! {
+        pub(in crate::kernel) const fn new() -> Self {
+            Self { ready: List::new(), timeouts: List::new(), all: optional!(LIFECYCLE, List::new()), timers: Optional::new(0) }
+        }
+    }
+}
+
+/// Each `source` here is one of this mailbox's.
+impl Locked<'_> {
+    /// Sources are silent unless the handler is open.
+    #[inline(always)]
+    pub(in crate::kernel) fn has_due_source(&self) -> bool {
+        SOURCES && !(self.due.ready.is_empty() && self.due.timeouts.is_empty()) && self.is_open()
+    }
+
+    pub(in crate::kernel) fn has_due_timer(&self) -> bool {
+        SOURCES && *self.due.timers > 0 && self.is_open()
+    }
+
+    pub(in crate::kernel) fn has_sources(&self) -> bool {
+        SOURCES && !self.due.all.is_empty()
+    }
+
+    /// For the token's holder, when a source is due: whether the next call is for one.
+    #[inline]
+    pub(in crate::kernel) fn source_is_next(&mut self) -> bool {
+        if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
+            && !self.is_waiting(timeout.behind.get())
+        {
+            self.unqueue(timeout);
+            self.queue(timeout, Stage::Due);
+            self.publish_attention();
+        }
+        !self.due.ready.is_empty() && {
+            *self.messages_first = !(self.depth() > 0 && *self.messages_first);
+            *self.messages_first
+        }
+    }
+
+    /// The source that has been due longest.
+    #[inline(always)]
+    pub(super) fn first_due(&self) -> Option<SourcePtr> {
+        self.due.ready.first().map(SourcePtr)
+    }
+
+    /// Puts a source that is in no list at the back of the one for `stage`.
+    #[inline]
+    pub(super) fn queue(&mut self, source: SourcePtr, stage: Stage) {
+        debug_assert!(source.mailbox.get() == Some(self.header().as_raw()));
+        source.stage.set(stage);
+        if let Some(list) = self.list_for(stage) {
+            // SAFETY: its links were free. It is valid, and is unqueued before its entry is freed.
+            unsafe { list.push_back(source.0) };
+            if LIFECYCLE {
+                *self.due.timers += u32::from(source.is_timer());
+            }
+        }
+    }
+
+    /// Queues a one-shot timer that has just expired, behind the messages that wait.
+    #[inline]
+    pub(super) fn queue_timeout(&mut self, source: SourcePtr) {
+        if source.stage.get() == Stage::Armed {
+            self.put_behind_messages(source);
+        }
+        let first = self.depth() == 0 && self.due.timeouts.is_empty();
+        self.queue(source, if first { Stage::Due } else { Stage::Waiting });
+    }
+
+    #[inline(always)]
+    pub(super) fn put_behind_messages(&self, source: SourcePtr) {
+        source.behind.set(self.tail_position().wrapping_sub(1));
+    }
+
+    /// Takes `source` out of whichever list it is in, and leaves it idle. One that is armed stays so.
+    #[inline]
+    pub(super) fn unqueue(&mut self, source: SourcePtr) {
+        source.unchanged.set(false);
+        if let Some(list) = self.list_for(source.stage.get()) {
+            // SAFETY: its stage says that it is in this list.
+            unsafe { list.remove(source.0) };
+            source.stage.set(Stage::Idle);
+            if LIFECYCLE {
+                *self.due.timers -= u32::from(source.is_timer());
+            }
+            self.publish_attention();
+        }
+    }
+
+    #[inline(always)]
+    fn list_for(&mut self, stage: Stage) -> Option<&mut List<Source>> {
+        match stage {
+            Stage::Idle | Stage::Delivered | Stage::Armed | Stage::ArmedForNow => None,
+            Stage::Waiting => Some(&mut self.due.timeouts),
+            Stage::Due | Stage::UnstartedAfter | Stage::UnstartedAt => Some(&mut self.due.ready),
+        }
+    }
+
+    /// Has `source` end with the handler.
+    #[inline]
+    pub(super) fn adopt(&mut self, source: SourcePtr) {
+        if LIFECYCLE && !source.siblings.is_linked() {
+            // SAFETY: those links are free. It is valid, and is disowned before its entry is freed.
+            unsafe { self.due.all.push_back(source.0) };
+        }
+    }
+
+    #[inline]
+    pub(super) fn disown(&mut self, source: SourcePtr) {
+        if LIFECYCLE && source.siblings.is_linked() {
+            // SAFETY: only `adopt` links it, and to this list.
+            unsafe { self.due.all.remove(source.0) };
+        }
+    }
+
+    pub(super) fn first_source(&self) -> Option<SourcePtr> {
+        self.due.all.first().map(SourcePtr)
+    }
+
+    /// The verdict on a change to a source that can be delivered more than once.
+    #[inline]
+    pub(super) fn race(&self, source: SourcePtr) -> Race {
+        // Any batch might hold a delivery.
+        let running = self.header().delivering.load(Acquire) == source.id()
+            || LIFECYCLE && self.life.has_batches();
+        if running { Race::Overlapped } else { Race::Won }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// Delivers the source that [is next](Locked::source_is_next).
+    #[inline(always)]
+    pub(in crate::kernel) fn deliver_source(&mut self, mailbox: MailboxGuard<'a>) {
+        if let Some(deliver) = mailbox.first_due().and_then(|source| source.deliver.get()) {
+            // SAFETY: this is the first due source's own function, and it was made for this
+            // mailbox's messages.
+            unsafe { deliver(mailbox, self) }
+        }
+    }
+
+    /// Takes a due source for delivery, and counts it as a message.
+    #[inline]
+    pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
+        mailbox.unqueue(source);
+        mailbox.totals.accepted.add(1);
+        self.header.delivering.store(source.id(), Relaxed);
+        self.tally.taken += 1;
+    }
+}

@@ -1,0 +1,69 @@
+//! Flags: a source that is due exactly while it has bits.
+
+use super::due::SourcePtr;
+use super::{Firing, Stage};
+use crate::error::SourceError;
+use crate::features::HOST;
+use crate::kernel::header::{Locked, MailboxGuard};
+use crate::kernel::sleep::Rouse;
+use crate::kernel::turn::Turn;
+use crate::time::Instant;
+
+/// What to do to flags, with which bits.
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    Raise(u32),
+    Lower(u32),
+    /// Lowers them, and keeps them down until others are muted instead.
+    #[cfg(feature = "host")]
+    Mute(u32),
+}
+
+impl Locked<'_> {
+    /// Returns the bits that were waiting.
+    #[inline(always)]
+    pub(super) fn change_flags(&mut self, flags: SourcePtr, change: Change) -> u32 {
+        let (before, muted) = (flags.value() as u32, (flags.value() >> 32) as u32);
+        let (bits, muted) = match change {
+            Change::Raise(bits) => (before | bits, muted),
+            Change::Lower(bits) => (before & !bits, muted),
+            #[cfg(feature = "host")]
+            Change::Mute(bits) => (before, bits),
+        };
+        let muted = if HOST { muted } else { 0 };
+        flags.set_value(u64::from(muted) << 32 | u64::from(bits & !muted));
+        if bits & !muted == 0 {
+            self.unqueue(flags);
+        } else if before == 0 {
+            self.queue(flags, Stage::Due);
+        }
+        before
+    }
+}
+
+impl MailboxGuard<'_> {
+    #[inline(always)]
+    pub(super) fn update_flags(
+        mut self,
+        flags: SourcePtr,
+        change: Change,
+    ) -> Result<u32, SourceError> {
+        if let Some(reason) = self.refusal() {
+            return Err(SourceError::Closed(reason));
+        }
+        self.adopt(flags);
+        let before = self.change_flags(flags, change);
+        self.settle_and_unlock(Rouse::Sleeper);
+        Ok(before)
+    }
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub(super) fn take_flags(&mut self, mailbox: &mut Locked<'_>, flags: SourcePtr) -> Firing {
+        let value = flags.value();
+        flags.set_value(value >> 32 << 32);
+        self.take_source(mailbox, flags);
+        Firing { key: 0, deadline: Instant::ZERO, value: value as u32 }
+    }
+}

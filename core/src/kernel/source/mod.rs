@@ -1,0 +1,164 @@
+//! Timers and flags. They merge instead of queueing, so they are never full, and their message is
+//! built on delivery, so a cancelled one stays silent.
+//!
+//! A [`Source`] is in an entry of its dispatcher's table, or in a static of its own.
+//!
+//! ```text
+//!             set           a one-shot's deadline,            those messages
+//!   Idle ───────────▶ Armed ──────────────────────▶ Waiting ─────────────────▶ Due ───▶ Delivered
+//!    │ ▲               ▲ │    behind messages                  were taken      ▲ │    a one-shot
+//!    │ │               │ └───────────────── any other deadline ────────────────┤ │
+//!    │ │               └─────────────────── a periodic tick is delivered ──────┼─┤
+//!    │ └─────────────────────────────────── flags are delivered ───────────────┼─┘
+//!    └───────────────────────────────────── flags are raised ──────────────────┘
+//! ```
+//!
+//! Setting a timer again, or cancelling it, works at every stage. A static timer that is set before
+//! there is a clock is `Unstarted` among the due sources, and its first turn arms it.
+//!
+//! A source changes only under its mailbox's lock, and while it is armed under the deadlines' too.
+
+#[allow(unsafe_code)]
+mod due;
+mod flags;
+#[allow(unsafe_code)]
+pub(crate) mod standalone;
+#[allow(unsafe_code)]
+pub(crate) mod table;
+#[allow(unsafe_code)]
+mod timer;
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+pub(super) use due::DueSources;
+pub(crate) use flags::Change;
+
+use super::deadline::{Deadline, Home};
+use super::header::{Header, MailboxGuard};
+use super::turn::Turn;
+use crate::features::{IfLifecycle, LIFECYCLE};
+use crate::storage::Packed;
+use crate::storage::list::Links;
+use crate::sync::Count;
+use crate::time::Instant;
+
+/// Whether a cancel or a reset came in time.
+///
+/// See [`Timer`](crate::Timer) for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Race {
+    /// It took effect, and what was due will never be delivered.
+    Won,
+    /// It took effect, but one earlier delivery may be starting or running now.
+    Overlapped,
+    /// It did nothing: the source had been delivered for the last time, cancelled, or stopped
+    /// with its handler.
+    TooLate,
+}
+
+/// What a source had to say when it was taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Firing {
+    pub(crate) key: u64,
+    pub(crate) deadline: Instant,
+    /// A timer's missed ticks, or the bits of flags.
+    pub(crate) value: u32,
+}
+
+/// What a constructor can be given.
+pub(crate) trait Event {
+    fn new(firing: Firing) -> Self;
+}
+
+/// Takes the first of the locked mailbox's due sources, which is the one that has this function, and
+/// calls the handler with its message. It is the only way to that kind of source's code, which is
+/// therefore linked only if it is used.
+type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, &mut Turn<'a>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Idle,
+    Delivered,
+    /// In its dispatcher's store of deadlines.
+    Armed,
+    /// Armed with no delay, so it is known already which messages came before its deadline.
+    ArmedForNow,
+    /// Among its mailbox's timeouts.
+    Waiting,
+    /// This stage and the next two are among its mailbox's due sources.
+    Due,
+    /// Its deadline's time is a delay.
+    UnstartedAfter,
+    UnstartedAt,
+}
+
+#[repr(C)]
+struct Source {
+    /// Its links also serve its mailbox's lists, and the table's list of free entries.
+    deadline: Deadline,
+    /// While it is `Waiting`, the position of the last message that is to go before it.
+    behind: Cell<Count>,
+    stage: Cell<Stage>,
+    /// It has not changed since a turn let go of the lock to read the clock for it.
+    unchanged: Cell<bool>,
+    mailbox: Cell<Option<NonNull<Header>>>,
+    deliver: Cell<Option<Deliver>>,
+    /// A timer's period in nanoseconds, or zero; or the bits of flags, below those that are muted.
+    value: Cell<Packed<u64>>,
+    /// Its place among all the sources of its handler, with which they end.
+    siblings: IfLifecycle<Links>,
+    home: IfLifecycle<Cell<Home>>,
+}
+
+impl Source {
+    const_fn! {
+        const fn new(mailbox: Option<NonNull<Header>>, deliver: Option<Deliver>) -> Self {
+            Self {
+                deadline: Deadline::new(),
+                behind: Cell::new(0),
+                stage: Cell::new(Stage::Idle),
+                unchanged: Cell::new(false),
+                mailbox: Cell::new(mailbox),
+                deliver: Cell::new(deliver),
+                value: Cell::new(Packed(0)),
+                siblings: optional!(LIFECYCLE, Links::new()),
+                home: optional!(LIFECYCLE, Cell::new(Home::Elsewhere)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn value(&self) -> u64 {
+        self.value.get().get()
+    }
+
+    #[inline(always)]
+    fn set_value(&self, value: u64) {
+        self.value.set(Packed(value));
+    }
+
+    /// Only the multicore store, which has `lifecycle`, cares.
+    #[inline(always)]
+    fn home(&self) -> Home {
+        self.home.get().map_or(Home::Elsewhere, Cell::get)
+    }
+
+    #[inline(always)]
+    fn is_armed(&self) -> bool {
+        matches!(self.stage.get(), Stage::Armed | Stage::ArmedForNow)
+    }
+
+    /// Flags never have a deadline to expire.
+    #[inline(always)]
+    fn is_timer(&self) -> bool {
+        self.deadline.expire.get().is_some()
+    }
+
+    /// Whether a delivery is still to come.
+    #[inline(always)]
+    fn is_pending(&self) -> bool {
+        !matches!(self.stage.get(), Stage::Idle | Stage::Delivered)
+    }
+}

@@ -1,0 +1,404 @@
+//! The sources that are made at run time, in a dispatcher's table of fixed size.
+//!
+//! The deadlines' lock guards the table, and each entry's generation. That counts the sources that
+//! have ended in the entry, so a [`TableHandle`] never reaches a later one.
+
+use core::cell::Cell;
+use core::mem::transmute;
+use core::ptr::{self, NonNull};
+
+use super::due::SourcePtr;
+use super::timer::{Expiry, arm};
+use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
+use crate::error::{Refusal, SourceError};
+use crate::features::LIFECYCLE;
+use crate::kernel::build::StoreSlot;
+use crate::kernel::deadline::Home;
+use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
+use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::slots::Handle;
+use crate::kernel::turn::Turn;
+use crate::storage::Packed;
+use crate::storage::counted::{Borrowed, Ref};
+use crate::storage::list::List;
+use crate::sync::Count;
+use crate::sync::lock::Guard;
+
+#[repr(C)]
+pub(crate) struct Entry {
+    source: Source,
+    generation: Cell<Packed<u64>>,
+    recipe: Cell<Recipe>,
+}
+
+// SAFETY: its cells are reached only under the deadlines' lock, or its mailbox's.
+unsafe impl Sync for Entry {}
+// SAFETY: as for `Sync`, and a constructor is a function.
+unsafe impl Send for Entry {}
+
+impl Entry {
+    const_fn! {
+        pub(crate) const fn new() -> Self {
+            let recipe = Cell::new(Recipe { key: Packed(0), constructor: ptr::null() });
+            Self { source: Source::new(None, None), generation: Cell::new(Packed(0)), recipe }
+        }
+    }
+}
+
+/// How to make a source's message.
+#[derive(Clone, Copy)]
+struct Recipe {
+    key: Packed<u64>,
+    /// A `fn(E) -> M`, whose types only the source's `deliver` knows.
+    constructor: *const (),
+}
+
+impl SourcePtr {
+    /// # Safety
+    ///
+    /// It is in a table.
+    #[inline(always)]
+    unsafe fn entry(&self) -> &Entry {
+        // SAFETY: an entry starts with its source, and this pointer reaches all of it.
+        unsafe { self.as_raw().cast().as_ref() }
+    }
+}
+
+pub(crate) struct Table {
+    entries: Option<NonNull<Entry>>,
+    capacity: Count,
+    /// Entries from this index on have never been used.
+    fresh: Count,
+    free: List<Source>,
+}
+
+// SAFETY: the entries are reached only under locks.
+unsafe impl Send for Table {}
+
+impl Table {
+    pub(in crate::kernel) const fn new() -> Self {
+        Self { entries: None, capacity: 0, fresh: 0, free: List::new() }
+    }
+
+    #[inline(always)]
+    fn at(&self, index: usize) -> Option<SourcePtr> {
+        let entries = self.entries.filter(|_| index < self.capacity as usize)?;
+        // SAFETY: the index is in bounds, and the entries live as long as the dispatcher.
+        Some(unsafe { SourcePtr::new(entries.add(index).cast()) })
+    }
+
+    #[inline]
+    fn allocate(&mut self) -> Option<SourcePtr> {
+        if let Some(source) = self.free.pop_front() {
+            // SAFETY: it came from `at`.
+            return Some(unsafe { SourcePtr::new(source) });
+        }
+        self.at(self.fresh as usize).inspect(|_| self.fresh += 1)
+    }
+
+    /// # Safety
+    ///
+    /// `source` is in use in this table, and in no list or store.
+    #[inline]
+    unsafe fn release(&mut self, source: SourcePtr) {
+        // SAFETY: the caller vouches that it is an entry, with free links.
+        unsafe {
+            let generation = &source.entry().generation;
+            generation.set(Packed(generation.get().get() + 1));
+            source.mailbox.set(None);
+            self.free.push_front(source.as_raw());
+        }
+    }
+}
+
+impl Scheduler {
+    /// Gives the dispatcher its table, and its store a slot for each entry. It may be done again.
+    ///
+    /// # Safety
+    ///
+    /// Both are as long as each other, and no longer than `MAX_CAPACITY`. They live as long as the
+    /// scheduler is used, and are its alone. It is never given others.
+    #[inline]
+    pub(crate) unsafe fn lend_table(&self, entries: NonNull<[Entry]>, slots: NonNull<[StoreSlot]>) {
+        let mut deadlines = Guard::new(self);
+        deadlines.table.entries = Some(entries.cast());
+        deadlines.table.capacity = entries.len() as Count;
+        // SAFETY: the caller vouches for the slots.
+        unsafe { deadlines.store.lend(slots) };
+    }
+}
+
+/// Names one source for good: it never reaches a later one in the same entry.
+#[derive(Clone)]
+pub(crate) struct TableHandle {
+    scheduler: Ref<Scheduler>,
+    source: SourcePtr,
+    generation: Packed<u64>,
+}
+
+impl<M> Handle<M> {
+    /// Adds a timer that is first due after `delay`, and then every `period` unless that is zero.
+    #[inline(always)]
+    pub(crate) fn add_timer<E: Event>(
+        &self,
+        (delay, period): (u64, u64),
+        key: u64,
+        constructor: fn(E) -> M,
+    ) -> Result<TableHandle, SourceError> {
+        let deliver = if period == 0 { deliver_timeout::<E, M> } else { deliver_tick::<E, M> };
+        let recipe = Recipe { key: Packed(key), constructor: constructor as *const () };
+        add(self.header(), deliver, recipe, Some((delay, period)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_flags<R: Event, E: From<R>>(
+        &self,
+        key: u64,
+        constructor: fn(E) -> M,
+    ) -> Result<TableHandle, SourceError> {
+        let recipe = Recipe { key: Packed(key), constructor: constructor as *const () };
+        add(self.header(), deliver_flags::<R, E, M>, recipe, None)
+    }
+}
+
+/// `deliver` is for `header`'s messages, and for the recipe's constructor.
+#[inline]
+fn add(
+    header: Borrowed<'_, Header>,
+    deliver: Deliver,
+    recipe: Recipe,
+    timing: Option<(u64, u64)>,
+) -> Result<TableHandle, SourceError> {
+    let scheduler = header.scheduler().ok_or(SourceError::Unregistered)?;
+    let (at, period) = match (timing, scheduler.platform()) {
+        (None, _) => (None, 0),
+        (Some((delay, period)), Some(clock)) => (Some(Expiry::after(clock, delay).1), period),
+        (Some(_), None) => return Err(SourceError::NoClock),
+    };
+    let mut deadlines = scheduler.lock_deadlines();
+    let mut mailbox = deadlines.nest(header);
+    let moved = LIFECYCLE && !mailbox.is_served_by(&scheduler);
+    if let Some(reason) = mailbox.refusal().or(moved.then_some(Refusal::Removed)) {
+        return Err(SourceError::Closed(reason));
+    }
+    let source = deadlines.table.allocate().ok_or(SourceError::TableFull)?;
+    // SAFETY: it came from the table.
+    let entry = unsafe { source.entry() };
+    entry.recipe.set(recipe);
+    source.mailbox.set(Some(header.as_raw()));
+    source.deliver.set(Some(deliver));
+    source.stage.set(Stage::Idle);
+    source.deadline.expire.set(None);
+    source.set_value(period);
+    source.home.get().into_iter().for_each(|home| home.set(Home::Table));
+    mailbox.adopt(source);
+    let generation = entry.generation.get();
+    match at {
+        Some(at) => arm(deadlines, mailbox, source, at),
+        None => drop((mailbox, deadlines)),
+    }
+    Ok(TableHandle { scheduler, source, generation })
+}
+
+impl TableHandle {
+    /// Takes both locks, unless the source has ended.
+    #[inline]
+    fn lock(&self) -> Option<(DeadlinesGuard<'_>, Locked<'_>)> {
+        let deadlines = self.scheduler.lock_deadlines();
+        // SAFETY: it came from the table.
+        if unsafe { self.source.entry() }.generation.get() != self.generation {
+            return None;
+        }
+        // SAFETY: it has not ended, so it has its mailbox, and the deadlines are locked.
+        let mailbox = deadlines.nest(unsafe { self.source.mailbox() });
+        // A one-shot timer ends when it is taken, just before its entry is freed.
+        if self.source.stage.get() == Stage::Delivered {
+            return None;
+        }
+        Some((deadlines, mailbox))
+    }
+
+    /// A one-shot timer that is still here has never been delivered.
+    #[inline(always)]
+    fn race(&self, mailbox: &Locked<'_>) -> Race {
+        if self.source.is_timer() && self.source.value() == 0 {
+            Race::Won
+        } else {
+            mailbox.race(self.source)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn reset(&self, delay: u64) -> Race {
+        // It was made with a clock, which cannot be taken away.
+        let Some(clock) = self.scheduler.platform() else { return Race::TooLate };
+        let (_, at) = Expiry::after(clock, delay);
+        let Some((deadlines, mailbox)) = self.lock() else { return Race::TooLate };
+        if !mailbox.is_open() {
+            return Race::TooLate;
+        }
+        let race = self.race(&mailbox);
+        arm(deadlines, mailbox, self.source, at);
+        race
+    }
+
+    #[inline]
+    pub(crate) fn cancel(&self) -> Race {
+        let Some((mut deadlines, mut mailbox)) = self.lock() else { return Race::TooLate };
+        let race = self.race(&mailbox);
+        mailbox.end_source(self.source, &mut deadlines, Home::Table);
+        let wake = mailbox.settle_if_hooked();
+        drop((mailbox, deadlines));
+        wake.fire();
+        race
+    }
+
+    #[inline(always)]
+    pub(crate) fn update_flags(&self, change: Change) -> Result<u32, SourceError> {
+        let (deadlines, mailbox) = self.lock().ok_or(SourceError::Cancelled)?;
+        // The mailbox cannot close while it is locked, so the deadlines can be let go.
+        Guard::from_parts(mailbox, deadlines.into_section()).update_flags(self.source, change)
+    }
+}
+
+impl Locked<'_> {
+    /// Ends one of this mailbox's sources, whose home is `home`.
+    #[inline]
+    fn end_source(&mut self, source: SourcePtr, deadlines: &mut DeadlinesHeld<'_>, home: Home) {
+        self.disarm(source, deadlines);
+        self.disown(source);
+        match home {
+            // SAFETY: a mailbox's entries are in its dispatcher's table, and it has left every list.
+            Home::Table => unsafe { deadlines.table.release(source) },
+            Home::Elsewhere => source.set_value(0),
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// Ends a turn's worth of the sources of a handler that is on its way out.
+    pub(in crate::kernel) fn release_sources(&mut self) {
+        for _ in 0..self.budget {
+            let mut deadlines = self.scheduler.lock_deadlines();
+            let mut mailbox = deadlines.nest(self.header);
+            let Some(source) = mailbox.first_source() else { return };
+            mailbox.end_source(source, &mut deadlines, source.home());
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The recipe's constructor is a `fn(E) -> M`, and the mailbox's messages are `M`s.
+    #[inline(always)]
+    unsafe fn build_and_call<R: Event, E: From<R>, M>(&mut self, recipe: Recipe, firing: Firing) {
+        // SAFETY: the caller vouches for both types.
+        unsafe {
+            let constructor = transmute::<*const (), fn(E) -> M>(recipe.constructor);
+            self.call_with(constructor(R::new(Firing { key: recipe.key.get(), ..firing }).into()));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The first due source is a one-shot timer in the table.
+    #[inline]
+    unsafe fn take_last(&mut self, mut mailbox: MailboxGuard<'a>) -> (Recipe, Firing) {
+        // SAFETY: the caller vouches for the source.
+        let (source, recipe) = unsafe { first_entry(&mailbox) };
+        let firing = self.take_timeout(&mut mailbox, source);
+        mailbox.disown(source);
+        drop(mailbox);
+        // Its entry may be reused during the call, which must not then seem to be the new source's.
+        self.end_delivery();
+        // SAFETY: it has left every list, and its handle will not touch one that is delivered.
+        unsafe { Guard::new(self.scheduler).table.release(source) };
+        (recipe, firing)
+    }
+}
+
+/// # Safety
+///
+/// A source is due, and the first is in the table.
+#[inline(always)]
+unsafe fn first_entry(mailbox: &Locked<'_>) -> (SourcePtr, Recipe) {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        let source = mailbox.first_due().unwrap_unchecked();
+        (source, source.entry().recipe.get())
+    }
+}
+
+unsafe fn deliver_timeout<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: &mut Turn<'a>) {
+    // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
+    unsafe {
+        let (recipe, firing) = turn.take_last(mailbox);
+        turn.build_and_call::<E, E, M>(recipe, firing);
+    }
+}
+
+unsafe fn deliver_tick<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: &mut Turn<'a>) {
+    // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
+    unsafe {
+        let (source, recipe) = first_entry(&mailbox);
+        if let Some(firing) = turn.take_tick(mailbox, source) {
+            turn.build_and_call::<E, E, M>(recipe, firing);
+        }
+    }
+}
+
+unsafe fn deliver_flags<'a, R: Event, E: From<R>, M>(
+    mut mailbox: MailboxGuard<'a>,
+    turn: &mut Turn<'a>,
+) {
+    // SAFETY: `add_flags` gave the first due source this function, with a `fn(E) -> M`.
+    unsafe {
+        let (source, recipe) = first_entry(&mailbox);
+        let firing = turn.take_flags(&mut mailbox, source);
+        drop(mailbox);
+        turn.build_and_call::<R, E, M>(recipe, firing);
+    }
+}
+
+/// Flags by a number that an OS can carry: the low half of the generation, above the index plus one.
+#[cfg(feature = "host")]
+mod by_number {
+    use super::*;
+
+    impl TableHandle {
+        pub(crate) fn number(&self, scheduler: &Scheduler) -> Option<u64> {
+            let first = Guard::new(scheduler).table.entries?.addr().get();
+            let index = self.source.as_raw().addr().get().wrapping_sub(first) / size_of::<Entry>();
+            let number = || self.generation.get() << 32 | (index as u64 + 1);
+            ptr::eq(scheduler, &*self.scheduler).then(number)
+        }
+    }
+
+    impl<'a> DeadlinesHeld<'a> {
+        /// Locks the mailbox of the flags that `number` names, if raising `bits` would make them due
+        /// and `may_deliver` agrees, and raises them without scheduling it.
+        #[inline(always)]
+        pub(in crate::kernel) fn raise_quietly<R>(
+            &self,
+            number: u64,
+            bits: u32,
+            may_deliver: impl FnOnce(&mut Locked<'a>) -> Option<R>,
+        ) -> Option<(Locked<'a>, R)> {
+            let source = self.table.at((number as u32).wrapping_sub(1) as usize)?;
+            // SAFETY: it came from the table.
+            let generation = unsafe { source.entry() }.generation.get().get();
+            if generation as u32 != (number >> 32) as u32 || source.mailbox.get().is_none() {
+                return None;
+            }
+            // SAFETY: it has a mailbox, and the deadlines are locked.
+            let mut mailbox = self.nest(unsafe { source.mailbox() });
+            let idle_flags = source.stage.get() == Stage::Idle && !source.is_timer();
+            if !idle_flags || bits & !(source.value() >> 32) as u32 == 0 {
+                return None;
+            }
+            let result = may_deliver(&mut mailbox)?;
+            mailbox.change_flags(source, Change::Raise(bits));
+            Some((mailbox, result))
+        }
+    }
+}

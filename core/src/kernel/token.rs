@@ -1,0 +1,332 @@
+//! The token: the right to take a mailbox's messages and to call its handler.
+//!
+//! A mailbox with a handler has exactly one, which is why a serial handler runs alone and in order.
+//! It is in one of three places, and only this file moves it:
+//!
+//! ```text
+//!                            2 queue_token             3 Lanes::pop
+//!  1 create_token           ───────────────▶          ──────────────▶         7 destroy_token
+//!  ───────────────▶ resting                   queued                   held  ────────────────▶
+//!                    ▲   │  ◀───────────────          ◀──────────────  ▲  │
+//!                    │   │   5 recall_token            8 Lanes::push   │  │
+//!                    │   └──────────────── 6 take_token ───────────────┘  │
+//!                    └──────────────────── 4 return_token ────────────────┘
+//! ```
+//!
+//! Held, it is a [`Token`], which cannot be copied. Queued, it is a link in one of the [`Lanes`].
+//! Resting, it is a [`Place`] in the mailbox. A mailbox lives while it has a token: it is a static,
+//! or its dispatcher's registry keeps it.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use super::header::{Header, Locked, MailboxGuard};
+use super::sleep::{Rouse, Wake};
+use crate::features::{IfLifecycle, LIFECYCLE};
+use crate::options::Priority;
+use crate::storage::counted::Borrowed;
+
+/// A mailbox's token, in a runner's hands.
+#[must_use = "a mailbox whose token is dropped is never served again"]
+pub(crate) struct Token<'a>(Borrowed<'a, Header>);
+
+impl<'a> Token<'a> {
+    #[inline(always)]
+    pub(super) fn header(&self) -> Borrowed<'a, Header> {
+        self.0
+    }
+
+    /// For dropping the backlog of a mailbox that is being freed.
+    ///
+    /// # Safety
+    ///
+    /// Nobody else can reach the mailbox.
+    #[cfg(feature = "host")]
+    pub(super) unsafe fn of_last_reference(header: Borrowed<'a, Header>) -> Self {
+        Self(header)
+    }
+}
+
+/// Where a mailbox's token is, as far as its lock can tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    /// There is no handler, and so no token.
+    Nowhere,
+    Resting,
+    /// Resting, though work is owed: a reservation is out, or the handler is held. The dispatcher
+    /// counts these, and is not idle while there is one.
+    Expecting,
+    /// Queued or held.
+    Out,
+}
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub(super) fn token_rests(&self) -> bool {
+        self.token == Place::Resting || LIFECYCLE && self.token == Place::Expecting
+    }
+
+    /// Whether a turn would have a call to make, were the handler open and running.
+    #[inline(always)]
+    pub(super) fn has_work(&self) -> bool {
+        self.depth() > 0 || self.has_due_source()
+    }
+
+    /// Puts the token where the mailbox's state says that it should be. Call it after every change.
+    #[inline]
+    pub(super) fn settle(&mut self, rouse: Rouse) -> Wake {
+        self.publish_attention();
+        if let Some(hooks) = self.hooks() {
+            (hooks.settle)(self, rouse)
+        } else if !self.token_rests() {
+            Wake::NONE
+        } else if self.has_work() {
+            self.queue_token(self.priority, rouse)
+        } else {
+            self.rest_token(self.expects_outcome(), rouse)
+        }
+    }
+
+    /// 1: the mailbox has just got a handler, and a scheduler.
+    #[inline]
+    pub(super) fn create_token(&mut self) {
+        debug_assert!(self.token == Place::Nowhere && self.scheduler.is_some());
+        self.token = Place::Resting;
+    }
+
+    /// 2: puts the token, if it rests, at the back of `lane`.
+    #[inline]
+    pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
+        if !self.token_rests() {
+            return Wake::NONE;
+        }
+        let before = core::mem::replace(&mut self.token, Place::Out);
+        if LIFECYCLE {
+            self.life.lane = lane;
+        }
+        // SAFETY: a mailbox gets a scheduler before it gets a token, and never loses it.
+        let scheduler = unsafe { self.scheduler.as_ref().unwrap_unchecked() };
+        let mut ready = self.nest(&scheduler.ready);
+        if LIFECYCLE && before == Place::Expecting {
+            ready.activity.expecting -= 1;
+        }
+        ready.push(Token(self.header()), lane);
+        Wake::for_work(scheduler, &mut ready, rouse)
+    }
+
+    /// Says of a resting token whether work is owed to its mailbox.
+    #[inline]
+    pub(super) fn rest_token(&mut self, expecting: bool, rouse: Rouse) -> Wake {
+        let place = if expecting { Place::Expecting } else { Place::Resting };
+        if LIFECYCLE && self.token != place { self.change_rest(place, rouse) } else { Wake::NONE }
+    }
+
+    fn change_rest(&mut self, place: Place, rouse: Rouse) -> Wake {
+        debug_assert!(self.token_rests());
+        self.token = place;
+        let Some(scheduler) = &self.scheduler else { return Wake::NONE };
+        let mut ready = self.nest(&scheduler.ready);
+        if place == Place::Expecting {
+            ready.activity.expecting += 1;
+            return Wake::NONE;
+        }
+        ready.activity.expecting -= 1;
+        Wake::if_idle(scheduler, &mut ready, rouse)
+    }
+
+    /// 4: takes the token back. The caller then [settles](Self::settle) it, under the same lock.
+    #[inline]
+    pub(super) fn return_token(&mut self, token: Token<'_>) {
+        debug_assert!(self.token == Place::Out && token.0.as_raw() == self.header().as_raw());
+        self.token = Place::Resting;
+    }
+
+    /// 5: moves the token out of its lane, into `lane` or to rest. If a runner holds it instead,
+    /// nothing happens: the end of that turn settles it.
+    pub(super) fn recall_token(
+        &mut self,
+        lane: Option<Priority>,
+        expecting: bool,
+        rouse: Rouse,
+    ) -> Wake {
+        let Some(scheduler) = &self.scheduler else { return Wake::NONE };
+        // One lock covers both moves, so that the dispatcher does not look idle between them.
+        let mut ready = self.nest(&scheduler.ready);
+        // SAFETY: this is the mailbox's own scheduler, and the lane that `queue_token` chose.
+        let Some(token) = (unsafe { ready.lanes.remove(self.header(), self.life.lane) }) else {
+            return Wake::NONE;
+        };
+        ready.lower_if_empty(self.life.lane);
+        let (wake, place) = if let Some(lane) = lane {
+            ready.push(token, lane);
+            (Wake::for_work(scheduler, &mut ready, rouse), Place::Out)
+        } else {
+            ready.activity.expecting += usize::from(expecting);
+            let place = if expecting { Place::Expecting } else { Place::Resting };
+            (Wake::if_idle(scheduler, &mut ready, rouse), place)
+        };
+        drop(ready);
+        (self.token, self.life.lane) = (place, lane.unwrap_or(self.life.lane));
+        wake
+    }
+
+    /// 7: the handler has been dropped.
+    pub(super) fn destroy_token(&mut self, token: Token<'_>) {
+        self.return_token(token);
+        self.token = Place::Nowhere;
+    }
+}
+
+/// For a direct delivery, which has the ready queue of the mailbox's dispatcher locked already.
+#[cfg(feature = "host")]
+impl<'a> Locked<'a> {
+    /// 6: takes the token, if it rests, without queueing it.
+    #[inline]
+    pub(super) fn take_token(&mut self, ready: &mut super::ready::Ready<'_>) -> Option<Token<'a>> {
+        self.token_rests().then(|| {
+            let before = core::mem::replace(&mut self.token, Place::Out);
+            ready.activity.expecting -= usize::from(before == Place::Expecting);
+            Token(self.header())
+        })
+    }
+
+    /// 4, and what settling comes to for an ordinary mailbox with no work.
+    #[inline]
+    pub(super) fn return_idle_token(
+        &mut self,
+        token: Token<'_>,
+        ready: &mut super::ready::Ready<'_>,
+    ) {
+        self.return_token(token);
+        if self.expects_outcome() {
+            self.token = Place::Expecting;
+            ready.activity.expecting += 1;
+        }
+    }
+}
+
+impl MailboxGuard<'_> {
+    /// [Settles](Locked::settle) the token and unlocks, after which the mailbox may be freed.
+    #[inline]
+    pub(super) fn settle_and_unlock(mut self, rouse: Rouse) {
+        let wake = self.settle(rouse);
+        drop(self);
+        wake.fire();
+    }
+}
+
+type Link = Cell<Option<NonNull<Header>>>;
+
+/// A mailbox's place in a lane. The ready queue's lock guards it.
+pub(super) struct LaneLinks {
+    next: Link,
+    /// Set while it is queued, and right for all but the first. Only a recall needs it.
+    previous: IfLifecycle<Link>,
+}
+
+impl LaneLinks {
+    const_fn! {
+        pub(super) const fn new() -> Self {
+            Self { next: Cell::new(None), previous: optional!(LIFECYCLE, Cell::new(None)) }
+        }
+    }
+}
+
+/// The queued tokens: for each priority, the last of a circular list.
+pub(super) struct Lanes([Option<NonNull<Header>>; 3]);
+
+// SAFETY: it holds tokens, whose mailboxes any thread may use.
+unsafe impl Send for Lanes {}
+
+/// # Safety
+///
+/// The mailbox's token is in the caller's hands, or in lanes that the caller has the use of.
+#[inline(always)]
+unsafe fn links<'a>(header: NonNull<Header>) -> &'a LaneLinks {
+    // SAFETY: a mailbox lives while it has a token.
+    unsafe { &header.as_ref().lane_links }
+}
+
+impl Lanes {
+    pub(super) const EMPTY: Self = Self([None; 3]);
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self, lane: Priority) -> bool {
+        self.0[lane as usize].is_none()
+    }
+
+    /// The mailbox whose token is first in `lane`.
+    #[inline(always)]
+    pub(super) fn first(&self, lane: Priority) -> Option<NonNull<Header>> {
+        // SAFETY: the last token is in the lane, where it always has a next.
+        self.0[lane as usize].map(|last| unsafe { links(last).next.get().unwrap_unchecked() })
+    }
+
+    /// 8: queues a token that is held. Its mailbox is registered with these lanes' dispatcher.
+    #[inline(always)]
+    pub(super) fn push(&mut self, token: Token<'_>, lane: Priority) {
+        let header = token.0.as_raw();
+        let last = self.0[lane as usize].replace(header).unwrap_or(header);
+        // SAFETY: one is the token in hand, and the other that or a queued one.
+        let (own, last_links) = unsafe { (links(header), links(last)) };
+        own.next.set(Some(header));
+        own.next.set(last_links.next.replace(Some(header)));
+        if let Some(previous) = own.previous.get() {
+            debug_assert!(previous.get().is_none());
+            previous.set(Some(last));
+        }
+    }
+
+    /// 3: takes the first token of `lane`.
+    #[inline(always)]
+    pub(super) fn pop<'a>(&mut self, lane: Priority) -> Option<Token<'a>> {
+        let (last, first) = (self.0[lane as usize]?, self.first(lane)?);
+        // SAFETY: both are in the lane, where the first follows the last.
+        Some(unsafe { self.unlink(lane, last, first) })
+    }
+
+    /// Takes `header`'s token, if it is queued.
+    ///
+    /// # Safety
+    ///
+    /// If the token is queued at all, it is in `lane` of these.
+    unsafe fn remove<'a>(
+        &mut self,
+        header: Borrowed<'a, Header>,
+        lane: Priority,
+    ) -> Option<Token<'a>> {
+        let (previous, last) = (Cell::get(&header.lane_links.previous)?, self.0[lane as usize]?);
+        let header = header.as_raw();
+        let previous = if self.first(lane) == Some(header) { last } else { previous };
+        // SAFETY: it is queued, so it is in this lane, as are its neighbours.
+        unsafe {
+            let next = links(header).next.get().unwrap_unchecked();
+            Cell::set(&links(next).previous, Some(previous));
+            Some(self.unlink(lane, previous, header))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `header` follows `previous` in `lane`.
+    #[inline(always)]
+    unsafe fn unlink<'a>(
+        &mut self,
+        lane: Priority,
+        previous: NonNull<Header>,
+        header: NonNull<Header>,
+    ) -> Token<'a> {
+        let last = &mut self.0[lane as usize];
+        // SAFETY: both are queued. The token leaves the lane, so there is still only one.
+        unsafe {
+            links(previous).next.set(links(header).next.get());
+            if *last == Some(header) {
+                *last = (previous != header).then_some(previous);
+            }
+            if let Some(previous) = links(header).previous.get() {
+                previous.set(None);
+            }
+            Token(Borrowed::from_raw(header))
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! One mailbox's turn: from taking its token off the ready queue to giving it back.
+//!
+//! How messages are taken is up to `build`. This file has what both builds do around the calls: it
+//! traces and times them, books panics, and ends the turn.
+//!
+//! A concurrent handler's turn gives the token back before its calls, so that other runners can
+//! serve the same mailbox. From then on it is a *batch*, which the mailbox counts, and that count
+//! keeps the handler from being dropped.
+
+use super::build::Pace;
+use super::header::{Header, MailboxGuard};
+use super::ready::bits;
+use super::scheduler::Scheduler;
+use super::sleep::Rouse;
+use super::token::Token;
+use crate::features::{FIGURES, LIFECYCLE, SOURCES};
+use crate::options::Priority;
+use crate::storage::counted::Borrowed;
+use crate::sync::Count;
+use crate::sync::atomic::Ordering::Release;
+use crate::time::Instant;
+use crate::trace::Kind;
+
+pub(crate) struct Turn<'a> {
+    pub(super) header: Borrowed<'a, Header>,
+    pub(super) scheduler: &'a Scheduler,
+    /// It is here, or `tally.batched` is set, for as long as the turn lasts.
+    pub(super) token: Option<Token<'a>>,
+    /// The lane that the token came from.
+    pub(super) lane: Priority,
+    /// The most messages to take.
+    pub(super) budget: usize,
+    pub(super) tally: Tally,
+    /// The next call is of a sampled message, and is to be timed.
+    pub(super) sampled: bool,
+    pub(super) pace: Pace,
+}
+
+/// What a turn did.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// Messages taken, whether handled or discarded.
+    pub(super) taken: usize,
+    pub(super) discarded: usize,
+    pub(super) panicked: usize,
+    /// The mailbox counts this turn among its batches.
+    pub(super) batched: bool,
+    pub(super) slowest_nanos: u64,
+}
+
+impl Tally {
+    #[inline(always)]
+    pub(super) fn handled(&self) -> usize {
+        self.taken - if LIFECYCLE { self.discarded } else { 0 }
+    }
+}
+
+/// A call that has begun.
+#[must_use]
+pub(super) struct Call {
+    /// Its message's position. A source's has none.
+    position: Option<Count>,
+    timed_from: Option<Instant>,
+}
+
+impl<'a> Turn<'a> {
+    #[inline(always)]
+    pub(super) fn new(
+        scheduler: &'a Scheduler,
+        token: Token<'a>,
+        lane: Priority,
+        budget: usize,
+    ) -> Self {
+        let (header, pace) = (token.header(), Pace::new(scheduler, &token, budget));
+        let (token, tally) = (Some(token), Tally::default());
+        Self { header, scheduler, token, lane, budget, tally, sampled: false, pace }
+    }
+
+    /// The bits of the ready queue's summary that end the turn.
+    #[inline(always)]
+    pub(super) fn outranked_by(&self) -> u8 {
+        bits::lane(self.lane) - 1
+    }
+
+    #[inline(always)]
+    pub(super) fn is_outranked(&self) -> bool {
+        self.scheduler.ready.has(self.outranked_by())
+    }
+
+    /// Whether the next call is to be timed.
+    #[inline(always)]
+    pub(super) fn is_timed(&self) -> bool {
+        FIGURES && (self.sampled || self.installed().times_every_call())
+    }
+
+    /// No lock may be held.
+    #[inline(always)]
+    pub(super) fn begin_call(&mut self, position: Option<Count>) -> Call {
+        self.trace(Kind::Start, position);
+        Call { position, timed_from: self.is_timed().then(|| self.scheduler.read_clock()) }
+    }
+
+    /// No lock may be held.
+    #[inline(always)]
+    pub(super) fn end_call(&mut self, call: Call) {
+        if let Some(start) = call.timed_from {
+            self.note_call(start);
+        }
+        self.trace(Kind::End, call.position);
+    }
+
+    #[cold]
+    fn note_call(&mut self, start: Instant) {
+        let nanos = self.scheduler.read_clock().nanos_since(start);
+        (self.tally.slowest_nanos, self.sampled) = (self.tally.slowest_nanos.max(nanos), false);
+    }
+
+    /// Ends the wait of the sampled message at `position`, and has its call timed.
+    #[cold]
+    pub(super) fn note_wait(&mut self, position: Count) {
+        let now = self.scheduler.read_clock();
+        self.header.lock().note_wait(position, now, self.scheduler);
+        self.sampled = true;
+    }
+
+    /// Says that no source's message is being handled any more.
+    #[inline(always)]
+    pub(super) fn end_delivery(&self) {
+        // Once the token has gone, what this names is another runner's delivery.
+        if SOURCES && (!LIFECYCLE || self.token.is_some()) {
+            self.header.delivering.store(0, Release);
+        }
+    }
+
+    #[inline(always)]
+    fn trace(&self, kind: Kind, position: Option<Count>) {
+        if crate::features::TRACE {
+            super::metrics::trace(kind, self.header.id(), self.installed().name(), position);
+        }
+    }
+
+    /// Runs user code, and books a panic in it.
+    #[inline(always)]
+    pub(super) fn contain(&mut self, user_code: impl FnOnce(&mut Self)) {
+        let scheduler = self.scheduler;
+        if !scheduler.contain(|| user_code(self)) {
+            self.note_panic();
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_panic(&mut self) {
+        self.tally.panicked += 1;
+        self.end_delivery();
+        self.trace(Kind::Panic, None);
+    }
+
+    /// Gives the token back while the calls of a concurrent handler are still to be made.
+    pub(super) fn begin_batch(&mut self, mut mailbox: MailboxGuard<'_>) {
+        if !core::mem::replace(&mut self.tally.batched, true) {
+            mailbox.life.begin_batch();
+        }
+        self.end_delivery();
+        if let Some(token) = self.token.take() {
+            mailbox.return_token(token);
+        }
+        mailbox.settle_and_unlock(Rouse::Sleeper);
+    }
+
+    /// Ends the turn. One that found its handler on the way out does a share of that work first.
+    #[inline(always)]
+    pub(super) fn end(&mut self, mailbox: MailboxGuard<'a>) -> Tally {
+        match mailbox.hooks() {
+            Some(hooks) => (hooks.end_turn)(self, mailbox),
+            None => self.give_back(mailbox),
+        }
+        self.tally
+    }
+
+    /// Books the turn, and gives the token back. The mailbox may be freed as soon as it is unlocked.
+    #[inline]
+    pub(super) fn give_back(&mut self, mut mailbox: MailboxGuard<'a>) {
+        mailbox.book(&self.tally);
+        if let Some(mut token) = self.token.take() {
+            mailbox.rewind(&mut token);
+            mailbox.return_token(token);
+        }
+        if self.has_waiters() {
+            return tell_waiters(mailbox);
+        }
+        mailbox.settle_and_unlock(Rouse::Nobody);
+    }
+
+    #[inline(always)]
+    pub(super) fn has_waiters(&self) -> bool {
+        self.header.room_waiters.is_occupied() || self.header.watchers.is_occupied()
+    }
+}
+
+/// A slot that was freed with no lock may have been missed by a waiter that was just joining.
+#[cold]
+fn tell_waiters(mailbox: MailboxGuard<'_>) {
+    let (header, free, open) = (mailbox.header().retain(), mailbox.free_slots(), mailbox.is_open());
+    mailbox.settle_and_unlock(Rouse::Nobody);
+    if open {
+        header.room_waiters.wake(free)
+    } else {
+        header.room_waiters.wake_all()
+    }
+    header.watchers.wake_all();
+}

@@ -1,0 +1,286 @@
+//! A handler with its types erased: how it is put in its mailbox, and the functions that reach it.
+//!
+//! A mailbox's [`HandlerVTable`] is always the one made for its message type and for the handler
+//! that is in it. Both are written here, together, while there is no token. So a [`Turn`] may read
+//! them with no lock.
+
+use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
+
+use super::build::Calls;
+use super::header::{HandlerRoom, Header, Locked, MailboxGuard};
+use super::lifecycle::Generation;
+use super::scheduler::Scheduler;
+use super::sleep::Rouse;
+use super::slots::{Handle, Slot, read};
+use super::token::Token;
+use super::turn::Turn;
+use crate::error::{Refused, SetupError};
+use crate::features::*;
+use crate::options::Options;
+use crate::storage::counted::{Borrowed, Ref, array_offset};
+
+/// What a handler is given for its own mailbox.
+pub(crate) trait OwnAddress<M> {
+    fn new(mailbox: Handle<M>) -> Self;
+}
+
+/// A handler that gets one message at a time.
+pub(crate) trait Serial<M> {
+    type Address: OwnAddress<M>;
+
+    fn call(&mut self, message: M, address: &Self::Address, scheduler: &Scheduler);
+}
+
+/// A handler that runs on several runners at once.
+pub(crate) trait Concurrent<M>: Sync {
+    type Address: OwnAddress<M>;
+
+    fn call(&self, message: M, address: &Self::Address, scheduler: &Scheduler);
+}
+
+pub(crate) struct HandlerVTable {
+    pub(super) calls: Calls,
+    /// Where the first slot is in the mailbox, and how far apart they are.
+    slots_offset: usize,
+    slot_size: usize,
+    teardown: IfLifecycle<Teardown>,
+}
+
+#[derive(Clone, Copy)]
+struct Teardown {
+    /// Moves a message out of a slot that has just been popped, unlocks, and drops it.
+    discard: Option<unsafe fn(MailboxGuard<'_>, NonNull<()>)>,
+    drop_handler: Option<unsafe fn(&HandlerRoom)>,
+}
+
+/// A [`HandlerVTable`] for a mailbox of `M`s and a handler of type `H`.
+pub(crate) struct Binding<M, H> {
+    vtable: &'static HandlerVTable,
+    concurrent: bool,
+    types: PhantomData<fn(M, H) -> (M, H)>,
+}
+
+impl<M, H> Binding<M, H> {
+    #[inline]
+    pub(crate) fn serial() -> Self
+    where
+        H: Serial<M>,
+    {
+        let vtable = &const { Self::vtable(Calls::serial::<M, H>()) };
+        Self { vtable, concurrent: false, types: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn concurrent() -> Self
+    where
+        H: Concurrent<M>,
+    {
+        let vtable = &const { Self::vtable(Calls::concurrent::<M, H>()) };
+        Self { vtable, concurrent: true, types: PhantomData }
+    }
+
+    const fn vtable(calls: Calls) -> HandlerVTable {
+        unsafe fn discard<M>(mailbox: MailboxGuard<'_>, slot: NonNull<()>) {
+            // SAFETY: the slot has an `M` that nobody else will take, and the lock keeps it there.
+            let message = unsafe { read::<M>(slot) };
+            drop(mailbox);
+            drop(message);
+        }
+
+        unsafe fn drop_handler<H>(room: &HandlerRoom) {
+            // SAFETY: the room holds an `H`, which the caller is the last to use.
+            unsafe { room.place::<H>().drop_in_place() }
+        }
+
+        let teardown = Teardown {
+            discard: if core::mem::needs_drop::<M>() { Some(discard::<M>) } else { None },
+            drop_handler: if core::mem::needs_drop::<H>() { Some(drop_handler::<H>) } else { None },
+        };
+        HandlerVTable {
+            calls,
+            slots_offset: array_offset::<Header, Slot<M>>(),
+            slot_size: size_of::<Slot<M>>(),
+            teardown: Optional::new(teardown),
+        }
+    }
+}
+
+/// What a registration leaves in the mailbox, beside the handler.
+#[derive(Clone, Copy)]
+pub(super) struct Installed {
+    pub(super) vtable: Option<&'static HandlerVTable>,
+    name: Optional<Option<&'static str>, { (LIFECYCLE || TRACE) as usize }>,
+    times_every_call: IfFigures<bool>,
+}
+
+impl Installed {
+    pub(super) const NONE: Self =
+        Self { vtable: None, name: Optional::new(None), times_every_call: Optional::new(false) };
+
+    /// The handler's name, or "" if there has been none.
+    #[inline(always)]
+    pub(super) fn name(&self) -> &'static str {
+        self.name.or(None).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(super) fn times_every_call(&self) -> bool {
+        self.times_every_call.or(false)
+    }
+}
+
+impl<M> Handle<M> {
+    /// Gives the mailbox its handler.
+    ///
+    /// # Safety
+    ///
+    /// Every runner of `scheduler` may call and drop an `H`.
+    #[inline]
+    pub(crate) unsafe fn install<H: 'static>(
+        &self,
+        scheduler: &Ref<Scheduler>,
+        binding: Binding<M, H>,
+        options: Options,
+        handler: H,
+    ) -> Result<Generation, Refused<H, SetupError>> {
+        const {
+            assert!(
+                HandlerRoom::fits::<H>(),
+                "this handler is larger than two words: declare `static STATE: Pool<YourHandler, 1>` \
+                 and register what `STATE.take(handler)` returns, or register `by_ref(handler)`"
+            );
+        }
+        // Nothing can retire a concurrent handler: its other calls are still under way.
+        let resume_after_panic = options.resume_after_panic || binding.concurrent;
+        let options = Options { resume_after_panic, ..options };
+        // Declared first, so that the last reference to it is not dropped under the lock.
+        let mut previous = None;
+        let mut mailbox = self.header().lock();
+        if let Err(reason) = mailbox.occupy(scheduler, binding.vtable, &options, &mut previous) {
+            drop(mailbox);
+            return Err(Refused::new(reason, handler));
+        }
+        // SAFETY: it fits, as checked above. There is no token yet, so the lock guards the room.
+        unsafe { self.header().handler.place::<H>().write(handler) };
+        Ok(mailbox.begin_serving())
+    }
+}
+
+impl Locked<'_> {
+    /// Makes way for a handler, which the caller then puts in place under the same lock.
+    #[inline]
+    fn occupy(
+        &mut self,
+        scheduler: &Ref<Scheduler>,
+        vtable: &'static HandlerVTable,
+        options: &Options,
+        previous: &mut Option<Ref<Scheduler>>,
+    ) -> Result<(), SetupError> {
+        if self.token != super::token::Place::Nowhere {
+            return Err(SetupError::Occupied);
+        }
+        if LIFECYCLE {
+            self.enrol(scheduler, options.resume_after_panic)?;
+        }
+        let installed = Installed {
+            vtable: Some(vtable),
+            name: Optional::new(options.name),
+            times_every_call: Optional::new(options.time_every_call),
+        };
+        // SAFETY: there is no token, and so no turn, and the lock keeps every other reader out.
+        self.header().installed.with_mut(|place| unsafe { place.write(installed) });
+        self.priority = options.priority;
+        *previous = self.scheduler.replace(scheduler.clone());
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn installed(&self) -> Installed {
+        // SAFETY: it is written only under the lock, which is held.
+        self.header().installed.with(|installed| unsafe { *installed })
+    }
+}
+
+impl MailboxGuard<'_> {
+    #[inline]
+    fn begin_serving(mut self) -> Generation {
+        let generation = self.generation();
+        self.create_token();
+        if LIFECYCLE {
+            self.allow_interrupts();
+        }
+        self.settle_and_unlock(Rouse::Sleeper);
+        generation
+    }
+}
+
+impl<'a> Turn<'a> {
+    #[inline(always)]
+    pub(super) fn installed(&self) -> Installed {
+        // SAFETY: it is written only while there is no handler, and a turn's token or batch keeps
+        // the handler there.
+        self.header.installed.with(|installed| unsafe { *installed })
+    }
+
+    #[inline(always)]
+    pub(super) fn vtable(&self) -> &'static HandlerVTable {
+        // SAFETY: a mailbox gets its vtable before its token.
+        unsafe { self.installed().vtable.unwrap_unchecked() }
+    }
+
+    /// Drops the oldest message, if there is one, and returns whether there was.
+    pub(super) fn discard_next(&mut self) -> bool {
+        let (mut mailbox, vtable) = (self.header.lock(), self.vtable());
+        let Some(token) = self.token.as_mut().filter(|_| mailbox.depth() > 0) else { return false };
+        let slot = vtable.pop(&mut mailbox, token);
+        (self.tally.taken, self.tally.discarded) = (self.tally.taken + 1, self.tally.discarded + 1);
+        if let Some(discard) = vtable.teardown.discard {
+            // SAFETY: the vtable is for this mailbox's messages, and the slot was just popped.
+            unsafe { discard(mailbox, slot) };
+        }
+        true
+    }
+
+    /// Drops the handler, if only that is left, and then closes the mailbox.
+    pub(super) fn drop_handler(&mut self, mut mailbox: MailboxGuard<'a>) {
+        if self.token.is_none() || !mailbox.begin_dropping() {
+            return self.give_back(mailbox);
+        }
+        drop(mailbox);
+        if let Some(drop_handler) = self.vtable().teardown.drop_handler {
+            // SAFETY: `begin_dropping` says so once, when no batch runs, and `close` then destroys
+            // the token. So the handler is not in use, and never will be.
+            self.contain(|turn| unsafe { drop_handler(&turn.header.handler) });
+        }
+        self.close();
+    }
+}
+
+impl HandlerVTable {
+    /// Takes the oldest message off the ring, and returns its slot. That must be read before the
+    /// mailbox is unlocked. This is the mailbox's vtable, and a message waits.
+    #[inline(always)]
+    pub(super) fn pop(&self, mailbox: &mut Locked<'_>, token: &mut Token<'_>) -> NonNull<()> {
+        let offset = self.slots_offset + self.slot_size * mailbox.pop(token);
+        // SAFETY: the ring's index is below the capacity, so the slot is within the mailbox.
+        unsafe { mailbox.header().as_raw().byte_add(offset).cast() }
+    }
+}
+
+/// A mailbox's handler, and the address that it is given.
+///
+/// # Safety
+///
+/// The mailbox's vtable was made for `M` and `H`. The result is used only while the caller has the
+/// token or a batch, and mutably only with the token of a serial handler.
+#[inline(always)]
+pub(super) unsafe fn handler<M, H, A: OwnAddress<M>>(
+    header: Borrowed<'_, Header>,
+) -> (*mut H, ManuallyDrop<A>) {
+    // SAFETY: the mailbox holds `M`s. The reference that the address pretends to own is never
+    // released, and the token or the batch keeps the mailbox alive meanwhile.
+    let address = unsafe { Handle::from_header(Ref::from_raw(header.as_raw())) };
+    (header.handler.place(), ManuallyDrop::new(A::new(address)))
+}

@@ -1,0 +1,198 @@
+//! Timers and flags that are declared once, as statics.
+
+use core::fmt;
+use core::time::Duration;
+
+use super::flags::Raised;
+use super::timer::Tick;
+use crate::error::SourceError;
+use crate::kernel::source::standalone::{Rearm, Standalone, Start};
+use crate::kernel::source::{Change, Race};
+use crate::mailbox::Mailbox;
+use crate::time::{Instant, nanos};
+
+/// A timer that is declared once, beside its mailbox, and can be set any number of times.
+///
+/// It takes no place in a dispatcher's table, so setting it cannot fail for lack of room. It uses the
+/// clock of whichever dispatcher runs the mailbox, and keeps the same order as a
+/// [`Timer`](crate::Timer). Its ticks have the key 0.
+///
+/// If it is set before the mailbox has a handler and a clock, its delay counts from the handler's
+/// first turn. It stops when the handler goes, and can be set again for the next.
+///
+/// # Interrupts
+///
+/// Every method may be called from one.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use core::time::Duration;
+/// # static DISPATCHER: Dispatcher = Dispatcher::new();
+/// # static CLOCK: fn() -> Instant = || Instant::ZERO;
+/// # DISPATCHER.attach(&CLOCK)?;
+/// enum Line {
+///     Byte(u8),
+///     FrameEnded,
+/// }
+///
+/// static LINE: Mailbox<Line, 16> = Mailbox::new();
+/// static GAP: StaticTimer = StaticTimer::new(&LINE, |_| Line::FrameEnded);
+///
+/// fn uart_interrupt(byte: u8) {
+///     // The gap has passed, but the handler has not heard: that tick is withdrawn, so tell it here.
+///     if GAP.after(Duration::from_millis(4)) == Rearm::Overdue {
+///         let _ = LINE.post(Line::FrameEnded);
+///     }
+///     let _ = LINE.post(Line::Byte(byte));
+/// }
+///
+/// DISPATCHER.register(&LINE, |event: Line| { /* ... */ })?;
+/// uart_interrupt(17);
+/// assert!(GAP.is_pending());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct StaticTimer(Standalone);
+
+impl StaticTimer {
+    const_fn! {
+        /// A timer that is not set, whose ticks `constructor` turns into messages for `mailbox`.
+        ///
+        /// `constructor` is the name of a function or a variant, or a closure that captures nothing.
+        /// Any other does not compile.
+        pub const fn new<M: Send + 'static, const N: usize>(
+            mailbox: &'static Mailbox<M, N>,
+            constructor: impl Fn(Tick) -> M + Copy + Sync + 'static,
+        ) -> Self {
+            Self(Standalone::timer(&mailbox.block, constructor))
+        }
+    }
+
+    /// Sets it to be delivered once, after `delay`, in place of whatever was pending.
+    #[inline]
+    pub fn after(&'static self, delay: Duration) -> Rearm {
+        self.0.start(Start::After(nanos(delay)), 0)
+    }
+
+    /// Sets it to be delivered once, at `deadline`, in place of whatever was pending.
+    #[inline]
+    pub fn at(&'static self, deadline: Instant) -> Rearm {
+        self.0.start(Start::At(deadline), 0)
+    }
+
+    /// Sets it to be delivered every `period`, starting one period from now, in place of whatever was
+    /// pending. Lateness does not move later deadlines, and ticks that were missed are counted in the
+    /// next.
+    ///
+    /// # Errors
+    ///
+    /// [`SourceError::ZeroPeriod`], and the timer is left as it was.
+    #[inline]
+    pub fn every(&'static self, period: Duration) -> Result<Rearm, SourceError> {
+        checked(period).map(|period| self.0.start(Start::After(period), period))
+    }
+
+    /// Leaves the pending deadline as it is, and has the timer go on from there every `period`. It
+    /// does not start a timer that is not pending.
+    ///
+    /// # Errors
+    ///
+    /// As for [`every`](Self::every).
+    #[inline]
+    pub fn set_period(&'static self, period: Duration) -> Result<(), SourceError> {
+        checked(period).map(|period| self.0.set_period(period))
+    }
+
+    /// Stops it, even if it has fallen due and waits to be delivered. It says [`Race::TooLate`] if it
+    /// was not pending.
+    #[inline]
+    pub fn cancel(&'static self) -> Race {
+        self.0.cancel()
+    }
+
+    /// Whether a tick is still to be delivered, be its deadline ahead or behind.
+    #[inline]
+    pub fn is_pending(&'static self) -> bool {
+        self.0.is_pending()
+    }
+}
+
+#[inline]
+fn checked(period: Duration) -> Result<u64, SourceError> {
+    if period.is_zero() { Err(SourceError::ZeroPeriod) } else { Ok(nanos(period)) }
+}
+
+impl fmt::Debug for StaticTimer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StaticTimer").finish_non_exhaustive()
+    }
+}
+
+/// [`Flags`](crate::Flags) that are declared once, beside their mailbox, so that an interrupt can reach
+/// them by name.
+///
+/// They take no place in a dispatcher's table, and have the key 0. Bits that are raised before the
+/// mailbox has a handler wait for it. Those that wait when it goes are dropped.
+///
+/// # Interrupts
+///
+/// Every method may be called from one, and takes constant time.
+///
+/// ```
+/// # use postlude_core::*;
+/// # static DISPATCHER: Dispatcher = Dispatcher::new();
+/// static PANEL: Mailbox<u32, 1> = Mailbox::new();
+/// static BUTTONS: StaticFlags = StaticFlags::new(&PANEL, |raised| raised.bits);
+///
+/// fn button_interrupt(pin: u32) {
+///     let _ = BUTTONS.raise(1 << pin);
+/// }
+///
+/// DISPATCHER.register(&PANEL, |pins: u32| assert_eq!(pins, 0b101))?;
+/// button_interrupt(0);
+/// button_interrupt(2);
+/// DISPATCHER.poll();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct StaticFlags(Standalone);
+
+impl StaticFlags {
+    const_fn! {
+        /// Flags with no bits, which `constructor` turns into messages for `mailbox`.
+        ///
+        /// `constructor` is the name of a function or a variant, or a closure that captures nothing.
+        /// Any other does not compile.
+        pub const fn new<M: Send + 'static, const N: usize>(
+            mailbox: &'static Mailbox<M, N>,
+            constructor: impl Fn(Raised) -> M + Copy + Sync + 'static,
+        ) -> Self {
+            Self(Standalone::flags(&mailbox.block, constructor))
+        }
+    }
+
+    /// Adds `bits` to the next delivery. Returns the bits that were waiting already.
+    ///
+    /// # Errors
+    ///
+    /// [`SourceError::Closed`] if the handler has gone or is on its way out.
+    #[inline]
+    pub fn raise(&'static self, bits: u32) -> Result<u32, SourceError> {
+        self.0.update_flags(Change::Raise(bits))
+    }
+
+    /// Takes `bits` out of the next delivery, which is called off if none is left. Returns the bits
+    /// that were waiting.
+    ///
+    /// # Errors
+    ///
+    /// As for [`raise`](Self::raise).
+    #[inline]
+    pub fn lower(&'static self, bits: u32) -> Result<u32, SourceError> {
+        self.0.update_flags(Change::Lower(bits))
+    }
+}
+
+impl fmt::Debug for StaticFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StaticFlags").finish_non_exhaustive()
+    }
+}

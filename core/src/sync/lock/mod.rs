@@ -1,0 +1,259 @@
+//! The one kind of lock: a critical section where spinning could deadlock against an interrupt, and
+//! a spin lock with back-off elsewhere.
+//!
+//! A [`Guard`] has two halves, and each target needs only one. Its [`Section`] keeps interrupts
+//! out, and is shared by all the locks taken inside it. Its [`Held`] keeps other threads from one
+//! lock, and is the way to the value. So on bare metal a nested lock costs nothing.
+//!
+//! Every user keeps three rules, on which the critical section's soundness rests:
+//!
+//! - No code from outside this crate runs under a lock that guards data, so none is re-entered.
+//! - A nested lock is let go before the section that it was taken in.
+//! - Locks nest in this order only: deadlines or router, mailbox or pool, registry, ready queue,
+//!   wait list.
+
+use core::cell::UnsafeCell;
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+use core::ops::{Deref, DerefMut};
+
+use super::atomic::{AtomicBool, Ordering};
+use crate::storage::hook::Hook;
+
+// With `bare-metal`, only an OS that has no interrupt handlers of the application's own, and so
+// is there for host tests, keeps the spin lock.
+#[cfg_attr(
+    all(
+        not(loom),
+        any(
+            postlude_critical_section,
+            target_os = "none",
+            all(
+                feature = "bare-metal",
+                not(any(
+                    windows,
+                    target_family = "wasm",
+                    target_vendor = "apple",
+                    target_os = "android",
+                    target_os = "dragonfly",
+                    target_os = "freebsd",
+                    target_os = "illumos",
+                    target_os = "linux",
+                    target_os = "netbsd",
+                    target_os = "openbsd",
+                    target_os = "solaris",
+                ))
+            )
+        )
+    ),
+    path = "critical_section.rs"
+)]
+#[cfg_attr(loom, path = "loom.rs")]
+mod spin;
+
+use self::spin as raw;
+pub(crate) use raw::{MASKS_INTERRUPTS, Section};
+
+static BACK_OFF: Hook<fn(u32)> = Hook::new();
+
+/// Sets what a thread does between attempts at a contended lock. The hook gets the number of
+/// attempts so far, and should yield and then sleep as that grows: the holder may be waiting
+/// for this very CPU.
+///
+/// # Safety
+///
+/// The hook runs while other locks are held. It must neither unwind nor call this library.
+#[cfg_attr(not(feature = "host"), allow(dead_code, reason = "only `host` exports it"))]
+pub unsafe fn set_back_off(hook: fn(u32)) {
+    BACK_OFF.set(hook);
+}
+
+/// The flag comes first, to share a cache line with the value's first fields.
+#[repr(C)]
+pub(crate) struct Lock<T> {
+    flag: raw::Flag,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through a `Held`, of which a lock has one at a time.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+impl<T> Lock<T> {
+    const_fn! {
+        pub(crate) const fn new(value: T) -> Self {
+            Self { flag: raw::Flag::new(), value: UnsafeCell::new(value) }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Guard<'_, &Self> {
+        Guard::new(self)
+    }
+}
+
+/// A pointer to something with a lock in it. A guard keeps this pointer and not one to the lock, so
+/// that it reaches the rest of the owner too, and still fits in two registers.
+pub(crate) trait Lockable<'a>: Copy {
+    type Value: 'a;
+
+    /// It is the same lock every time.
+    fn as_lock(self) -> &'a Lock<Self::Value>;
+}
+
+impl<'a, T> Lockable<'a> for &'a Lock<T> {
+    type Value = T;
+
+    #[inline(always)]
+    fn as_lock(self) -> Self {
+        self
+    }
+}
+
+/// Proves that the lock in `P` is held, and dereferences to what it guards.
+pub(crate) struct Held<'a, P> {
+    owner: P,
+    _key: raw::Key<'a>,
+    not_send: PhantomData<*const ()>,
+}
+
+impl<'a, P: Lockable<'a>> Held<'a, P> {
+    /// Takes a lock in a section that has been entered.
+    #[inline(always)]
+    pub(crate) fn within(owner: P, _: &Section) -> Self {
+        Self::take(owner)
+    }
+
+    /// Takes another lock, which is later in the order, inside this one.
+    #[inline(always)]
+    pub(crate) fn nest<'b, Q: Lockable<'b>>(&self, owner: Q) -> Held<'b, Q> {
+        Held::take(owner)
+    }
+
+    #[inline(always)]
+    fn take(owner: P) -> Self {
+        Self { owner, _key: owner.as_lock().flag.acquire(), not_send: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn owner(&self) -> P {
+        self.owner
+    }
+}
+
+impl<'a, P: Lockable<'a>> Deref for Held<'a, P> {
+    type Target = P::Value;
+
+    #[inline(always)]
+    fn deref(&self) -> &P::Value {
+        // SAFETY: the flag or the critical section keeps every other context out, and this one
+        // never takes a lock that it holds, by the rules above.
+        unsafe { &*self.owner.as_lock().value.get() }
+    }
+}
+
+impl<'a, P: Lockable<'a>> DerefMut for Held<'a, P> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut P::Value {
+        // SAFETY: as in `deref`, and the only way to the value is borrowed exclusively.
+        unsafe { &mut *self.owner.as_lock().value.get() }
+    }
+}
+
+/// An outermost lock.
+pub(crate) struct Guard<'a, P> {
+    held: Held<'a, P>,
+    section: Section,
+}
+
+impl<'a, P: Lockable<'a>> Guard<'a, P> {
+    #[inline(always)]
+    pub(crate) fn new(owner: P) -> Self {
+        Self::within(owner, Section::enter())
+    }
+
+    /// Takes a lock, and takes over the section.
+    #[inline(always)]
+    pub(crate) fn within(owner: P, section: Section) -> Self {
+        Self { held: Held::take(owner), section }
+    }
+
+    /// Lets the lock go, and keeps interrupts masked for the next.
+    #[inline(always)]
+    pub(crate) fn into_section(self) -> Section {
+        self.section
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_parts(self) -> (Held<'a, P>, Section) {
+        (self.held, self.section)
+    }
+
+    /// Makes an outermost lock of one that was nested in `section`.
+    #[inline(always)]
+    pub(crate) fn from_parts(held: Held<'a, P>, section: Section) -> Self {
+        Self { held, section }
+    }
+
+    /// Lets interrupts in between two parts of a long step, so anything may have changed after it.
+    /// It does nothing to a spin lock.
+    #[inline(always)]
+    pub(crate) fn allow_interrupts(&mut self) {
+        self.section.allow_interrupts();
+    }
+}
+
+impl<'a, P> Deref for Guard<'a, P> {
+    type Target = Held<'a, P>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Held<'a, P> {
+        &self.held
+    }
+}
+
+impl<P> DerefMut for Guard<'_, P> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.held
+    }
+}
+
+/// A value that is set once, under a lock, and then read without one.
+pub(crate) struct Once<T> {
+    value: super::UnsafeCell<MaybeUninit<T>>,
+    is_set: AtomicBool,
+    writer: Lock<()>,
+}
+
+// SAFETY: the value is written once before `is_set`, and only copied out after it.
+unsafe impl<T: Copy + Send + Sync> Sync for Once<T> {}
+
+impl<T: Copy> Once<T> {
+    const_fn! {
+        pub(crate) const fn new() -> Self {
+            let value = super::UnsafeCell::new(MaybeUninit::uninit());
+            Self { value, is_set: AtomicBool::new(false), writer: Lock::new(()) }
+        }
+    }
+
+    /// Returns whether this call set it.
+    #[cfg(feature = "platform")]
+    #[inline]
+    pub(crate) fn set(&self, value: T) -> bool {
+        let _writer = self.writer.lock();
+        let first = !self.is_set.load(Ordering::Relaxed);
+        if first {
+            // SAFETY: the lock excludes other writers, and nobody reads before `is_set`.
+            self.value.with_mut(|place| unsafe { place.write(MaybeUninit::new(value)) });
+            self.is_set.store(true, Ordering::Release);
+        }
+        first
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<T> {
+        // SAFETY: it runs once `is_set` has been acquired, which is set after the only write.
+        let read = || self.value.with(|value| unsafe { (*value).assume_init() });
+        self.is_set.load(Ordering::Acquire).then(read)
+    }
+}
