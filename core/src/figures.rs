@@ -68,6 +68,7 @@ pub struct Figures {
 
 /// Every figure of a mailbox or a dispatcher, whichever of them the features make public.
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(feature = "figures"), allow(dead_code, reason = "some are not made public"))]
 pub(crate) struct Load {
     pub(crate) capacity: usize,
     pub(crate) depth: usize,

@@ -17,9 +17,9 @@
 
 // The layers, from the bottom up: a module imports only from its own group and earlier ones.
 #[macro_use]
-mod sync;
-#[macro_use]
 mod features;
+#[macro_use]
+mod sync;
 mod error;
 mod figures;
 mod options;

@@ -26,6 +26,7 @@ impl Instant {
     /// A time that never comes.
     pub const MAX: Self = Self(u64::MAX);
     /// The last time that does come.
+    #[cfg(feature = "lifecycle")]
     pub(crate) const LAST: Self = Self(u64::MAX - 1);
 
     /// The instant `nanos` nanoseconds after the clock started.
@@ -83,38 +84,36 @@ pub(crate) const fn nanos(duration: Duration) -> u64 {
 }
 
 /// The last of the deadlines `first`, `first + period` and so on that is not after `now`, and how
-/// many came before it.
+/// many came before it. `first` is not after `now`, and `period` is not zero.
 #[inline]
 pub(crate) fn catch_up(first: Instant, period: u64, now: Instant) -> (Instant, u32) {
-    let late = now.nanos_since(first);
-    let (missed, rest) = divide(late, period);
-    (Instant(first.0 + (late - rest)), missed.try_into().unwrap_or(u32::MAX))
+    let (missed, rest) = divide(now.0.wrapping_sub(first.0), period);
+    (Instant(now.0.wrapping_sub(rest)), missed)
 }
 
-/// [`Duration::from_nanos`], by way of [`divide`].
+/// [`Duration::from_nanos`]. A microcontroller's is exact for 136 years.
+#[cfg(feature = "figures")]
 pub(crate) fn duration(nanos: u64) -> Duration {
+    if !cfg!(target_os = "none") {
+        return Duration::from_nanos(nanos);
+    }
     let (seconds, rest) = divide(nanos, 1_000_000_000);
-    Duration::new(seconds, (rest as u32).min(999_999_999))
+    Duration::new(seconds.into(), (rest as u32).min(999_999_999))
 }
 
-/// The quotient and the remainder, by long division: that of a `u64` would cost a microcontroller a
-/// kilobyte. It takes time in proportion to the quotient's bits, and gives 0 for a divisor of 0.
+/// The quotient, which stops at `u32::MAX`, and the remainder. It subtracts ever larger multiples,
+/// since dividing a `u64` would cost a microcontroller a kilobyte.
 #[inline]
-fn divide(dividend: u64, divisor: u64) -> (u64, u64) {
-    let (mut quotient, mut rest, mut step, mut bits) = (0, dividend, divisor, 0u32);
-    while step.wrapping_sub(1) < rest {
-        bits += 1;
-        if step > rest / 2 {
-            break;
+fn divide(dividend: u64, divisor: u64) -> (u32, u64) {
+    let (mut quotient, mut rest) = (0u32, dividend);
+    let (mut step, mut weight) = (divisor, 1u32);
+    while rest >= divisor {
+        if step > rest {
+            (step, weight) = (divisor, 1);
         }
-        step *= 2;
-    }
-    for _ in 0..bits {
-        quotient *= 2;
-        if step <= rest {
-            (quotient, rest) = (quotient + 1, rest - step);
-        }
-        step /= 2;
+        (quotient, rest) = (quotient.saturating_add(weight), rest - step);
+        // If this wraps, the step was half the dividend or more, and the steps before it the rest.
+        (step, weight) = (step.wrapping_add(step), weight.saturating_add(weight));
     }
     (quotient, rest)
 }
@@ -138,9 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn durations_agree_with_the_standard_ones() {
-        EDGES
-            .into_iter()
-            .for_each(|nanos| assert_eq!(duration(nanos), Duration::from_nanos(nanos)));
+    fn a_quotient_that_is_too_large_still_leaves_the_right_remainder() {
+        assert_eq!(divide(u64::MAX, 1_000_000_000), (u32::MAX, u64::MAX % 1_000_000_000));
     }
 }

@@ -10,6 +10,7 @@ use core::ptr::NonNull;
 use core::task::Waker;
 
 use crate::features::Optional;
+use crate::storage::hook::OnDemand;
 use crate::storage::list::{Links, List};
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::lock::Lock;
@@ -17,6 +18,17 @@ use crate::sync::lock::Lock;
 pub(crate) struct WaitList {
     nodes: Lock<List<Node>>,
     occupied: AtomicBool,
+}
+
+/// There is nobody to wake until some future has waited.
+static WAKING: OnDemand<Code> = OnDemand::new();
+static CODE: Code =
+    Code { wake: WaitList::wake, wake_all: WaitList::wake_all, pick: WaitList::pick };
+
+struct Code {
+    wake: fn(&WaitList, usize),
+    wake_all: fn(&WaitList),
+    pick: fn(&WaitList) -> Option<Waker>,
 }
 
 /// Every field is guarded by the list's lock.
@@ -63,9 +75,7 @@ impl WaitList {
         .await
     }
 
-    /// Picks the longest waiter, for the caller to wake once it holds no lock.
-    #[inline]
-    pub(crate) fn pick(&self) -> Option<Waker> {
+    fn pick(&self) -> Option<Waker> {
         while self.is_occupied() {
             if let Some(waker) = self.unlink_first(true) {
                 return Some(waker);
@@ -111,17 +121,24 @@ impl<const ON: usize> Optional<WaitList, ON> {
         self.get().is_some_and(WaitList::is_occupied)
     }
 
+    /// Picks the longest waiter, for the caller to wake once it holds no lock.
+    #[inline]
+    pub(crate) fn pick(&self) -> Option<Waker> {
+        let list = self.get().filter(|list| list.is_occupied())?;
+        (WAKING.get(&CODE)?.pick)(list)
+    }
+
     #[inline]
     pub(crate) fn wake(&self, count: usize) {
         if let Some(list) = self.get().filter(|list| list.is_occupied()) {
-            list.wake(count);
+            WAKING.get(&CODE).into_iter().for_each(|code| (code.wake)(list, count));
         }
     }
 
     #[inline]
     pub(crate) fn wake_all(&self) {
         if let Some(list) = self.get().filter(|list| list.is_occupied()) {
-            list.wake_all();
+            WAKING.get(&CODE).into_iter().for_each(|code| (code.wake_all)(list));
         }
     }
 }
@@ -129,6 +146,7 @@ impl<const ON: usize> Optional<WaitList, ON> {
 #[cfg(feature = "async")]
 impl Optional<WaitList, 1> {
     pub(crate) fn until<T>(&self, check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+        WAKING.link(&CODE);
         self.0[0].until(check)
     }
 }

@@ -38,15 +38,15 @@ const NANOS_A_SECOND: u64 = 1_000_000_000;
 pub struct Clock<C> {
     counter: C,
     last: Mutex<Cell<Reading>>,
-    /// How long before [`Instant::MAX`] the alarm is wanted, so that a new clock is all zeros.
-    lead: Mutex<Cell<u64>>,
+    /// The count at which the alarm rings, or the one after if that is even. Zero is no alarm.
+    rings_at: Mutex<Cell<u32>>,
 }
 
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 struct Reading {
     nanos: u64,
-    /// In units of 2⁻³² ns.
-    fraction: u32,
+    /// The count, carried on to 32 bits.
     count: u32,
 }
 
@@ -63,20 +63,20 @@ impl<C: Counter> Clock<C> {
             assert!(C::BITS >= 8 && C::BITS <= 32, "a Counter has from 8 to 32 bits");
             assert!(C::HERTZ >= 1 && C::HERTZ <= 1_000_000_000, "a Counter runs at 1 Hz to 1 GHz");
         }
-        let last = Mutex::new(Cell::new(Reading { nanos: 0, fraction: 0, count: 0 }));
-        Self { counter, last, lead: Mutex::new(Cell::new(0)) }
+        let last = Mutex::new(Cell::new(Reading { nanos: 0, count: 0 }));
+        Self { counter, last, rings_at: Mutex::new(Cell::new(0)) }
     }
 
+    #[inline]
     fn read(&self, cs: CriticalSection<'_>) -> Reading {
         let last = self.last.borrow(cs).get();
-        let count = self.counter.count();
-        let elapsed = u64::from(count.wrapping_sub(last.count) & Self::MASK);
-        let (mut nanos, mut fraction) = (elapsed * (Self::NANOS_A_COUNT >> 32), 0);
-        if Self::NANOS_A_COUNT as u32 != 0 {
-            fraction = elapsed * u64::from(Self::NANOS_A_COUNT as u32) + u64::from(last.fraction);
-            nanos += fraction >> 32;
-        }
-        let now = Reading { nanos: last.nanos + nanos, fraction: fraction as u32, count };
+        let elapsed = self.counter.count().wrapping_sub(last.count) & Self::MASK;
+        let fraction = Self::NANOS_A_COUNT as u32;
+        // What the counts so far have left over, in units of 2⁻³² ns.
+        let left_over = u64::from(last.count.wrapping_mul(fraction));
+        let carried = (u64::from(elapsed) * u64::from(fraction) + left_over) >> 32;
+        let nanos = last.nanos + u64::from(elapsed) * (Self::NANOS_A_COUNT >> 32) + carried;
+        let now = Reading { nanos, count: last.count.wrapping_add(elapsed) };
         self.last.borrow(cs).set(now);
         now
     }
@@ -91,17 +91,32 @@ impl<A: Alarm> Clock<A> {
     /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
     #[inline]
     pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
-        critical_section::with(|cs| self.set_alarm(cs, Instant::MAX));
+        self.keep_time();
         // Each looks at its timers, and then asks for the alarm that it needs next.
         dispatchers.iter().for_each(|scheduler| scheduler.nudge());
     }
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
-    #[inline]
     pub fn wake_by(&self, deadline: Instant) {
+        let now = critical_section::with(|cs| self.read(cs));
+        let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
+        let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
+        let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
         critical_section::with(|cs| {
-            if !deadline.as_nanos() > self.lead.borrow(cs).get() {
-                self.set_alarm(cs, deadline);
+            let rings_at = self.rings_at.borrow(cs).get();
+            let is_pending =
+                rings_at.wrapping_sub(self.last.borrow(cs).get().count) > Self::HALF_WRAP;
+            if rings_at != 0 && (is_pending || rings_at.wrapping_sub(now.count) <= counts) {
+                return;
+            }
+            loop {
+                self.set_alarm(cs, now.count.wrapping_add(counts));
+                let elapsed = self.counter.count().wrapping_sub(now.count) & Self::MASK;
+                if elapsed < counts {
+                    return;
+                }
+                // The counter got there first, so a comparator would not match until the next wrap.
+                counts = elapsed.saturating_mul(2) | 1;
             }
         });
     }
@@ -109,29 +124,26 @@ impl<A: Alarm> Clock<A> {
     /// An idle step that sets the alarm for the next timer, and then calls `sleep` as [`Idle`]
     /// calls a closure.
     pub fn idle(&self, sleep: impl FnMut()) -> impl Idle {
-        Tickless::<_, _, true> { clock: self, sleep }
+        Tickless { clock: self, sleep }
     }
 
     /// Like [`idle`](Self::idle), but it calls `sleep` as [`Unmasked`](crate::Unmasked) does.
     pub fn idle_unmasked(&self, sleep: impl FnMut()) -> impl Idle {
-        Tickless::<_, _, false> { clock: self, sleep }
+        UnmaskedTickless { clock: self, sleep }
     }
 
-    fn set_alarm(&self, cs: CriticalSection<'_>, deadline: Instant) {
-        self.lead.borrow(cs).set(!deadline.as_nanos());
-        let now = self.read(cs);
-        let longest = u64::from(Self::HALF_WRAP - 1) * (Self::NANOS_A_COUNT >> 32);
-        let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
-        let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
-        loop {
-            self.counter.set(now.count.wrapping_add(counts) & Self::MASK);
-            let elapsed = self.counter.count().wrapping_sub(now.count) & Self::MASK;
-            if elapsed < counts {
-                return;
-            }
-            // The counter got there first, so a comparator would not match until the next wrap.
-            counts = elapsed.saturating_mul(2).saturating_add(1);
-        }
+    /// Reads the counter, and sets the alarm for when that must next be done.
+    #[inline(never)]
+    fn keep_time(&self) {
+        critical_section::with(|cs| {
+            self.set_alarm(cs, self.read(cs).count.wrapping_add(Self::HALF_WRAP - 1));
+        });
+    }
+
+    #[inline(always)]
+    fn set_alarm(&self, cs: CriticalSection<'_>, count: u32) {
+        self.rings_at.borrow(cs).set(count | 1);
+        self.counter.set(count & Self::MASK);
     }
 }
 
@@ -151,31 +163,41 @@ impl<C: Counter> fmt::Debug for Clock<C> {
     }
 }
 
-struct Tickless<'a, A, F, const MASKED: bool> {
+struct Tickless<'a, A, F> {
     clock: &'a Clock<A>,
     sleep: F,
 }
 
-impl<A: Alarm, F: FnMut(), const MASKED: bool> Tickless<'_, A, F, MASKED> {
-    #[inline(always)]
-    fn set_alarm_and_sleep(&mut self, scheduler: &Scheduler) {
-        match scheduler.prepare_to_sleep_with_alarm() {
+impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
+    #[inline]
+    fn idle(&mut self, scheduler: &Scheduler) {
+        // An interrupt may post or start a timer, so the check and the sleep are one step.
+        let mut check_and_sleep = |_: CriticalSection<'_>| {
+            let status = scheduler.status_with_alarm();
+            if status == Status::Idle {
+                (self.sleep)();
+            }
+            status
+        };
+        while let Status::IdleUntil(deadline) = critical_section::with(&mut check_and_sleep) {
+            self.clock.wake_by(deadline);
+        }
+    }
+}
+
+struct UnmaskedTickless<'a, A, F> {
+    clock: &'a Clock<A>,
+    sleep: F,
+}
+
+impl<A: Alarm, F: FnMut()> Idle for UnmaskedTickless<'_, A, F> {
+    #[inline]
+    fn idle(&mut self, scheduler: &Scheduler) {
+        match scheduler.prepare_to_sleep() {
             Status::Busy | Status::Stopped => return,
             Status::IdleUntil(deadline) => self.clock.wake_by(deadline),
             Status::Idle => {}
         }
         (self.sleep)();
-    }
-}
-
-impl<A: Alarm, F: FnMut(), const MASKED: bool> Idle for Tickless<'_, A, F, MASKED> {
-    #[inline]
-    fn idle(&mut self, scheduler: &Scheduler) {
-        if MASKED {
-            // An interrupt may start a timer, so the deadline too is read in the same step.
-            critical_section::with(|_| self.set_alarm_and_sleep(scheduler));
-        } else {
-            self.set_alarm_and_sleep(scheduler);
-        }
     }
 }

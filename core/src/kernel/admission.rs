@@ -119,7 +119,8 @@ impl<'a> MailboxGuard<'a> {
         (quiet && self.claim_slot(capacity)).then_some(Admitted(self))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "lifecycle", cold, inline(never))]
+    #[cfg_attr(not(feature = "lifecycle"), inline)]
     pub(super) fn refuse(mut self, reason: Refusal, attempt: Attempt) -> Refusal {
         self.withdraw_sample();
         if attempt == Attempt::Final {
@@ -133,19 +134,52 @@ impl<'a> MailboxGuard<'a> {
     }
 
     /// Makes the message in the tail's slot known, and unlocks.
-    #[inline]
-    pub(super) fn publish(self, arrival: Arrival) {
-        let (id, name, position) =
-            (self.header().id(), self.installed().name(), self.tail_position());
-        let wake = self.enqueue();
+    #[inline(always)]
+    pub(super) fn publish(mut self, arrival: Arrival) {
+        if HOST || !(LIFECYCLE || TRACE) {
+            self.advance_tail_and_count();
+            return self.announce(arrival);
+        }
+        self.publish_out_of_line(arrival);
+    }
+
+    /// Where there is more to it, a microcontroller keeps one copy for all its mailboxes.
+    #[inline(never)]
+    fn publish_out_of_line(mut self, arrival: Arrival) {
+        self.advance_tail_and_count();
+        self.announce(arrival);
+    }
+
+    #[inline(always)]
+    fn advance_tail_and_count(&mut self) {
+        self.advance_tail();
+        self.totals.accepted.add(1);
+    }
+
+    #[inline(always)]
+    fn announce(self, arrival: Arrival) {
+        if !(LIFECYCLE || TRACE) {
+            if self.token_rests() {
+                self.queue_and_unlock();
+            }
+            return;
+        }
+        let (id, name) = (self.header().id(), self.installed().name());
+        let position = self.tail_position().wrapping_sub(1);
+        let wake = self.schedule_if_resting();
         trace(arrival.into(), id, name, Some(position));
         wake.fire();
     }
 
+    /// [Publishes](Self::publish) with no trace, and leaves the wake-up to the caller.
     #[inline(always)]
-    pub(super) fn enqueue(mut self) -> Wake {
-        self.advance_tail();
-        self.totals.accepted.add(1);
+    pub(super) fn publish_quietly(mut self) -> Wake {
+        self.advance_tail_and_count();
+        self.schedule_if_resting()
+    }
+
+    #[inline(always)]
+    fn schedule_if_resting(self) -> Wake {
         if self.token_rests() { self.schedule() } else { Wake::NONE }
     }
 

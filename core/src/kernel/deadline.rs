@@ -87,6 +87,7 @@ impl DeadlineList {
     }
 
     /// Moves the misplaced deadline some way towards its place.
+    #[inline]
     pub(super) fn sort_a_step(&mut self) {
         let Some(node) = self.misplaced else { return };
         // SAFETY: these are all in the list. The first is no later than `node`, so the walk ends

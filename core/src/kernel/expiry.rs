@@ -13,9 +13,17 @@ use super::scheduler::Scheduler;
 use super::source::table::Table;
 use crate::features::*;
 use crate::storage::Packed;
+use crate::storage::hook::OnDemand;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Held, Lock, Lockable};
 use crate::time::Instant;
+
+const NEW_DEADLINE: u8 = bits::UNWATCHED | bits::UNTOLD;
+
+type Serve = fn(&Scheduler) -> Instant;
+
+static SERVE: OnDemand<Serve> = OnDemand::new();
+const SERVE_DEADLINES: &Serve = &(Scheduler::serve_deadlines as Serve);
 
 /// What the deadlines' lock guards, along with every deadline that is set and the table's entries.
 pub(crate) struct Deadlines {
@@ -57,6 +65,12 @@ impl Deadlines {
     }
 
     #[inline(always)]
+    fn has_any(&self) -> bool {
+        self.store.get().and_then(TimerStore::first).is_some()
+            || self.shutdown_limit() < Instant::MAX
+    }
+
+    #[inline(always)]
     pub(super) fn shutdown_limit(&self) -> Instant {
         Instant::from_nanos(!self.shutdown_lead.or(Packed(0)).get())
     }
@@ -72,20 +86,28 @@ impl DeadlinesHeld<'_> {
     #[inline]
     pub(super) fn announce(&mut self, at: Instant, rank: u8) -> bool {
         let scheduler = self.owner();
+        SERVE.link(SERVE_DEADLINES);
         if let Some(timed) = scheduler.timed.get().filter(|timed| timed.load(Relaxed) & rank == 0) {
             timed.store(timed.load(Relaxed) | rank, Relaxed);
         }
         at < self.earliest() && {
             let mut ready = self.nest(&scheduler.ready);
-            ready.raise(bits::UNWATCHED);
-            ready.sleepers.doubt_the_watch();
+            ready.raise(NEW_DEADLINE);
+            ready.doubt_the_watch();
             // A spinning runner is no help here: it may find a long call to make.
-            ready.sleepers.claim()
+            ready.claim_sleeper()
         }
     }
 }
 
 impl DeadlinesGuard<'_> {
+    /// It unlocks, so that interrupts get in before the next step.
+    #[cold]
+    #[inline(never)]
+    fn sort_a_step(mut self) {
+        self.store.sort_a_step();
+    }
+
     /// Sets `node` for `at`, or moves it there, and unlocks.
     ///
     /// # Safety
@@ -106,14 +128,15 @@ impl DeadlinesGuard<'_> {
 
 impl Scheduler {
     /// Locks the deadlines, ready for one to be set or removed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock_deadlines(&self) -> DeadlinesGuard<'_> {
-        let mut deadlines = Guard::new(self);
-        while DEADLINES && !deadlines.store.is_sorted() {
-            deadlines.store.sort_a_step();
-            deadlines.allow_interrupts();
+        loop {
+            let deadlines = Guard::new(self);
+            if !DEADLINES || deadlines.store.is_sorted() {
+                return deadlines;
+            }
+            deadlines.sort_a_step();
         }
-        deadlines
     }
 
     /// Whether there may be a deadline. It takes no lock.
@@ -128,10 +151,20 @@ impl Scheduler {
         if self.may_have_deadline() { Guard::new(self).earliest() } else { Instant::MAX }
     }
 
+    /// Does what `SERVICE`, `SWEEP` and `UNWATCHED` ask for.
+    #[inline(always)]
+    pub(super) fn service(&self) {
+        match SERVE.get(SERVE_DEADLINES) {
+            Some(serve) => _ = serve(self),
+            // Nothing in this program has ever had a deadline.
+            None => self.ready.lock().lower(bits::SERVICE),
+        }
+    }
+
     /// Serves every deadline that has come, and returns the time. None waits for a call to be made,
     /// so that a timer of high priority is not hidden behind others.
-    #[inline]
-    pub(super) fn service(&self) -> Instant {
+    #[inline(never)]
+    pub(super) fn serve_deadlines(&self) -> Instant {
         let now = self.read_clock();
         let mut deadlines = loop {
             let mut deadlines = self.lock_deadlines();
@@ -145,7 +178,7 @@ impl Scheduler {
                 _ => break deadlines,
             }
         };
-        if LIFECYCLE && deadlines.shutdown_limit() <= now.min(Instant::LAST) {
+        if deadlines.shutdown_limit() < Instant::MAX && deadlines.shutdown_limit() <= now {
             deadlines.expire_shutdown();
         }
         deadlines.end_service();
@@ -161,13 +194,13 @@ impl DeadlinesHeld<'_> {
     /// The alarm that brought this service, if one did, is spent.
     #[inline(always)]
     fn end_service(&mut self) {
-        let (scheduler, any) = (self.owner(), self.earliest() < Instant::MAX);
+        let (scheduler, any) = (self.owner(), self.has_any());
         if HOST && !any {
             scheduler.timed.store(0, Relaxed);
         }
-        let unwatched = if any { bits::UNWATCHED } else { 0 };
-        if !HOST || scheduler.ready.summary() & (bits::SERVICE | bits::UNWATCHED) != unwatched {
-            self.nest(&scheduler.ready).replace(bits::SERVICE | bits::UNWATCHED, unwatched);
+        let unwatched = if any { NEW_DEADLINE } else { 0 };
+        if !HOST || scheduler.ready.summary() & (bits::SERVICE | NEW_DEADLINE) != unwatched {
+            self.nest(&scheduler.ready).replace(bits::SERVICE | NEW_DEADLINE, unwatched);
         }
     }
 }

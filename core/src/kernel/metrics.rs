@@ -2,14 +2,14 @@
 
 use super::header::{Header, Locked};
 use super::turn::Tally;
-use crate::features::{FIGURES, LIFECYCLE};
+use crate::features::FIGURES;
 use crate::figures::Load;
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
 use crate::trace::{Event, Kind};
 
 /// Tells the trace hook, if there is one. No lock may be held.
-#[inline]
+#[inline(always)]
 pub(super) fn trace(kind: Kind, mailbox: usize, handler: &'static str, position: Option<Count>) {
     if let Some(hook) = crate::trace::hook() {
         #[allow(clippy::useless_conversion, reason = "the width depends on the target")]
@@ -22,14 +22,14 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn book(&mut self, tally: &Tally) {
         self.totals.handled.add(tally.handled() as u64);
-        self.totals.discarded.add(tally.discarded as u64);
-        if FIGURES && tally.slowest_nanos > 0 {
-            self.totals.note_call(tally.slowest_nanos);
+        self.totals.discarded.add(tally.discarded.or(0) as u64);
+        if FIGURES && *tally.slowest_nanos > 0 {
+            self.totals.note_call(*tally.slowest_nanos);
         }
-        if LIFECYCLE && tally.batched {
+        if tally.is_batch() {
             self.life.end_batch();
         }
-        if crate::features::RECOVERY && tally.panicked > 0 {
+        if tally.panicked.or(0) > 0 {
             self.book_panics(tally);
         }
     }

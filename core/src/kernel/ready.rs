@@ -8,7 +8,7 @@
 use core::num::NonZeroU8;
 
 use super::lifecycle::shutdown::Activity;
-use super::sleep::{Runners, Sleepers};
+use super::sleep::{Runners, SleeperCount, Sleepers};
 use super::token::{Lanes, Token};
 use crate::features::*;
 use crate::options::Priority;
@@ -30,12 +30,15 @@ pub(super) mod bits {
     pub(crate) const SWEEP: u8 = 2;
     /// No alarm is set for the earliest deadline, so runners read the clock between calls.
     pub(crate) const UNWATCHED: u8 = 32;
+    /// The backend has yet to be told of the earliest deadline. It is raised with `UNWATCHED`.
+    pub(crate) const UNTOLD: u8 = 128;
     /// The dispatcher has been nudged at least once, so an alarm can be relied on to do that.
+    #[cfg(feature = "platform")]
     pub(crate) const NUDGED: u8 = 64;
 
-    pub(crate) const LANES: u8 =
-        lane(Priority::High) | lane(Priority::Normal) | lane(Priority::Low);
-    /// Without `platform` no other bit is ever set, which saves masking them.
+    const LANES: u8 = lane(Priority::High) | lane(Priority::Normal) | lane(Priority::Low);
+    // Without `platform` no other bit is ever set, which saves masking them.
+    pub(crate) const ANY_LANE: u8 = if PLATFORM { LANES } else { u8::MAX };
     pub(crate) const WORK: u8 = if PLATFORM { SERVICE | SWEEP | LANES } else { u8::MAX };
 
     #[inline(always)]
@@ -51,13 +54,14 @@ pub(crate) struct ReadyQueue {
     summary: AtomicU8,
     /// The length of a turn less the default, so that a new dispatcher is all zeros.
     turn_offset: AtomicU8,
+    pub(super) sleepers: Sleepers,
     pub(super) runners: IfHost<Runners>,
 }
 
 #[repr(C)]
 pub(crate) struct State {
     pub(super) lanes: Lanes,
-    pub(super) sleepers: IfPlatform<Sleepers>,
+    pub(super) sleeper_count: IfHost<SleeperCount>,
     pub(super) activity: IfLifecycle<Activity>,
 }
 
@@ -79,7 +83,7 @@ impl ReadyQueue {
         pub(super) const fn new() -> Self {
             let state = State {
                 lanes: Lanes::EMPTY,
-                sleepers: Optional::new(Sleepers::NONE),
+                sleeper_count: Optional::new(SleeperCount::NONE),
                 activity: Optional::new(Activity::NEW),
             };
             Self {
@@ -87,6 +91,7 @@ impl ReadyQueue {
                 _read_by_every_runner: CacheLine,
                 summary: AtomicU8::new(0),
                 turn_offset: AtomicU8::new(0),
+                sleepers: Sleepers::none(),
                 runners: optional!(HOST, Runners::one()),
             }
         }
@@ -132,14 +137,18 @@ impl<'a> Ready<'a> {
     /// Takes the first token of the highest lane.
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Token<'a>, Priority)> {
-        let lane = match () {
-            () if !self.lanes.is_empty(Priority::High) => Priority::High,
-            () if !self.lanes.is_empty(Priority::Normal) => Priority::Normal,
-            () => Priority::Low,
+        let summary = self.owner().summary();
+        let lane = match summary & bits::ANY_LANE {
+            0 => return None,
+            lanes if lanes & bits::lane(Priority::High) != 0 => Priority::High,
+            lanes if lanes & bits::lane(Priority::Normal) != 0 => Priority::Normal,
+            _ => Priority::Low,
         };
-        debug_assert_eq!(self.owner().has(bits::LANES), !self.lanes.is_empty(lane));
+        debug_assert!(!self.lanes.is_empty(lane));
         let token = self.lanes.pop(lane)?;
-        self.lower_if_empty(lane);
+        if self.lanes.is_empty(lane) {
+            self.owner().summary.store(summary ^ bits::lane(lane), Relaxed);
+        }
         Some((token, lane))
     }
 

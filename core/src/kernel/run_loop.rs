@@ -17,6 +17,7 @@ impl Scheduler {
     /// [`SetupError::Occupied`] if it has a platform already.
     #[inline]
     pub fn attach(&self, platform: &'static dyn Platform) -> Result<(), SetupError> {
+        super::sampler::link();
         if (*self.platform).set(platform) { Ok(()) } else { Err(SetupError::Occupied) }
     }
 
@@ -31,24 +32,7 @@ impl Scheduler {
     ///
     /// After [`Status::Idle`] or [`Status::IdleUntil`] the caller sleeps until it is woken, or
     /// until that time. After the others it must not.
-    #[inline]
     pub fn prepare_to_sleep(&self) -> Status {
-        self.prepare(false)
-    }
-
-    /// Like [`prepare_to_sleep`](Self::prepare_to_sleep), for a lone runner with an alarm that
-    /// can interrupt its handlers. It spares the runner reading the clock between calls.
-    ///
-    /// After [`Status::IdleUntil`] the caller must see that [`nudge`](Self::nudge) is called by
-    /// that time, whatever happens meanwhile. While that alarm will do, this says
-    /// [`Status::Idle`].
-    #[inline]
-    pub fn prepare_to_sleep_with_alarm(&self) -> Status {
-        self.prepare(true)
-    }
-
-    #[inline(always)]
-    fn prepare(&self, with_alarm: bool) -> Status {
         let deadlines = Guard::new(self);
         let mut ready = deadlines.nest(&self.ready);
         if self.has_work() {
@@ -58,16 +42,33 @@ impl Scheduler {
             return Status::Stopped;
         }
         ready.add_sleeper();
-        if with_alarm {
-            if !self.ready.has(bits::UNWATCHED) {
-                return Status::Idle;
-            }
-            // An alarm that has never reached this dispatcher may not be wired to it.
-            if self.ready.has(bits::NUDGED) {
-                ready.lower(bits::UNWATCHED);
-            }
-        }
         Status::idle_until(deadlines.earliest())
+    }
+
+    /// What a lone runner does next, if any interrupt ends its sleep and it has an alarm that can
+    /// interrupt its handlers. That spares it reading the clock between calls. No wake-up is arranged,
+    /// so it asks and sleeps with interrupts masked.
+    ///
+    /// After [`Status::IdleUntil`] it must see that [`nudge`](Self::nudge) is called by that time,
+    /// which may be [`Instant::MAX`], whatever happens meanwhile, and may then ask again. After [`Status::Idle`] it may sleep.
+    #[inline]
+    pub fn status_with_alarm(&self) -> Status {
+        let stopped = || LIFECYCLE && self.ready.lock().activity.shutdown.has_stopped();
+        match self.ready.summary() {
+            summary if summary & bits::WORK != 0 => Status::Busy,
+            summary if summary & bits::UNTOLD != 0 => self.hand_deadline_to_alarm(),
+            _ if stopped() => Status::Stopped,
+            _ => Status::Idle,
+        }
+    }
+
+    #[inline]
+    fn hand_deadline_to_alarm(&self) -> Status {
+        let deadlines = Guard::new(self);
+        // An alarm that has never reached this dispatcher may not be wired to it.
+        let trusted = if self.ready.has(bits::NUDGED) { bits::UNWATCHED } else { 0 };
+        deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
+        Status::IdleUntil(deadlines.earliest())
     }
 
     /// For a runner that prepared to sleep, and is up again without having been woken. Returns
@@ -77,8 +78,8 @@ impl Scheduler {
     /// is also how the watch for the next deadline is handed on.
     pub fn cancel_sleep(&self) -> bool {
         let mut ready = self.ready.lock();
-        ready.sleepers.doubt_the_watch();
-        ready.sleepers.claim()
+        ready.doubt_the_watch();
+        ready.claim_sleeper()
     }
 
     /// Ends the running turns after their current calls, and has a runner look at the clock. An

@@ -10,6 +10,7 @@ use super::scheduler::Scheduler;
 use crate::features::{FIGURES, HOST};
 use crate::storage::Packed;
 use crate::storage::counted::Borrowed;
+use crate::storage::hook::OnDemand;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::time::Instant;
@@ -19,6 +20,37 @@ const CLOSEST: usize = 4;
 const MARKS: usize = if HOST { 4 } else { 2 };
 /// Samples closer than this, in units of 1,024 ns, are made rarer.
 const BUSY_GAP: u32 = if HOST { 50 } else { 50_000 };
+
+/// There is nothing to sample with until some dispatcher has a clock.
+static SAMPLING: OnDemand<Code> = OnDemand::new();
+static CODE: Code = Code { mark_next_post, note_wait };
+
+struct Code {
+    mark_next_post: fn(MailboxGuard<'_>) -> MailboxGuard<'_>,
+    note_wait: fn(Borrowed<'_, Header>, &Scheduler, Count),
+}
+
+#[cfg(feature = "platform")]
+#[inline]
+pub(super) fn link() {
+    if FIGURES {
+        SAMPLING.link(&CODE);
+    }
+}
+
+/// For the token's holder, who is about to take the marked message at `position`.
+#[inline(always)]
+pub(super) fn end_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, position: Count) {
+    if let Some(code) = SAMPLING.get(&CODE) {
+        (code.note_wait)(header, scheduler, position);
+    }
+}
+
+#[cold]
+fn note_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, position: Count) {
+    let now = scheduler.read_clock();
+    header.lock().note_wait(position, now, scheduler);
+}
 
 /// How many posts to let by before the next sample.
 #[derive(Clone, Copy)]
@@ -75,7 +107,13 @@ impl<'a> Borrowed<'a, Header> {
     #[inline(always)]
     pub(super) fn lock_to_post(self) -> MailboxGuard<'a> {
         let mut mailbox = self.lock();
-        if mailbox.lets_post_by() { mailbox } else { mark_next_post(mailbox) }
+        if mailbox.lets_post_by() {
+            return mailbox;
+        }
+        match SAMPLING.get(&CODE) {
+            Some(code) => (code.mark_next_post)(mailbox),
+            None => mailbox,
+        }
     }
 }
 
@@ -142,8 +180,7 @@ impl Locked<'_> {
         }
     }
 
-    /// For the token's holder, who is about to take the message at `position`.
-    pub(super) fn note_wait(&mut self, position: Count, now: Instant, scheduler: &Scheduler) {
+    fn note_wait(&mut self, position: Count, now: Instant, scheduler: &Scheduler) {
         let sampler = &mut *self.sampler;
         if sampler.next_mark() != Some(position) {
             return;

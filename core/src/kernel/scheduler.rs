@@ -100,7 +100,7 @@ impl Scheduler {
     }
 
     /// The time, which stands at zero with no platform. No lock may be held.
-    #[inline]
+    #[inline(never)]
     pub(super) fn read_clock(&self) -> Instant {
         self.platform().map_or(Instant::ZERO, Platform::now)
     }
@@ -121,7 +121,7 @@ impl Scheduler {
         };
         // Platforms are safe code, so one that calls twice must not drop a handler twice.
         let mut once = Some(user_code);
-        platform.contain(&mut || once.take().map_or((), |user_code| user_code())) || !RECOVERY
+        platform.contain(&mut || once.take().map_or((), |user_code| user_code()))
     }
 }
 
@@ -131,7 +131,7 @@ impl Scheduler {
 pub(super) fn read_for(clock: &dyn Platform, delay: u64) -> (Instant, Instant) {
     let lag = if delay == 0 { 0 } else { clock.resolution_nanos() };
     let now = clock.now();
-    (now, now.plus_nanos(delay).plus_nanos(lag.into()))
+    (now, now.plus_nanos(delay.saturating_add(lag.into())))
 }
 
 impl Counted for Scheduler {

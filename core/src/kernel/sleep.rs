@@ -3,50 +3,39 @@
 //! A runner counts itself as a sleeper under the same lock that work is queued under. Whoever then
 //! queues work takes one off that count, and calls `Platform::wake` once it holds no lock.
 
-use super::ready::{Ready, ReadyGuard, bits};
+use super::ready::{Ready, bits};
 use super::scheduler::Scheduler;
-use crate::features::{HOST, IfHost, Optional, PLATFORM};
+use crate::features::{HOST, Optional, PLATFORM};
 use crate::storage::counted::Ref;
+use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{AtomicCount, CacheLine, Count};
 
-/// The runners that prepared to sleep, and that nobody has set out to wake.
-#[derive(Clone, Copy)]
+/// The runners that prepared to sleep, and that nobody has set out to wake. It is changed only under
+/// the ready queue's lock, and kept beside that to use a microcontroller's spare byte.
 pub(super) struct Sleepers {
+    /// The small build counts no further than one.
+    any: Optional<AtomicBool, { (PLATFORM && !HOST) as usize }>,
+}
+
+/// [`Sleepers`] where there can be several.
+#[derive(Clone, Copy)]
+pub(super) struct SleeperCount {
     count: Count,
-    /// It may be that none of them will wake for the earliest deadline. Only one of several runners
-    /// can leave a deadline to the others.
-    may_miss_deadline: IfHost<bool>,
+    /// It may be that none of them will wake for the earliest deadline.
+    may_miss_deadline: bool,
 }
 
 impl Sleepers {
-    pub(super) const NONE: Self = Self { count: 0, may_miss_deadline: Optional::new(false) };
-
-    /// Takes one off the count, and returns whether there was one. The caller must wake it.
-    #[inline(always)]
-    pub(super) fn claim(&mut self) -> bool {
-        let any = self.count > 0;
-        if any {
-            self.count = if HOST { self.count - 1 } else { 0 };
+    const_fn! {
+        pub(super) const fn none() -> Self {
+            Self { any: optional!(PLATFORM && !HOST, AtomicBool::new(false)) }
         }
-        any
     }
+}
 
-    /// Takes them all off the count.
-    pub(super) fn claim_all(&mut self) -> Count {
-        core::mem::take(&mut self.count)
-    }
-
-    /// The deadline has come nearer than they were told, or the one that watched it has got up.
-    #[inline(always)]
-    pub(super) fn doubt_the_watch(&mut self) {
-        self.may_miss_deadline.set(true);
-    }
-
-    #[inline(always)]
-    pub(super) fn may_miss_deadline(&self) -> bool {
-        self.may_miss_deadline.or(false)
-    }
+impl SleeperCount {
+    pub(super) const NONE: Self = Self { count: 0, may_miss_deadline: false };
 }
 
 /// What a dispatcher on the heap was told of its runners.
@@ -71,11 +60,25 @@ impl Runners {
 
 impl Ready<'_> {
     /// Counts the caller as a sleeper that knows of the earliest deadline.
+    #[cfg(feature = "platform")]
     #[inline(always)]
     pub(super) fn add_sleeper(&mut self) {
-        let most = self.owner().runners.get().map_or(1, |runners| runners.others + 1);
-        let count = if HOST { (self.sleepers.count + 1).min(most) } else { 1 };
-        *self.sleepers = Sleepers { count, ..Sleepers::NONE };
+        if HOST {
+            let count = self.sleeper_count.count.min(self.owner().runners.others) + 1;
+            *self.sleeper_count = SleeperCount { count, may_miss_deadline: false };
+        } else {
+            self.owner().sleepers.any.store(true, Relaxed);
+        }
+    }
+
+    /// Takes one off the count, and returns whether there was one. The caller must wake it.
+    #[inline(always)]
+    pub(super) fn claim_sleeper(&mut self) -> bool {
+        if let Some(SleeperCount { count, .. }) = self.sleeper_count.get_mut() {
+            return count.checked_sub(1).map(|fewer| *count = fewer).is_some();
+        }
+        let any = self.owner().sleepers.any.get().filter(|any| any.load(Relaxed));
+        any.inspect(|any| any.store(false, Relaxed)).is_some()
     }
 
     /// Claims a sleeper for new work, unless a spinning runner is about to find it. A spinner takes
@@ -83,7 +86,21 @@ impl Ready<'_> {
     #[inline(always)]
     pub(super) fn claim_helper(&mut self) -> bool {
         let spinning = || self.owner().runners.spinning.load(Relaxed) > 0;
-        PLATFORM && self.sleepers.count > 0 && !(HOST && spinning()) && self.sleepers.claim()
+        !(HOST && (self.sleeper_count.count == 0 || spinning())) && self.claim_sleeper()
+    }
+
+    /// The deadline has come nearer than the sleepers were told, or the one that watched it has got up.
+    #[inline(always)]
+    pub(super) fn doubt_the_watch(&mut self) {
+        if HOST {
+            self.sleeper_count.may_miss_deadline = true;
+        }
+    }
+
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(super) fn may_miss_deadline(&self) -> bool {
+        self.sleeper_count.may_miss_deadline
     }
 }
 
@@ -132,17 +149,18 @@ impl Wake {
 
 impl Scheduler {
     /// Raises `bits` in the summary, unlocks, and has a sleeper look.
+    #[cfg(feature = "platform")]
     #[inline]
-    pub(super) fn alert(&self, mut ready: ReadyGuard<'_>, bits: u8) {
+    pub(super) fn alert(&self, mut ready: super::ready::ReadyGuard<'_>, bits: u8) {
         ready.raise(bits);
-        let claimed = ready.sleepers.claim();
+        let claimed = ready.claim_sleeper();
         drop(ready);
         if claimed {
             self.wake();
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn wake(&self) {
         if let Some(platform) = self.platform() {
             platform.wake();

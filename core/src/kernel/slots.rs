@@ -29,6 +29,17 @@ pub(super) unsafe fn read<M>(slot: NonNull<()>) -> M {
     unsafe { slot.cast::<Slot<M>>().as_ref().with(|slot| (*slot).assume_init_read()) }
 }
 
+impl Borrowed<'_, Header> {
+    /// # Safety
+    ///
+    /// The mailbox's messages are `M`s, and `index` is below its capacity.
+    #[inline(always)]
+    pub(super) unsafe fn slot<M>(self, index: usize) -> NonNull<()> {
+        // SAFETY: the caller vouches for both.
+        unsafe { self.element::<Slot<M>>(index).cast() }
+    }
+}
+
 /// A mailbox in static storage.
 #[repr(C)]
 pub(crate) struct Block<M, const N: usize> {
@@ -115,7 +126,7 @@ impl<M> Handle<M> {
     pub(crate) fn post_under_lock(&self, message: M) -> Result<Wake, M> {
         let capacity = self.header.capacity();
         match self.header().lock().admit_quietly(capacity) {
-            Some(admitted) => Ok(self.write(admitted, capacity, message).enqueue()),
+            Some(admitted) => Ok(self.write(admitted, capacity, message).publish_quietly()),
             None => Err(message),
         }
     }

@@ -69,11 +69,11 @@ impl<'a> Locked<'a> {
     /// Whether a turn would have a call to make, were the handler open and running.
     #[inline(always)]
     pub(super) fn has_work(&self) -> bool {
-        self.depth() > 0 || self.has_due_source()
+        (self.depth() > 0) | self.has_due_source()
     }
 
     /// Puts the token where the mailbox's state says that it should be. Call it after every change.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self, rouse: Rouse) -> Wake {
         self.publish_attention();
         if let Some(hooks) = self.hooks() {
@@ -87,6 +87,11 @@ impl<'a> Locked<'a> {
         }
     }
 
+    #[inline(never)]
+    pub(super) fn settle_out_of_line(&mut self, rouse: Rouse) -> Wake {
+        self.settle(rouse)
+    }
+
     /// 1: the mailbox has just got a handler, and a scheduler.
     #[inline]
     pub(super) fn create_token(&mut self) {
@@ -95,7 +100,7 @@ impl<'a> Locked<'a> {
     }
 
     /// 2: puts the token, if it rests, at the back of `lane`.
-    #[inline]
+    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
         if !self.token_rests() {
             return Wake::NONE;
@@ -207,9 +212,24 @@ impl<'a> Locked<'a> {
 
 impl MailboxGuard<'_> {
     /// [Settles](Locked::settle) the token and unlocks, after which the mailbox may be freed.
-    #[inline]
+    #[cfg_attr(feature = "lifecycle", inline(never))]
+    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn settle_and_unlock(mut self, rouse: Rouse) {
-        let wake = self.settle(rouse);
+        if LIFECYCLE {
+            let wake = self.settle(rouse);
+            drop(self);
+            wake.fire();
+        } else if self.has_work() {
+            self.queue_and_unlock();
+        }
+    }
+
+    /// What settling comes to for a mailbox that has work, where nothing can be held or removed.
+    #[cfg_attr(feature = "platform", inline(never))]
+    #[cfg_attr(not(feature = "platform"), inline(always))]
+    pub(super) fn queue_and_unlock(mut self) {
+        let lane = self.priority;
+        let wake = self.queue_token(lane, Rouse::Sleeper);
         drop(self);
         wake.fire();
     }
@@ -280,9 +300,19 @@ impl Lanes {
     /// 3: takes the first token of `lane`.
     #[inline(always)]
     pub(super) fn pop<'a>(&mut self, lane: Priority) -> Option<Token<'a>> {
-        let (last, first) = (self.0[lane as usize]?, self.first(lane)?);
-        // SAFETY: both are in the lane, where the first follows the last.
-        Some(unsafe { self.unlink(lane, last, first) })
+        let last = self.0[lane as usize]?;
+        // SAFETY: both are queued, and the first follows the last. Its token leaves the lane, so
+        // there is still only one.
+        unsafe {
+            let first = links(last).next.get().unwrap_unchecked();
+            if first == last {
+                self.0[lane as usize] = None;
+            } else {
+                links(last).next.set(links(first).next.get());
+            }
+            links(first).previous.get().into_iter().for_each(|previous| previous.set(None));
+            Some(Token(Borrowed::from_raw(first)))
+        }
     }
 
     /// Takes `header`'s token, if it is queued.
@@ -295,38 +325,21 @@ impl Lanes {
         header: Borrowed<'a, Header>,
         lane: Priority,
     ) -> Option<Token<'a>> {
-        let (previous, last) = (Cell::get(&header.lane_links.previous)?, self.0[lane as usize]?);
-        let header = header.as_raw();
-        let previous = if self.first(lane) == Some(header) { last } else { previous };
-        // SAFETY: it is queued, so it is in this lane, as are its neighbours.
+        let (previous, raw) = (Cell::get(&header.lane_links.previous)?, header.as_raw());
+        if self.first(lane) == Some(raw) {
+            return self.pop(lane);
+        }
+        // SAFETY: it is queued, so it and its neighbours are in this lane. Its token leaves the lane,
+        // so there is still only one.
         unsafe {
-            let next = links(header).next.get().unwrap_unchecked();
+            let next = links(raw).next.get().unwrap_unchecked();
+            links(previous).next.set(Some(next));
             Cell::set(&links(next).previous, Some(previous));
-            Some(self.unlink(lane, previous, header))
         }
-    }
-
-    /// # Safety
-    ///
-    /// `header` follows `previous` in `lane`.
-    #[inline(always)]
-    unsafe fn unlink<'a>(
-        &mut self,
-        lane: Priority,
-        previous: NonNull<Header>,
-        header: NonNull<Header>,
-    ) -> Token<'a> {
-        let last = &mut self.0[lane as usize];
-        // SAFETY: both are queued. The token leaves the lane, so there is still only one.
-        unsafe {
-            links(previous).next.set(links(header).next.get());
-            if *last == Some(header) {
-                *last = (previous != header).then_some(previous);
-            }
-            if let Some(previous) = links(header).previous.get() {
-                previous.set(None);
-            }
-            Token(Borrowed::from_raw(header))
+        if self.0[lane as usize] == Some(raw) {
+            self.0[lane as usize] = Some(previous);
         }
+        Cell::set(&header.lane_links.previous, None);
+        Some(Token(header))
     }
 }

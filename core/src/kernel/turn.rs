@@ -13,7 +13,7 @@ use super::ready::bits;
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
 use super::token::Token;
-use crate::features::{FIGURES, LIFECYCLE, SOURCES};
+use crate::features::*;
 use crate::options::Priority;
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
@@ -24,7 +24,7 @@ use crate::trace::Kind;
 pub(crate) struct Turn<'a> {
     pub(super) header: Borrowed<'a, Header>,
     pub(super) scheduler: &'a Scheduler,
-    /// It is here, or `tally.batched` is set, for as long as the turn lasts.
+    /// It is here, or the turn is a batch, for as long as the turn lasts.
     pub(super) token: Option<Token<'a>>,
     /// The lane that the token came from.
     pub(super) lane: Priority,
@@ -32,26 +32,40 @@ pub(crate) struct Turn<'a> {
     pub(super) budget: usize,
     pub(super) tally: Tally,
     /// The next call is of a sampled message, and is to be timed.
-    pub(super) sampled: bool,
+    pub(super) sampled: IfFigures<bool>,
+    #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "the small build's is empty"))]
     pub(super) pace: Pace,
 }
 
 /// What a turn did.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Tally {
     /// Messages taken, whether handled or discarded.
     pub(super) taken: usize,
-    pub(super) discarded: usize,
-    pub(super) panicked: usize,
+    pub(super) discarded: IfLifecycle<usize>,
+    pub(super) panicked: Optional<usize, { RECOVERY as usize }>,
     /// The mailbox counts this turn among its batches.
-    pub(super) batched: bool,
-    pub(super) slowest_nanos: u64,
+    batched: IfLifecycle<bool>,
+    pub(super) slowest_nanos: IfFigures<u64>,
 }
 
 impl Tally {
+    const NOTHING: Self = Self {
+        taken: 0,
+        discarded: Optional::new(0),
+        panicked: Optional::new(0),
+        batched: Optional::new(false),
+        slowest_nanos: Optional::new(0),
+    };
+
     #[inline(always)]
     pub(super) fn handled(&self) -> usize {
-        self.taken - if LIFECYCLE { self.discarded } else { 0 }
+        self.taken - self.discarded.or(0)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_batch(&self) -> bool {
+        self.batched.or(false)
     }
 }
 
@@ -72,8 +86,8 @@ impl<'a> Turn<'a> {
         budget: usize,
     ) -> Self {
         let (header, pace) = (token.header(), Pace::new(scheduler, &token, budget));
-        let (token, tally) = (Some(token), Tally::default());
-        Self { header, scheduler, token, lane, budget, tally, sampled: false, pace }
+        let (token, tally) = (Some(token), Tally::NOTHING);
+        Self { header, scheduler, token, lane, budget, tally, sampled: Optional::new(false), pace }
     }
 
     /// The bits of the ready queue's summary that end the turn.
@@ -90,7 +104,7 @@ impl<'a> Turn<'a> {
     /// Whether the next call is to be timed.
     #[inline(always)]
     pub(super) fn is_timed(&self) -> bool {
-        FIGURES && (self.sampled || self.installed().times_every_call())
+        FIGURES && (*self.sampled || self.installed().times_every_call())
     }
 
     /// No lock may be held.
@@ -112,15 +126,14 @@ impl<'a> Turn<'a> {
     #[cold]
     fn note_call(&mut self, start: Instant) {
         let nanos = self.scheduler.read_clock().nanos_since(start);
-        (self.tally.slowest_nanos, self.sampled) = (self.tally.slowest_nanos.max(nanos), false);
+        (*self.tally.slowest_nanos, *self.sampled) = (nanos.max(*self.tally.slowest_nanos), false);
     }
 
     /// Ends the wait of the sampled message at `position`, and has its call timed.
-    #[cold]
+    #[inline(always)]
     pub(super) fn note_wait(&mut self, position: Count) {
-        let now = self.scheduler.read_clock();
-        self.header.lock().note_wait(position, now, self.scheduler);
-        self.sampled = true;
+        super::sampler::end_wait(self.header, self.scheduler, position);
+        *self.sampled = true;
     }
 
     /// Says that no source's message is being handled any more.
@@ -134,7 +147,7 @@ impl<'a> Turn<'a> {
 
     #[inline(always)]
     fn trace(&self, kind: Kind, position: Option<Count>) {
-        if crate::features::TRACE {
+        if TRACE {
             super::metrics::trace(kind, self.header.id(), self.installed().name(), position);
         }
     }
@@ -143,21 +156,21 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn contain(&mut self, user_code: impl FnOnce(&mut Self)) {
         let scheduler = self.scheduler;
-        if !scheduler.contain(|| user_code(self)) {
+        if !scheduler.contain(|| user_code(self)) && RECOVERY {
             self.note_panic();
         }
     }
 
     #[cold]
     pub(super) fn note_panic(&mut self) {
-        self.tally.panicked += 1;
+        *self.tally.panicked += 1;
         self.end_delivery();
         self.trace(Kind::Panic, None);
     }
 
     /// Gives the token back while the calls of a concurrent handler are still to be made.
     pub(super) fn begin_batch(&mut self, mut mailbox: MailboxGuard<'_>) {
-        if !core::mem::replace(&mut self.tally.batched, true) {
+        if !core::mem::replace(&mut *self.tally.batched, true) {
             mailbox.life.begin_batch();
         }
         self.end_delivery();

@@ -6,20 +6,18 @@
 
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
-use core::ptr::NonNull;
 
 use super::build::Calls;
 use super::header::{HandlerRoom, Header, Locked, MailboxGuard};
 use super::lifecycle::Generation;
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
-use super::slots::{Handle, Slot, read};
-use super::token::Token;
+use super::slots::{Handle, read};
 use super::turn::Turn;
 use crate::error::{Refused, SetupError};
 use crate::features::*;
 use crate::options::Options;
-use crate::storage::counted::{Borrowed, Ref, array_offset};
+use crate::storage::counted::{Borrowed, Ref};
 
 /// What a handler is given for its own mailbox.
 pub(crate) trait OwnAddress<M> {
@@ -42,16 +40,13 @@ pub(crate) trait Concurrent<M>: Sync {
 
 pub(crate) struct HandlerVTable {
     pub(super) calls: Calls,
-    /// Where the first slot is in the mailbox, and how far apart they are.
-    slots_offset: usize,
-    slot_size: usize,
     teardown: IfLifecycle<Teardown>,
 }
 
 #[derive(Clone, Copy)]
 struct Teardown {
     /// Moves a message out of a slot that has just been popped, unlocks, and drops it.
-    discard: Option<unsafe fn(MailboxGuard<'_>, NonNull<()>)>,
+    discard: Option<unsafe fn(MailboxGuard<'_>, usize)>,
     drop_handler: Option<unsafe fn(&HandlerRoom)>,
 }
 
@@ -82,9 +77,9 @@ impl<M, H> Binding<M, H> {
     }
 
     const fn vtable(calls: Calls) -> HandlerVTable {
-        unsafe fn discard<M>(mailbox: MailboxGuard<'_>, slot: NonNull<()>) {
+        unsafe fn discard<M>(mailbox: MailboxGuard<'_>, index: usize) {
             // SAFETY: the slot has an `M` that nobody else will take, and the lock keeps it there.
-            let message = unsafe { read::<M>(slot) };
+            let message = unsafe { read::<M>(mailbox.header().slot::<M>(index)) };
             drop(mailbox);
             drop(message);
         }
@@ -98,12 +93,7 @@ impl<M, H> Binding<M, H> {
             discard: if core::mem::needs_drop::<M>() { Some(discard::<M>) } else { None },
             drop_handler: if core::mem::needs_drop::<H>() { Some(drop_handler::<H>) } else { None },
         };
-        HandlerVTable {
-            calls,
-            slots_offset: array_offset::<Header, Slot<M>>(),
-            slot_size: size_of::<Slot<M>>(),
-            teardown: Optional::new(teardown),
-        }
+        HandlerVTable { calls, teardown: Optional::new(teardown) }
     }
 }
 
@@ -170,7 +160,6 @@ impl<M> Handle<M> {
 
 impl Locked<'_> {
     /// Makes way for a handler, which the caller then puts in place under the same lock.
-    #[inline]
     fn occupy(
         &mut self,
         scheduler: &Ref<Scheduler>,
@@ -204,7 +193,6 @@ impl Locked<'_> {
 }
 
 impl MailboxGuard<'_> {
-    #[inline]
     fn begin_serving(mut self) -> Generation {
         let generation = self.generation();
         self.create_token();
@@ -234,11 +222,12 @@ impl<'a> Turn<'a> {
     pub(super) fn discard_next(&mut self) -> bool {
         let (mut mailbox, vtable) = (self.header.lock(), self.vtable());
         let Some(token) = self.token.as_mut().filter(|_| mailbox.depth() > 0) else { return false };
-        let slot = vtable.pop(&mut mailbox, token);
-        (self.tally.taken, self.tally.discarded) = (self.tally.taken + 1, self.tally.discarded + 1);
+        let index = mailbox.pop(token);
+        self.tally.taken += 1;
+        *self.tally.discarded += 1;
         if let Some(discard) = vtable.teardown.discard {
             // SAFETY: the vtable is for this mailbox's messages, and the slot was just popped.
-            unsafe { discard(mailbox, slot) };
+            unsafe { discard(mailbox, index) };
         }
         true
     }
@@ -255,17 +244,6 @@ impl<'a> Turn<'a> {
             self.contain(|turn| unsafe { drop_handler(&turn.header.handler) });
         }
         self.close();
-    }
-}
-
-impl HandlerVTable {
-    /// Takes the oldest message off the ring, and returns its slot. That must be read before the
-    /// mailbox is unlocked. This is the mailbox's vtable, and a message waits.
-    #[inline(always)]
-    pub(super) fn pop(&self, mailbox: &mut Locked<'_>, token: &mut Token<'_>) -> NonNull<()> {
-        let offset = self.slots_offset + self.slot_size * mailbox.pop(token);
-        // SAFETY: the ring's index is below the capacity, so the slot is within the mailbox.
-        unsafe { mailbox.header().as_raw().byte_add(offset).cast() }
     }
 }
 

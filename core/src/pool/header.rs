@@ -28,6 +28,7 @@ struct State {
     used: Count,
     refused: Counter,
     accepted: Counter<{ FIGURES as usize }>,
+    #[cfg_attr(not(feature = "async"), allow(dead_code, reason = "it is empty"))]
     discarded: Counter<{ ASYNC as usize }>,
 }
 
@@ -176,7 +177,7 @@ impl Tag {
         state.used -= 1;
         // SAFETY: this is the reference that `acquire` left for as long as a slot was out.
         let _last = (state.used == 0).then(|| unsafe { Ref::from_raw(pool.as_raw()) });
-        let waiter = pool.room.get().and_then(WaitList::pick);
+        let waiter = pool.room.pick();
         drop(state);
         waiter.into_iter().for_each(core::task::Waker::wake);
     }

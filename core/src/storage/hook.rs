@@ -1,8 +1,10 @@
-//! A function pointer in a static, which any context may set or read with no lock.
+//! Code that is reached through a pointer in a static, which any context may set or read with no lock.
 
 use core::marker::PhantomData;
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
+
+use crate::features::{ASYNC, HOST, LIFECYCLE, Optional};
 
 /// Holds a function pointer of type `F`, or nothing.
 pub(crate) struct Hook<F>(AtomicPtr<()>, PhantomData<F>);
@@ -37,5 +39,34 @@ impl<F: Copy> Hook<F> {
         let address = self.0.load(Ordering::Acquire);
         // SAFETY: any address but null was stored by `set`, from an `F`.
         (!address.is_null()).then(|| unsafe { Pointer { address }.function })
+    }
+}
+
+/// Whether code waits to be linked until something needs it. That is worth a pointer only where
+/// several features bring code that a small program may not use.
+const ON_DEMAND: bool = !HOST && (LIFECYCLE || ASYNC);
+
+/// The way to some code, which only that code's entry points open. Until one of those is linked into
+/// the program, nothing refers to the code, and the linker leaves it out.
+pub(crate) struct OnDemand<T: 'static>(Optional<AtomicPtr<T>, { ON_DEMAND as usize }>);
+
+impl<T: Sync> OnDemand<T> {
+    pub(crate) const fn new() -> Self {
+        Self(Optional([const { AtomicPtr::new(ptr::null_mut()) }; ON_DEMAND as usize]))
+    }
+
+    /// Call it before making the change that needs `code`. The lock on that change publishes this.
+    #[inline(always)]
+    pub(crate) fn link(&self, code: &'static T) {
+        if ON_DEMAND {
+            self.0.store(ptr::from_ref(code).cast_mut(), Ordering::Relaxed);
+        }
+    }
+
+    /// `code`, if it has been linked. This does not link it.
+    #[inline(always)]
+    pub(crate) fn get(&self, code: &'static T) -> Option<&'static T> {
+        // SAFETY: any pointer but null is one that `link` was given, to something that is static.
+        if ON_DEMAND { unsafe { self.0.load(Ordering::Relaxed).as_ref() } } else { Some(code) }
     }
 }

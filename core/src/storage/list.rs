@@ -152,7 +152,8 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
 /// # Safety
 ///
 /// As for [`List::push_back`].
-#[inline]
+#[cfg_attr(feature = "host", inline)]
+#[cfg_attr(not(feature = "host"), inline(never))]
 unsafe fn push_back(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
     // SAFETY: the caller vouches for `node`; the others are in the list, where both links are set.
     unsafe {
@@ -167,7 +168,8 @@ unsafe fn push_back(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
 /// # Safety
 ///
 /// As for [`List::remove`].
-#[inline]
+#[cfg_attr(feature = "host", inline)]
+#[cfg_attr(not(feature = "host"), inline(never))]
 unsafe fn remove(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
     // SAFETY: `node` and its neighbours are in the list, so they are valid and their links are set.
     unsafe {

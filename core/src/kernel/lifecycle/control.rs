@@ -109,7 +109,7 @@ impl Locked<'_> {
 
     #[cold]
     pub(in crate::kernel) fn book_panics(&mut self, tally: &Tally) {
-        self.totals.panicked.add(tally.panicked as u64);
+        self.totals.panicked.add(*tally.panicked as u64);
         // Otherwise it was a destructor's.
         if tally.handled() > 0 {
             self.life.note_panic_in_call();

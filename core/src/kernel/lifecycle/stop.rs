@@ -88,7 +88,7 @@ impl Scheduler {
         if !ready.activity.shutdown.has_stopped() {
             return ready.raise(bits::SWEEP);
         }
-        let sleepers = ready.sleepers.claim_all();
+        let sleepers = core::iter::from_fn(|| ready.claim_sleeper().then_some(())).count();
         drop(ready);
         drop(deadlines);
         (0..sleepers).for_each(|_| self.wake());

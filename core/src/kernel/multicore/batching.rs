@@ -65,7 +65,7 @@ impl Turn<'_> {
     /// giving it back under the mailbox's lock would do.
     pub(super) fn pass_token_on(&mut self) {
         // The end of a batch that the mailbox counts will move the token, if a removal wants that.
-        if self.tally.batched && self.token.as_ref().is_some_and(|token| token.waiting() > 0) {
+        if self.tally.is_batch() && self.token.as_ref().is_some_and(|token| token.waiting() > 0) {
             let mut ready = self.scheduler.ready.lock();
             // Whoever asks for attention then takes this lock to look for the token. So either they
             // will find it, or this sees what they asked.

@@ -35,7 +35,7 @@ impl Scheduler {
             }
         });
         if let Some(turn) = &mut unfinished {
-            if !returned {
+            if !returned && crate::features::RECOVERY {
                 turn.note_panic();
             }
             turn.give_back(turn.header.lock());
@@ -56,7 +56,7 @@ impl Scheduler {
                 return None;
             }
             let token = mailbox.take_token(&mut ready)?;
-            ready.sleepers.claim_all();
+            while ready.claim_sleeper() {}
             ready.activity.begin_pass();
             Some(token)
         })?;

@@ -6,7 +6,7 @@
 //! consumer, and a release of the head hands it back.
 
 use crate::kernel::header::{Header, Locked};
-use crate::kernel::slots::{Slot, read};
+use crate::kernel::slots::read;
 use crate::kernel::token::Token;
 use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -205,7 +205,7 @@ impl Token<'_> {
     pub(in crate::kernel) unsafe fn take<M>(&mut self) -> M {
         let index = self.advance_index();
         // SAFETY: a published slot has a message, and no poster writes it until the head has passed.
-        let message = unsafe { read(self.header().element::<Slot<M>>(index).cast()) };
+        let message = unsafe { read(self.header().slot::<M>(index)) };
         self.advance_head();
         message
     }

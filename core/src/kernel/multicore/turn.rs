@@ -134,7 +134,7 @@ unsafe fn serve_in_batches<M, H: Concurrent<M>, const N: usize>(turn: &mut Turn<
             turn.contain(|turn| {
                 while let Some((message, position)) = batch.pop_front() {
                     if turn.header.attention.get() & Attention::DISCARD != 0 {
-                        turn.tally.discarded += 1;
+                        *turn.tally.discarded += 1;
                         continue;
                     }
                     let call = turn.begin_call(Some(position));
@@ -287,7 +287,7 @@ impl Turn<'_> {
         }
         let urgent = self.scheduler.timed.load(Relaxed) & self.outranked_by() != 0;
         if urgent || !matches!(self.pace.last_look, Some((_, true))) {
-            let (before, now) = (self.pace.last_look, self.scheduler.service());
+            let (before, now) = (self.pace.last_look, self.scheduler.serve_deadlines());
             let short =
                 before.is_some_and(|(before, _)| now.nanos_since(before) < SHORT_CALL_NANOS);
             self.pace.last_look = Some((now, short));
@@ -322,7 +322,7 @@ impl Scheduler {
     /// The caller begins a call, of who knows what length.
     #[inline]
     pub(super) fn unlock_and_get_help(&self, mut ready: ReadyGuard<'_>) {
-        let unwatched = ready.sleepers.may_miss_deadline() && self.may_have_deadline();
+        let unwatched = ready.may_miss_deadline() && self.may_have_deadline();
         let helper = (self.has_work() || unwatched) && ready.claim_helper();
         drop(ready);
         if helper {

@@ -6,7 +6,7 @@
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
-use crate::features::{FIGURES, IfLifecycle, LIFECYCLE, Optional, PLATFORM, TRACE};
+use crate::features::*;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::ready::{ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
@@ -15,9 +15,13 @@ use crate::kernel::turn::{Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
 use crate::sync::lock::Guard;
 
-/// Calls the locked mailbox's handler with the message in a slot, for the turn that holds its token.
+/// Calls the locked mailbox's handler, for the turn that holds its token. The message is the one that a
+/// source has built, or else the one in the slot with that index.
+///
 /// Only `lifecycle` has a use for the turn itself, which otherwise stays in registers.
-type Call = for<'a> unsafe fn(MailboxGuard<'a>, NonNull<()>, IfLifecycle<NonNull<Turn<'a>>>);
+type Call = for<'a> unsafe fn(MailboxGuard<'a>, usize, Built, IfLifecycle<NonNull<Turn<'a>>>);
+
+type Built = IfSources<Option<NonNull<()>>>;
 
 pub(crate) struct Calls(Call);
 
@@ -33,14 +37,15 @@ impl Calls {
 
 unsafe fn call_serial<'a, M, H: Serial<M>>(
     mailbox: MailboxGuard<'a>,
-    slot: NonNull<()>,
+    index: usize,
+    built: Built,
     _: IfLifecycle<NonNull<Turn<'a>>>,
 ) {
     let header = mailbox.header();
     // SAFETY: this is the mailbox's own function, so the slot has an `M` and the room an `H`. The
     // caller's token makes this the only use of that.
     unsafe {
-        let (message, scheduler) = (read::<M>(slot), scheduler_of(&mailbox));
+        let (message, scheduler) = take::<M>(&mailbox, index, built);
         drop(mailbox);
         header.room_waiters.wake(1);
         let (handler, address) = handler::<M, H, _>(header);
@@ -50,14 +55,15 @@ unsafe fn call_serial<'a, M, H: Serial<M>>(
 
 unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
     mailbox: MailboxGuard<'a>,
-    slot: NonNull<()>,
+    index: usize,
+    built: Built,
     turn: IfLifecycle<NonNull<Turn<'a>>>,
 ) {
     let header = mailbox.header();
     // SAFETY: as in `call_serial`. The handler is `Sync`, and the token or the batch keeps it there.
     // The caller does not use its turn meanwhile.
     unsafe {
-        let (message, scheduler) = (read::<M>(slot), scheduler_of(&mailbox));
+        let (message, scheduler) = take::<M>(&mailbox, index, built);
         // Without `lifecycle` nothing counts batches, so each call is made with the token held.
         match turn.get() {
             Some(turn) => (*turn.as_ptr()).begin_batch(mailbox),
@@ -69,13 +75,23 @@ unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
     }
 }
 
+/// The message, and the scheduler.
+///
 /// # Safety
 ///
-/// The mailbox has a handler.
+/// These are the arguments of a [`Call`] to a mailbox of `M`s.
 #[inline(always)]
-unsafe fn scheduler_of(mailbox: &MailboxGuard<'_>) -> &'static Scheduler {
-    // SAFETY: it has a scheduler too, and in this build they are all static.
-    unsafe { mailbox.scheduler.as_ref().unwrap_unchecked().borrow().as_raw().as_ref() }
+unsafe fn take<M>(
+    mailbox: &MailboxGuard<'_>,
+    index: usize,
+    built: Built,
+) -> (M, &'static Scheduler) {
+    // SAFETY: the caller vouches for the message. A mailbox with a handler has a scheduler, and in
+    // this build they are all static.
+    unsafe {
+        let message = read(built.or(None).unwrap_or(mailbox.header().slot::<M>(index)));
+        (message, mailbox.scheduler.as_ref().unwrap_unchecked().borrow().as_raw().as_ref())
+    }
 }
 
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
@@ -95,27 +111,32 @@ pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> T
 impl<'a> Turn<'a> {
     #[inline(always)]
     fn serve(&mut self, mut mailbox: MailboxGuard<'a>) -> MailboxGuard<'a> {
-        // The pass has just read the clock, if it had to.
-        let mut clock_is_fresh = true;
-        while mailbox.has_work() && mailbox.may_call() && self.may_go_on() {
-            clock_is_fresh =
-                PLATFORM && !clock_is_fresh && self.scheduler.ready.has(bits::UNWATCHED);
-            if clock_is_fresh {
-                drop(mailbox);
-                self.scheduler.service();
-            } else if mailbox.has_due_source() && mailbox.source_is_next() {
-                self.deliver_source(mailbox);
+        // The pass has just seen to the clock and the priorities, so the first call does not.
+        let mut checked = true;
+        while mailbox.has_work() && mailbox.may_call() {
+            if !checked {
+                if self.tally.taken >= self.budget || self.tally.is_batch() || self.is_outranked() {
+                    break;
+                }
+                if PLATFORM && self.scheduler.ready.has(bits::UNWATCHED) {
+                    drop(mailbox);
+                    self.scheduler.service();
+                    mailbox = self.header.lock();
+                    if self.is_outranked() {
+                        break;
+                    }
+                    checked = true;
+                    continue;
+                }
+            }
+            if mailbox.has_due_source() && mailbox.source_is_next() {
+                self.lend_to_source(mailbox);
             } else {
                 self.deliver_message(mailbox);
             }
-            mailbox = self.header.lock();
+            (mailbox, checked) = (self.header.lock(), false);
         }
         mailbox
-    }
-
-    #[inline(always)]
-    fn may_go_on(&self) -> bool {
-        self.tally.taken < self.budget && !self.is_outranked() && !(LIFECYCLE && self.tally.batched)
     }
 
     #[inline(always)]
@@ -132,13 +153,34 @@ impl<'a> Turn<'a> {
             call = Some(self.begin_call(Some(position)));
             mailbox = self.header.lock();
         }
-        let vtable = self.vtable();
         // SAFETY: a turn that is not a batch has the token.
-        let slot = vtable.pop(&mut mailbox, unsafe { self.token.as_mut().unwrap_unchecked() });
+        let index = mailbox.pop(unsafe { self.token.as_mut().unwrap_unchecked() });
         self.tally.taken += 1;
-        // SAFETY: the vtable is the mailbox's, and the slot has just been popped under this lock.
-        unsafe { (vtable.calls.0)(mailbox, slot, Optional::new(NonNull::from(&mut *self))) };
+        // SAFETY: the slot has just been popped under this lock.
+        unsafe { self.call(mailbox, index, None) };
         call.into_iter().for_each(|call| self.end_call(call));
+    }
+
+    /// # Safety
+    ///
+    /// As [`Call`] describes, there is a message for this to take. The turn has its token.
+    #[inline(always)]
+    unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, built: Option<NonNull<()>>) {
+        let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
+        // SAFETY: the function is the mailbox's own, and the caller vouches for the rest.
+        unsafe { call(mailbox, index, Optional::new(built), turn) }
+    }
+
+    /// A source is given the turn's address, which would keep it in memory for every message. So where
+    /// nothing else needs that, the source gets a turn of its own.
+    #[inline(always)]
+    fn lend_to_source(&mut self, mailbox: MailboxGuard<'a>) {
+        if LIFECYCLE {
+            return self.deliver_source(mailbox);
+        }
+        let mut lent = Turn { token: self.token.take(), pace: super::Pace, ..*self };
+        lent.deliver_source(mailbox);
+        (self.token, self.tally.taken) = (lent.token, lent.tally.taken);
     }
 
     /// Calls the handler with a source's message. No lock is held.
@@ -156,11 +198,10 @@ impl<'a> Turn<'a> {
     /// # Safety
     ///
     /// `slot` has a message for this mailbox, which this takes. The turn has its token.
-    #[inline]
     unsafe fn call_with_slot(&mut self, slot: NonNull<()>) {
-        let (call, function, header) = (self.begin_call(None), self.vtable().calls.0, self.header);
-        // SAFETY: the function is the mailbox's, and the caller vouches for the rest.
-        unsafe { function(header.lock(), slot, Optional::new(NonNull::from(&mut *self))) };
+        let call = self.begin_call(None);
+        // SAFETY: the caller vouches for the slot.
+        unsafe { self.call(self.header.lock(), 0, Some(slot)) };
         self.end_delivery();
         self.end_call(call);
     }

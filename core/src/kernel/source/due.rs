@@ -98,7 +98,7 @@ impl Locked<'_> {
     /// Sources are silent unless the handler is open.
     #[inline(always)]
     pub(in crate::kernel) fn has_due_source(&self) -> bool {
-        SOURCES && !(self.due.ready.is_empty() && self.due.timeouts.is_empty()) && self.is_open()
+        SOURCES && !(self.due.ready.is_empty() & self.due.timeouts.is_empty()) && self.is_open()
     }
 
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
@@ -115,9 +115,12 @@ impl Locked<'_> {
         if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
             && !self.is_waiting(timeout.behind.get())
         {
-            self.unqueue(timeout);
-            self.queue(timeout, Stage::Due);
-            self.publish_attention();
+            timeout.stage.set(Stage::Due);
+            // SAFETY: it leaves one list for the other, as its stage now says.
+            unsafe {
+                self.due.timeouts.remove(timeout.0);
+                self.due.ready.push_back(timeout.0);
+            }
         }
         !self.due.ready.is_empty() && {
             *self.messages_first = !(self.depth() > 0 && *self.messages_first);
@@ -145,14 +148,14 @@ impl Locked<'_> {
         }
     }
 
-    /// Queues a one-shot timer that has just expired, behind the messages that wait.
+    /// The stage for a one-shot timer that has just expired, which goes behind the messages that wait.
     #[inline]
-    pub(super) fn queue_timeout(&mut self, source: SourcePtr) {
+    pub(super) fn place_timeout(&self, source: SourcePtr) -> Stage {
         if source.stage.get() == Stage::Armed {
             self.put_behind_messages(source);
         }
-        let first = self.depth() == 0 && self.due.timeouts.is_empty();
-        self.queue(source, if first { Stage::Due } else { Stage::Waiting });
+        let first = (self.depth() == 0) & self.due.timeouts.is_empty();
+        if first { Stage::Due } else { Stage::Waiting }
     }
 
     #[inline(always)]
@@ -161,18 +164,22 @@ impl Locked<'_> {
     }
 
     /// Takes `source` out of whichever list it is in, and leaves it idle. One that is armed stays so.
-    #[inline]
     pub(super) fn unqueue(&mut self, source: SourcePtr) {
         source.unchanged.set(false);
         if let Some(list) = self.list_for(source.stage.get()) {
             // SAFETY: its stage says that it is in this list.
             unsafe { list.remove(source.0) };
-            source.stage.set(Stage::Idle);
-            if LIFECYCLE {
-                *self.due.timers -= u32::from(source.is_timer());
-            }
-            self.publish_attention();
+            self.note_unqueued(source);
         }
+    }
+
+    #[inline(always)]
+    fn note_unqueued(&mut self, source: SourcePtr) {
+        source.stage.set(Stage::Idle);
+        if LIFECYCLE {
+            *self.due.timers -= u32::from(source.is_timer());
+        }
+        self.publish_attention();
     }
 
     #[inline(always)]
@@ -226,10 +233,13 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Takes a due source for delivery, and counts it as a message.
+    /// Takes the first due source for delivery, and counts it as a message.
     #[inline]
     pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
-        mailbox.unqueue(source);
+        debug_assert!(mailbox.first_due() == Some(source));
+        // SAFETY: every caller has just found it first in this list.
+        unsafe { mailbox.due.ready.remove(source.0) };
+        mailbox.note_unqueued(source);
         mailbox.totals.accepted.add(1);
         self.header.delivering.store(source.id(), Relaxed);
         self.tally.taken += 1;

@@ -113,7 +113,6 @@ impl Standalone {
     }
 
     /// Sets the timer, to go on every `period` unless that is zero.
-    #[inline]
     pub(crate) fn start(&'static self, start: Start, period: u64) -> Rearm {
         let (source, header) = self.parts();
         loop {
@@ -138,6 +137,7 @@ impl Standalone {
             };
             source.set_value(period);
             mailbox.adopt(source);
+            mailbox.unqueue(source);
             match deadlines {
                 Some(deadlines) if clock.is_some() => {
                     arm(Guard::from_parts(deadlines, section), mailbox, source, at);
@@ -228,7 +228,6 @@ impl MailboxGuard<'_> {
 
 impl<'a> Turn<'a> {
     /// The first due source is a static timer.
-    #[inline]
     fn take_static_timer(&mut self, mut mailbox: MailboxGuard<'a>) -> Option<Firing> {
         let (source, scheduler) = (mailbox.first_due()?, self.scheduler);
         let start = match source.stage.get() {
@@ -238,7 +237,8 @@ impl<'a> Turn<'a> {
             _ => return self.take_tick(mailbox, source),
         };
         let plan = || start.resolve(scheduler.platform()).1;
-        let (deadlines, mailbox, at) = self.relock_after(mailbox, source, plan)?;
+        let (deadlines, mut mailbox, at) = self.relock_after(mailbox, source, plan)?;
+        mailbox.unqueue(source);
         arm(deadlines, mailbox, source, at);
         None
     }

@@ -11,7 +11,7 @@ use super::due::SourcePtr;
 use super::timer::{Expiry, arm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::{Refusal, SourceError};
-use crate::features::LIFECYCLE;
+use crate::features::{IfHost, LIFECYCLE, Optional};
 use crate::kernel::build::StoreSlot;
 use crate::kernel::deadline::Home;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
@@ -22,7 +22,6 @@ use crate::kernel::turn::Turn;
 use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
 use crate::storage::list::List;
-use crate::sync::Count;
 use crate::sync::lock::Guard;
 
 #[repr(C)]
@@ -65,36 +64,45 @@ impl SourcePtr {
     }
 }
 
+/// The free entries. Those that have never been used are not listed: the first of them is, and taking it
+/// lists the next. So making a table takes no time, and it needs no count.
 pub(crate) struct Table {
-    entries: Option<NonNull<Entry>>,
-    capacity: Count,
-    /// Entries from this index on have never been used.
-    fresh: Count,
     free: List<Source>,
+    /// Only tickets find an entry by its index.
+    entries: IfHost<Option<NonNull<[Entry]>>>,
 }
 
 // SAFETY: the entries are reached only under locks.
 unsafe impl Send for Table {}
 
+impl Entry {
+    #[inline(always)]
+    fn is_unused(&self) -> bool {
+        self.source.deliver.get().is_none()
+    }
+
+    /// An unused entry has no use for its stage, so that says whether the table ends with it.
+    const LAST: Stage = Stage::Delivered;
+}
+
 impl Table {
     pub(in crate::kernel) const fn new() -> Self {
-        Self { entries: None, capacity: 0, fresh: 0, free: List::new() }
+        Self { free: List::new(), entries: Optional::new(None) }
     }
 
-    #[inline(always)]
-    fn at(&self, index: usize) -> Option<SourcePtr> {
-        let entries = self.entries.filter(|_| index < self.capacity as usize)?;
-        // SAFETY: the index is in bounds, and the entries live as long as the dispatcher.
-        Some(unsafe { SourcePtr::new(entries.add(index).cast()) })
-    }
-
+    /// The caller gives the entry a `deliver`.
     #[inline]
     fn allocate(&mut self) -> Option<SourcePtr> {
-        if let Some(source) = self.free.pop_front() {
-            // SAFETY: it came from `at`.
-            return Some(unsafe { SourcePtr::new(source) });
+        let raw = self.free.pop_front()?;
+        // SAFETY: only the table's entries are listed, and they live as long as the dispatcher. One
+        // that is not the last has another after it, which is unused too.
+        unsafe {
+            let source = SourcePtr::new(raw);
+            if source.entry().is_unused() && source.stage.get() != Entry::LAST {
+                self.free.push_back(raw.cast::<Entry>().add(1).cast());
+            }
+            Some(source)
         }
-        self.at(self.fresh as usize).inspect(|_| self.fresh += 1)
     }
 
     /// # Safety
@@ -122,10 +130,19 @@ impl Scheduler {
     #[inline]
     pub(crate) unsafe fn lend_table(&self, entries: NonNull<[Entry]>, slots: NonNull<[StoreSlot]>) {
         let mut deadlines = Guard::new(self);
-        deadlines.table.entries = Some(entries.cast());
-        deadlines.table.capacity = entries.len() as Count;
-        // SAFETY: the caller vouches for the slots.
-        unsafe { deadlines.store.lend(slots) };
+        // SAFETY: the caller vouches for both. The first time, every entry is unused.
+        unsafe {
+            let last = entries.as_ref().last();
+            let Some(last) =
+                last.filter(|it| it.is_unused() && it.source.stage.get() != Entry::LAST)
+            else {
+                return;
+            };
+            last.source.stage.set(Entry::LAST);
+            deadlines.table.free.push_back(entries.cast());
+            deadlines.table.entries.set(Some(entries));
+            deadlines.store.lend(slots);
+        }
     }
 }
 
@@ -163,7 +180,6 @@ impl<M> Handle<M> {
 }
 
 /// `deliver` is for `header`'s messages, and for the recipe's constructor.
-#[inline]
 fn add(
     header: Borrowed<'_, Header>,
     deliver: Deliver,
@@ -234,11 +250,12 @@ impl TableHandle {
         // It was made with a clock, which cannot be taken away.
         let Some(clock) = self.scheduler.platform() else { return Race::TooLate };
         let (_, at) = Expiry::after(clock, delay);
-        let Some((deadlines, mailbox)) = self.lock() else { return Race::TooLate };
+        let Some((deadlines, mut mailbox)) = self.lock() else { return Race::TooLate };
         if !mailbox.is_open() {
             return Race::TooLate;
         }
         let race = self.race(&mailbox);
+        mailbox.unqueue(self.source);
         arm(deadlines, mailbox, self.source, at);
         race
     }
@@ -302,7 +319,6 @@ impl<'a> Turn<'a> {
     /// # Safety
     ///
     /// The first due source is a one-shot timer in the table.
-    #[inline]
     unsafe fn take_last(&mut self, mut mailbox: MailboxGuard<'a>) -> (Recipe, Firing) {
         // SAFETY: the caller vouches for the source.
         let (source, recipe) = unsafe { first_entry(&mailbox) };
@@ -367,7 +383,7 @@ mod by_number {
 
     impl TableHandle {
         pub(crate) fn number(&self, scheduler: &Scheduler) -> Option<u64> {
-            let first = Guard::new(scheduler).table.entries?.addr().get();
+            let first = Guard::new(scheduler).table.entries.or(None)?.addr().get();
             let index = self.source.as_raw().addr().get().wrapping_sub(first) / size_of::<Entry>();
             let number = || self.generation.get() << 32 | (index as u64 + 1);
             ptr::eq(scheduler, &*self.scheduler).then(number)
@@ -384,7 +400,10 @@ mod by_number {
             bits: u32,
             may_deliver: impl FnOnce(&mut Locked<'a>) -> Option<R>,
         ) -> Option<(Locked<'a>, R)> {
-            let source = self.table.at((number as u32).wrapping_sub(1) as usize)?;
+            let index = (number as u32).wrapping_sub(1) as usize;
+            let entries = self.table.entries.or(None).filter(|entries| index < entries.len())?;
+            // SAFETY: the index is in bounds, and the entries live as long as the dispatcher.
+            let source = unsafe { SourcePtr::new(entries.cast::<Entry>().add(index).cast()) };
             // SAFETY: it came from the table.
             let generation = unsafe { source.entry() }.generation.get().get();
             if generation as u32 != (number >> 32) as u32 || source.mailbox.get().is_none() {

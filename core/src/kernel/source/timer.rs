@@ -16,6 +16,7 @@ use crate::kernel::scheduler::read_for;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
+use crate::sync::lock::Guard;
 use crate::time::{Instant, catch_up};
 
 impl Locked<'_> {
@@ -60,16 +61,16 @@ impl Expiry {
     }
 }
 
-/// Sets `source`, whatever its stage, and lets both locks go. The deadlines are those of the
+/// Sets a source that is in neither of its mailbox's lists, and lets both locks go. The deadlines are those of the
 /// mailbox's dispatcher, and are sorted.
-#[inline]
+#[inline(never)]
 pub(super) fn arm<'a>(
     deadlines: DeadlinesGuard<'a>,
     mut mailbox: Locked<'a>,
     source: SourcePtr,
     Expiry { at, immediate }: Expiry,
 ) {
-    mailbox.unqueue(source);
+    debug_assert!(source.is_armed() || !source.is_pending());
     source.stage.set(if immediate { Stage::ArmedForNow } else { Stage::Armed });
     if immediate {
         mailbox.put_behind_messages(source);
@@ -86,7 +87,7 @@ pub(super) fn arm<'a>(
 /// # Safety
 ///
 /// `node` is the deadline of an armed source, and has just left the store.
-unsafe fn expire(mut deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
+unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     // SAFETY: a source starts with its deadline. It is armed, so it has a mailbox, and the deadlines
     // stay locked.
     let (source, header) = unsafe {
@@ -94,19 +95,17 @@ unsafe fn expire(mut deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
         (source, source.mailbox())
     };
     let mut mailbox = deadlines.nest(header);
-    if source.value() == 0 {
-        mailbox.queue_timeout(source)
-    } else {
-        mailbox.queue(source, Stage::Due)
+    let stage = if source.value() == 0 { mailbox.place_timeout(source) } else { Stage::Due };
+    mailbox.queue(source, stage);
+    if LIFECYCLE {
+        // The dispatcher must not seem idle in between, so both locks are kept.
+        let wake = mailbox.settle_out_of_line(Rouse::Sleeper);
+        drop((mailbox, deadlines));
+        return wake.fire();
     }
-    // Where anyone can ask whether it is idle, the dispatcher must not seem so in between.
-    if !LIFECYCLE {
-        deadlines.allow_interrupts();
-    }
-    let wake = mailbox.settle(Rouse::Sleeper);
-    drop(mailbox);
-    drop(deadlines);
-    wake.fire();
+    let mut mailbox = Guard::from_parts(mailbox, deadlines.into_section());
+    mailbox.allow_interrupts();
+    mailbox.queue_and_unlock();
 }
 
 impl<'a> Turn<'a> {
@@ -136,7 +135,6 @@ impl<'a> Turn<'a> {
     }
 
     /// Takes a periodic timer's tick, and arms it for the next.
-    #[inline]
     pub(super) fn take_tick(
         &mut self,
         mailbox: MailboxGuard<'a>,

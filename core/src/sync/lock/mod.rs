@@ -14,14 +14,13 @@
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
-use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 
-use super::atomic::{AtomicBool, Ordering};
 use crate::storage::hook::Hook;
 
 // With `bare-metal`, only an OS that has no interrupt handlers of the application's own, and so
 // is there for host tests, keeps the spin lock.
+mod once;
 #[cfg_attr(
     all(
         not(loom),
@@ -52,6 +51,7 @@ use crate::storage::hook::Hook;
 mod spin;
 
 use self::spin as raw;
+pub(crate) use once::Once;
 pub(crate) use raw::{MASKS_INTERRUPTS, Section};
 
 static BACK_OFF: Hook<fn(u32)> = Hook::new();
@@ -215,45 +215,5 @@ impl<P> DerefMut for Guard<'_, P> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.held
-    }
-}
-
-/// A value that is set once, under a lock, and then read without one.
-pub(crate) struct Once<T> {
-    value: super::UnsafeCell<MaybeUninit<T>>,
-    is_set: AtomicBool,
-    writer: Lock<()>,
-}
-
-// SAFETY: the value is written once before `is_set`, and only copied out after it.
-unsafe impl<T: Copy + Send + Sync> Sync for Once<T> {}
-
-impl<T: Copy> Once<T> {
-    const_fn! {
-        pub(crate) const fn new() -> Self {
-            let value = super::UnsafeCell::new(MaybeUninit::uninit());
-            Self { value, is_set: AtomicBool::new(false), writer: Lock::new(()) }
-        }
-    }
-
-    /// Returns whether this call set it.
-    #[cfg(feature = "platform")]
-    #[inline]
-    pub(crate) fn set(&self, value: T) -> bool {
-        let _writer = self.writer.lock();
-        let first = !self.is_set.load(Ordering::Relaxed);
-        if first {
-            // SAFETY: the lock excludes other writers, and nobody reads before `is_set`.
-            self.value.with_mut(|place| unsafe { place.write(MaybeUninit::new(value)) });
-            self.is_set.store(true, Ordering::Release);
-        }
-        first
-    }
-
-    #[inline]
-    pub(crate) fn get(&self) -> Option<T> {
-        // SAFETY: it runs once `is_set` has been acquired, which is set after the only write.
-        let read = || self.value.with(|value| unsafe { (*value).assume_init() });
-        self.is_set.load(Ordering::Acquire).then(read)
     }
 }
