@@ -82,22 +82,28 @@ pub(crate) struct Load {
 impl From<Load> for Figures {
     #[inline]
     fn from(load: Load) -> Self {
-        let Load { capacity, depth, reserved, totals, .. } = load;
-        let mut figures = Self { capacity, depth, reserved, ..Self::default() };
-        figures.refused = totals.refused.get();
-        #[cfg(feature = "lifecycle")]
-        {
-            (figures.discarded, figures.panicked) = (totals.discarded.get(), totals.panicked.get());
+        Self {
+            capacity: load.capacity,
+            depth: load.depth,
+            reserved: load.reserved,
+            refused: load.totals.refused.get(),
+            #[cfg(feature = "lifecycle")]
+            discarded: load.totals.discarded.get(),
+            #[cfg(feature = "lifecycle")]
+            panicked: load.totals.panicked.get(),
+            #[cfg(feature = "figures")]
+            peak: load.peak,
+            #[cfg(feature = "figures")]
+            accepted: load.totals.accepted.get(),
+            #[cfg(feature = "figures")]
+            handled: load.totals.handled.get(),
+            #[cfg(feature = "figures")]
+            last_wait: crate::time::duration(load.last_wait_nanos),
+            #[cfg(feature = "figures")]
+            oldest: crate::time::duration(load.oldest_nanos),
+            #[cfg(feature = "figures")]
+            slowest_call: crate::time::duration(load.totals.slowest_call_nanos()),
         }
-        #[cfg(feature = "figures")]
-        {
-            (figures.accepted, figures.handled) = (totals.accepted.get(), totals.handled.get());
-            figures.peak = load.peak;
-            figures.last_wait = crate::time::duration(load.last_wait_nanos);
-            figures.oldest = crate::time::duration(load.oldest_nanos);
-            figures.slowest_call = crate::time::duration(totals.slowest_call_nanos());
-        }
-        figures
     }
 }
 
@@ -139,6 +145,12 @@ impl Totals {
         if nanos > self.slowest_call_nanos() {
             self.slowest_call_nanos.set(Packed(nanos));
         }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        // In two parts, or a microcontroller would link `memset`, and run it with interrupts masked.
+        self.slowest_call_nanos.set(Packed(core::hint::black_box(0)));
+        *self = Self { slowest_call_nanos: self.slowest_call_nanos, ..Self::ZERO };
     }
 
     pub(crate) fn absorb(&mut self, other: &Self) {

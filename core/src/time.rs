@@ -93,6 +93,7 @@ pub(crate) fn catch_up(first: Instant, period: u64, now: Instant) -> (Instant, u
 
 /// [`Duration::from_nanos`]. A microcontroller's is exact for 136 years.
 #[cfg(feature = "figures")]
+#[inline(never)]
 pub(crate) fn duration(nanos: u64) -> Duration {
     if !cfg!(target_os = "none") {
         return Duration::from_nanos(nanos);

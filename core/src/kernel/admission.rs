@@ -125,7 +125,6 @@ impl<'a> MailboxGuard<'a> {
         self.withdraw_sample();
         if attempt == Attempt::Final {
             self.totals.refused.add(1);
-            self.amend_retired(|retired| retired.totals.refused.add(1));
             let (id, name) = (self.header().id(), self.installed().name());
             drop(self);
             trace(Kind::Refuse(reason), id, name, None);
@@ -232,6 +231,7 @@ impl Borrowed<'_, Header> {
         let generation = mailbox.generation();
         // Only shutdown and waiting for idle care that a resting mailbox expects something.
         if LIFECYCLE && mailbox.token_rests() {
+            mailbox.allow_interrupts();
             mailbox.settle_and_unlock(Rouse::Sleeper);
         }
         Ok(generation)
@@ -245,6 +245,7 @@ impl Borrowed<'_, Header> {
             if mailbox.is_late(generation) {
                 mailbox.end_late(generation, 0);
             }
+            mailbox.allow_interrupts();
             mailbox.settle_and_unlock(Rouse::Sleeper);
         } else {
             drop(mailbox);

@@ -36,6 +36,11 @@ impl Deadline {
         Self { links: Links::new(), at, expire: Cell::new(None), rank: Rank::new() }
     }
 
+    #[inline(always)]
+    pub(super) fn is_listed(&self) -> bool {
+        self.links.is_linked()
+    }
+
     /// When it is due, or last was.
     #[inline(always)]
     pub(super) fn at(&self) -> Instant {
@@ -108,23 +113,50 @@ impl DeadlineList {
         }
     }
 
-    /// Sets `node` for `at`, or moves it there. One for [`Instant::MAX`], which never comes, is left out.
+    /// Sets `node` for `at`, or moves it there, and returns whether the earliest deadline came nearer.
+    /// One for [`Instant::MAX`], which never comes, is left out.
     ///
     /// # Safety
     ///
     /// The list is sorted. `node` is in it, or has free links. It stays valid until it is removed.
-    #[inline]
-    pub(super) unsafe fn insert(&mut self, node: NonNull<Deadline>, at: Instant, _: Home) {
-        // SAFETY: the caller vouches for `node`.
+    #[inline(always)]
+    pub(super) unsafe fn insert(&mut self, node: NonNull<Deadline>, at: Instant, _: Home) -> bool {
+        // SAFETY: the caller vouches for `node`, and the others are in the list.
         unsafe {
+            let nearer = self.first().is_none_or(|(_, earliest)| at < earliest);
             self.remove(node);
             node.as_ref().set_at(at);
-            if at < self.first().map_or(Instant::MAX, |(_, earliest)| earliest) {
-                self.list.push_front(node);
-            } else if at < Instant::MAX {
-                self.list.push_back(node);
-                self.misplaced = Some(node);
+            if at == Instant::MAX {
+                return false;
             }
+            self.list.push_back(node);
+            match self.first() {
+                Some((_, earliest)) if at < earliest => self.list.rotate_to(node),
+                Some((first, _)) if first != node => self.misplaced = Some(node),
+                _ => {}
+            }
+            nearer
+        }
+    }
+
+    /// Moves `node` on to `at` where it stands, if that keeps the order. A timeout that is put off again
+    /// and again seldom passes another deadline, so this is most of what an interrupt does.
+    ///
+    /// # Safety
+    ///
+    /// As for [`insert`](Self::insert).
+    #[cfg(not(feature = "host"))]
+    #[inline(always)]
+    pub(super) unsafe fn postpone(&mut self, node: NonNull<Deadline>, at: Instant) -> bool {
+        // SAFETY: the caller vouches for `node`, and the next is in the list.
+        unsafe {
+            let in_order = node.as_ref().is_listed()
+                && node.as_ref().at() <= at
+                && at < self.list.after(node).map_or(Instant::MAX, |next| next.as_ref().at());
+            if in_order {
+                node.as_ref().set_at(at);
+            }
+            in_order
         }
     }
 
@@ -136,7 +168,7 @@ impl DeadlineList {
         debug_assert!(self.is_sorted());
         // SAFETY: the caller vouches that if it is linked at all, it is here.
         unsafe {
-            if node.as_ref().links.is_linked() {
+            if node.as_ref().is_listed() {
                 self.list.remove(node);
             }
         }

@@ -1,7 +1,7 @@
 //! A dispatcher's deadlines: setting them, and serving those that have come.
 //!
 //! No deadline is overlooked. Whenever the earliest comes nearer, `UNWATCHED` is raised and a
-//! sleeper is woken, under the deadlines' lock. While that bit is up, runners read the clock between
+//! sleeper is woken. While that bit is up, runners read the clock between
 //! calls. Only a backend that has set an alarm lowers it, and the alarm's nudge raises it again.
 
 use core::ptr::NonNull;
@@ -81,21 +81,12 @@ impl Deadlines {
 }
 
 impl DeadlinesHeld<'_> {
-    /// Notes that a deadline is about to be set for `at`, on behalf of what has the summary's bit
-    /// `rank`. Returns whether the caller must wake the dispatcher, once it holds no lock.
-    #[inline]
-    pub(super) fn announce(&mut self, at: Instant, rank: u8) -> bool {
-        let scheduler = self.owner();
+    /// Notes that there is to be a deadline, on behalf of what has the summary's bit `rank`.
+    #[inline(always)]
+    pub(super) fn expect_deadline(&mut self, rank: u8) {
         SERVE.link(SERVE_DEADLINES);
-        if let Some(timed) = scheduler.timed.get().filter(|timed| timed.load(Relaxed) & rank == 0) {
+        if let Some(timed) = self.owner().timed.get().filter(|it| it.load(Relaxed) & rank == 0) {
             timed.store(timed.load(Relaxed) | rank, Relaxed);
-        }
-        at < self.earliest() && {
-            let mut ready = self.nest(&scheduler.ready);
-            ready.raise(NEW_DEADLINE);
-            ready.doubt_the_watch();
-            // A spinning runner is no help here: it may find a long call to make.
-            ready.claim_sleeper()
         }
     }
 }
@@ -114,19 +105,26 @@ impl DeadlinesGuard<'_> {
     ///
     /// The guard is from [`Scheduler::lock_deadlines`]. `node` is in this store or has free links,
     /// and its `expire` is right for it. It stays valid until it has expired or been removed.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn set(mut self, node: NonNull<Deadline>, at: Instant, home: Home, rank: u8) {
-        let (scheduler, wake) = (self.owner(), self.announce(at, rank));
+        self.expect_deadline(rank);
         // SAFETY: the caller vouches for the store and the node.
-        unsafe { self.store.insert(node, at, home) };
+        let (scheduler, nearer) = (self.owner(), unsafe { self.store.insert(node, at, home) });
         drop(self);
-        if wake {
-            scheduler.wake();
+        if nearer {
+            scheduler.announce_deadline();
         }
     }
 }
 
 impl Scheduler {
+    /// The earliest deadline has come nearer. A spinning runner is no help with that, as it may find a
+    /// long call to make, so a sleeper is woken in any case.
+    #[inline(always)]
+    pub(super) fn announce_deadline(&self) {
+        self.alert(NEW_DEADLINE);
+    }
+
     /// Locks the deadlines, ready for one to be set or removed.
     #[inline(always)]
     pub(super) fn lock_deadlines(&self) -> DeadlinesGuard<'_> {
@@ -183,8 +181,8 @@ impl Scheduler {
         }
         deadlines.end_service();
         drop(deadlines);
-        if LIFECYCLE && self.ready.has(bits::SWEEP) {
-            self.attend_to_shutdown();
+        if LIFECYCLE {
+            self.sweep_if_asked();
         }
         now
     }

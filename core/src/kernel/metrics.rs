@@ -23,9 +23,6 @@ impl Locked<'_> {
     pub(super) fn book(&mut self, tally: &Tally) {
         self.totals.handled.add(tally.handled() as u64);
         self.totals.discarded.add(tally.discarded.or(0) as u64);
-        if FIGURES && *tally.slowest_nanos > 0 {
-            self.totals.note_call(*tally.slowest_nanos);
-        }
         if tally.is_batch() {
             self.life.end_batch();
         }

@@ -46,13 +46,17 @@ impl Scheduler {
     #[allow(unsafe_code)]
     #[inline]
     pub(crate) unsafe fn pass(&self, turn: usize) -> (Status, usize) {
-        let (mut spent, mut calls) = (0, 0);
+        let (mut spent, mut calls, mut counted) = (0, 0, !LIFECYCLE);
         loop {
             if PLATFORM && self.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED) {
+                // A timer between its store and its mailbox must not let the dispatcher seem idle.
+                if !core::mem::replace(&mut counted, true) {
+                    self.ready.lock().activity.begin_pass();
+                }
                 self.service();
             }
             let mut ready = self.ready.lock();
-            if LIFECYCLE && spent == 0 {
+            if !core::mem::replace(&mut counted, true) {
                 ready.activity.begin_pass();
             }
             let next = if spent == 0 || spent < turn { ready.pop() } else { None };
@@ -73,10 +77,10 @@ impl Scheduler {
     pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
         if LIFECYCLE {
             ready.activity.end_pass();
-            if ready.is_quiet() && self.is_watched(&ready) {
-                ready = self.report_quiet(ready);
+            if let Some(watch) = self.watch(&ready).filter(|_| ready.is_quiet()) {
+                ready = (watch.report_quiet)(self, ready);
             }
-            if ready.activity.shutdown.has_stopped() && !self.has_work() {
+            if self.watch(&ready).is_some() && ready.activity.shutdown.has_stopped() && !self.has_work() {
                 return Status::Stopped;
             }
         }

@@ -138,11 +138,11 @@ impl<'a> Ready<'a> {
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Token<'a>, Priority)> {
         let summary = self.owner().summary();
-        let lane = match summary & bits::ANY_LANE {
-            0 => return None,
-            lanes if lanes & bits::lane(Priority::High) != 0 => Priority::High,
-            lanes if lanes & bits::lane(Priority::Normal) != 0 => Priority::Normal,
-            _ => Priority::Low,
+        let lane = match u32::from(summary & bits::ANY_LANE).trailing_zeros() {
+            2 => Priority::High,
+            3 => Priority::Normal,
+            4 => Priority::Low,
+            _ => return None,
         };
         debug_assert!(!self.lanes.is_empty(lane));
         let token = self.lanes.pop(lane)?;

@@ -2,7 +2,7 @@
 
 use super::pass::Status;
 use super::ready::bits;
-use super::scheduler::Scheduler;
+use super::scheduler::{ATTACHED, Scheduler};
 use crate::error::SetupError;
 use crate::features::LIFECYCLE;
 use crate::platform::Platform;
@@ -17,6 +17,7 @@ impl Scheduler {
     /// [`SetupError::Occupied`] if it has a platform already.
     #[inline]
     pub fn attach(&self, platform: &'static dyn Platform) -> Result<(), SetupError> {
+        ATTACHED.link(&());
         super::sampler::link();
         if (*self.platform).set(platform) { Ok(()) } else { Err(SetupError::Occupied) }
     }
@@ -86,6 +87,6 @@ impl Scheduler {
     /// alarm interrupt calls this.
     #[inline]
     pub fn nudge(&self) {
-        self.alert(self.ready.lock(), bits::SERVICE | bits::NUDGED);
+        self.alert(bits::SERVICE | bits::NUDGED);
     }
 }

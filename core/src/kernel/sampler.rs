@@ -18,16 +18,24 @@ use crate::time::Instant;
 /// The fewest messages from one mark to the next.
 const CLOSEST: usize = 4;
 const MARKS: usize = if HOST { 4 } else { 2 };
+/// How many posts go by between samples that are close, to begin with.
+const FEWEST_SKIPPED: u8 = if HOST { 1 } else { 15 };
 /// Samples closer than this, in units of 1,024 ns, are made rarer.
 const BUSY_GAP: u32 = if HOST { 50 } else { 50_000 };
 
 /// There is nothing to sample with until some dispatcher has a clock.
 static SAMPLING: OnDemand<Code> = OnDemand::new();
-static CODE: Code = Code { mark_next_post, note_wait };
+static CODE: Code = Code { mark_next_post, note_wait, note_call };
 
 struct Code {
     mark_next_post: fn(MailboxGuard<'_>) -> MailboxGuard<'_>,
     note_wait: fn(Borrowed<'_, Header>, &Scheduler, Count),
+    note_call: fn(Borrowed<'_, Header>, &Scheduler, Instant),
+}
+
+#[inline(always)]
+pub(super) fn is_linked() -> bool {
+    FIGURES && SAMPLING.get(&CODE).is_some()
 }
 
 #[cfg(feature = "platform")]
@@ -44,6 +52,20 @@ pub(super) fn end_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, posi
     if let Some(code) = SAMPLING.get(&CODE) {
         (code.note_wait)(header, scheduler, position);
     }
+}
+
+/// Books a call that has just ended.
+#[inline(always)]
+pub(super) fn end_call(header: Borrowed<'_, Header>, scheduler: &Scheduler, start: Instant) {
+    if let Some(code) = SAMPLING.get(&CODE) {
+        (code.note_call)(header, scheduler, start);
+    }
+}
+
+#[cold]
+fn note_call(header: Borrowed<'_, Header>, scheduler: &Scheduler, start: Instant) {
+    let nanos = scheduler.read_clock().nanos_since(start);
+    header.lock().totals.note_call(nanos);
 }
 
 #[cold]
@@ -86,6 +108,11 @@ impl Sampler {
         seen_time: Packed(0),
         last_wait_nanos: Packed(0),
     };
+
+    pub(super) fn clear(&mut self) {
+        (self.marks, self.skipped) = (0, 0);
+        (self.seen_time, self.last_wait_nanos) = (Packed(0), Packed(0));
+    }
 
     pub(super) fn last_wait_nanos(&self) -> u64 {
         self.last_wait_nanos.get()
@@ -136,7 +163,7 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     drop(scheduler);
 
     let mut mailbox = header.lock();
-    let skipped = if busy { mailbox.sampler.skipped.saturating_mul(2) | 1 } else { 0 };
+    let skipped = if busy { mailbox.sampler.skipped.saturating_mul(2) | FEWEST_SKIPPED } else { 0 };
     (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
     // The lock is kept from here to the post, so that the position is this post's.
     let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));
@@ -174,7 +201,7 @@ impl Locked<'_> {
     /// Takes the mark back from a post that was not made after all.
     #[inline]
     pub(super) fn withdraw_sample(&mut self) {
-        if FIGURES && self.sampler.newest_mark() == Some(self.tail_position()) {
+        if is_linked() && self.sampler.newest_mark() == Some(self.tail_position()) {
             self.sampler.marks -= 1;
             self.publish_next_mark();
         }

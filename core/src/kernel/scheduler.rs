@@ -10,11 +10,15 @@ use super::ready::ReadyQueue;
 use crate::features::*;
 use crate::platform::Platform;
 use crate::storage::counted::{Counted, Lifetime};
+use crate::storage::hook::OnDemand;
 use crate::sync::CacheLine;
 use crate::sync::atomic::{AtomicU8, AtomicU32};
 use crate::sync::lock::{Lock, Once};
 use crate::time::{Instant, nanos};
 use crate::wait_list::WaitList;
+
+/// Until something can attach a platform, the code that has one contain panics is left out.
+pub(super) static ATTACHED: OnDemand<()> = OnDemand::new();
 
 /// A dispatcher, less the right to run its handlers: its clock, its figures and its shutdown.
 ///
@@ -115,7 +119,7 @@ impl Scheduler {
     #[inline]
     pub(super) fn contain(&self, user_code: impl FnOnce()) -> bool {
         // Without `lifecycle` nothing could retire a handler that panicked.
-        let Some(platform) = self.platform().filter(|_| LIFECYCLE) else {
+        let Some(platform) = ATTACHED.get(&()).filter(|_| LIFECYCLE).and_then(|()| self.platform()) else {
             user_code();
             return true;
         };

@@ -132,11 +132,8 @@ impl Wake {
 
     /// If the dispatcher has become idle outside a pass and someone cares, asks for a pass to say so.
     pub(super) fn if_idle(scheduler: &Ref<Scheduler>, ready: &mut Ready<'_>, rouse: Rouse) -> Self {
-        if !(ready.is_quiet() && ready.activity.is_finished() && scheduler.is_watched(ready)) {
-            return Self::NONE;
-        }
-        ready.raise(bits::SERVICE);
-        Self::for_work(scheduler, ready, rouse)
+        let asked = scheduler.watch(ready).is_some_and(|watch| (watch.ask_for_report)(ready));
+        if asked { Self::for_work(scheduler, ready, rouse) } else { Self::NONE }
     }
 
     #[inline(always)]
@@ -148,11 +145,14 @@ impl Wake {
 }
 
 impl Scheduler {
-    /// Raises `bits` in the summary, unlocks, and has a sleeper look.
-    #[cfg(feature = "platform")]
-    #[inline]
-    pub(super) fn alert(&self, mut ready: super::ready::ReadyGuard<'_>, bits: u8) {
+    /// Raises `bits` in the summary, and has a sleeper look.
+    #[inline(never)]
+    pub(super) fn alert(&self, bits: u8) {
+        let mut ready = self.ready.lock();
         ready.raise(bits);
+        if bits & bits::UNWATCHED != 0 {
+            ready.doubt_the_watch();
+        }
         let claimed = ready.claim_sleeper();
         drop(ready);
         if claimed {

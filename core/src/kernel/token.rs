@@ -69,27 +69,7 @@ impl<'a> Locked<'a> {
     /// Whether a turn would have a call to make, were the handler open and running.
     #[inline(always)]
     pub(super) fn has_work(&self) -> bool {
-        (self.depth() > 0) | self.has_due_source()
-    }
-
-    /// Puts the token where the mailbox's state says that it should be. Call it after every change.
-    #[inline(always)]
-    pub(super) fn settle(&mut self, rouse: Rouse) -> Wake {
-        self.publish_attention();
-        if let Some(hooks) = self.hooks() {
-            (hooks.settle)(self, rouse)
-        } else if !self.token_rests() {
-            Wake::NONE
-        } else if self.has_work() {
-            self.queue_token(self.priority, rouse)
-        } else {
-            self.rest_token(self.expects_outcome(), rouse)
-        }
-    }
-
-    #[inline(never)]
-    pub(super) fn settle_out_of_line(&mut self, rouse: Rouse) -> Wake {
-        self.settle(rouse)
+        self.depth() > 0 || self.has_due_source()
     }
 
     /// 1: the mailbox has just got a handler, and a scheduler.
@@ -139,7 +119,7 @@ impl<'a> Locked<'a> {
         Wake::if_idle(scheduler, &mut ready, rouse)
     }
 
-    /// 4: takes the token back. The caller then [settles](Self::settle) it, under the same lock.
+    /// 4: takes the token back. The caller then settles it, under the same lock.
     #[inline]
     pub(super) fn return_token(&mut self, token: Token<'_>) {
         debug_assert!(self.token == Place::Out && token.0.as_raw() == self.header().as_raw());
@@ -211,17 +191,31 @@ impl<'a> Locked<'a> {
 }
 
 impl MailboxGuard<'_> {
-    /// [Settles](Locked::settle) the token and unlocks, after which the mailbox may be freed.
+    /// Puts the token where the mailbox's state says that it should be, and unlocks, after which the
+    /// mailbox may be freed. Call it after every change.
     #[cfg_attr(feature = "lifecycle", inline(never))]
     #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn settle_and_unlock(mut self, rouse: Rouse) {
-        if LIFECYCLE {
-            let wake = self.settle(rouse);
-            drop(self);
-            wake.fire();
-        } else if self.has_work() {
-            self.queue_and_unlock();
+        if !LIFECYCLE {
+            if self.has_work() {
+                self.queue_and_unlock();
+            }
+            return;
         }
+        self.publish_attention();
+        let lane = self.priority;
+        let wake = if let Some(hooks) = self.hooks() {
+            (hooks.settle)(&mut self, rouse)
+        } else if !self.token_rests() {
+            Wake::NONE
+        } else if self.has_work() {
+            self.queue_token(lane, rouse)
+        } else {
+            let expecting = self.expects_outcome();
+            self.rest_token(expecting, rouse)
+        };
+        drop(self);
+        wake.fire();
     }
 
     /// What settling comes to for a mailbox that has work, where nothing can be held or removed.

@@ -10,6 +10,7 @@
 use super::build::Pace;
 use super::header::{Header, MailboxGuard};
 use super::ready::bits;
+use super::sampler;
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
 use super::token::Token;
@@ -46,16 +47,14 @@ pub(crate) struct Tally {
     pub(super) panicked: Optional<usize, { RECOVERY as usize }>,
     /// The mailbox counts this turn among its batches.
     batched: IfLifecycle<bool>,
-    pub(super) slowest_nanos: IfFigures<u64>,
 }
 
 impl Tally {
-    const NOTHING: Self = Self {
+    pub(super) const NOTHING: Self = Self {
         taken: 0,
         discarded: Optional::new(0),
         panicked: Optional::new(0),
         batched: Optional::new(false),
-        slowest_nanos: Optional::new(0),
     };
 
     #[inline(always)]
@@ -75,6 +74,11 @@ pub(super) struct Call {
     /// Its message's position. A source's has none.
     position: Option<Count>,
     timed_from: Option<Instant>,
+}
+
+impl Call {
+    #[cfg(not(feature = "host"))]
+    pub(super) const UNOBSERVED: Self = Self { position: None, timed_from: None };
 }
 
 impl<'a> Turn<'a> {
@@ -104,7 +108,7 @@ impl<'a> Turn<'a> {
     /// Whether the next call is to be timed.
     #[inline(always)]
     pub(super) fn is_timed(&self) -> bool {
-        FIGURES && (*self.sampled || self.installed().times_every_call())
+        sampler::is_linked() && (*self.sampled || self.installed().times_every_call())
     }
 
     /// No lock may be held.
@@ -117,22 +121,17 @@ impl<'a> Turn<'a> {
     /// No lock may be held.
     #[inline(always)]
     pub(super) fn end_call(&mut self, call: Call) {
-        if let Some(start) = call.timed_from {
-            self.note_call(start);
+        if FIGURES && let Some(start) = call.timed_from {
+            sampler::end_call(self.header, self.scheduler, start);
+            *self.sampled = false;
         }
         self.trace(Kind::End, call.position);
-    }
-
-    #[cold]
-    fn note_call(&mut self, start: Instant) {
-        let nanos = self.scheduler.read_clock().nanos_since(start);
-        (*self.tally.slowest_nanos, *self.sampled) = (nanos.max(*self.tally.slowest_nanos), false);
     }
 
     /// Ends the wait of the sampled message at `position`, and has its call timed.
     #[inline(always)]
     pub(super) fn note_wait(&mut self, position: Count) {
-        super::sampler::end_wait(self.header, self.scheduler, position);
+        sampler::end_wait(self.header, self.scheduler, position);
         *self.sampled = true;
     }
 
@@ -145,7 +144,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(all(feature = "trace", not(feature = "host")), inline(never))]
+    #[cfg_attr(feature = "host", inline(always))]
     fn trace(&self, kind: Kind, position: Option<Count>) {
         if TRACE {
             super::metrics::trace(kind, self.header.id(), self.installed().name(), position);
@@ -159,6 +159,11 @@ impl<'a> Turn<'a> {
         if !scheduler.contain(|| user_code(self)) && RECOVERY {
             self.note_panic();
         }
+    }
+
+    /// Like [`contain`](Self::contain), with one copy of the code for every step.
+    pub(super) fn contain_step(&mut self, step: fn(&mut Turn<'_>)) {
+        self.contain(step);
     }
 
     #[cold]
@@ -191,9 +196,13 @@ impl<'a> Turn<'a> {
     }
 
     /// Books the turn, and gives the token back. The mailbox may be freed as soon as it is unlocked.
-    #[inline]
+    #[cfg_attr(feature = "host", inline)]
+    #[cfg_attr(not(feature = "host"), inline(never))]
     pub(super) fn give_back(&mut self, mut mailbox: MailboxGuard<'a>) {
         mailbox.book(&self.tally);
+        if self.token.is_some() {
+            mailbox.allow_interrupts();
+        }
         if let Some(mut token) = self.token.take() {
             mailbox.rewind(&mut token);
             mailbox.return_token(token);
@@ -202,6 +211,19 @@ impl<'a> Turn<'a> {
             return tell_waiters(mailbox);
         }
         mailbox.settle_and_unlock(Rouse::Nobody);
+    }
+
+    /// What [`give_back`](Self::give_back) comes to without `lifecycle`, where there is nothing to book,
+    /// and waiters have been told of each slot as it was freed under the lock.
+    #[cfg(not(feature = "host"))]
+    #[inline(always)]
+    pub(super) fn give_back_plainly(&mut self, mut mailbox: MailboxGuard<'a>, has_work: bool) {
+        if let Some(token) = self.token.take() {
+            mailbox.return_token(token);
+        }
+        if has_work {
+            mailbox.queue_and_unlock();
+        }
     }
 
     #[inline(always)]

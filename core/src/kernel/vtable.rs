@@ -238,11 +238,13 @@ impl<'a> Turn<'a> {
             return self.give_back(mailbox);
         }
         drop(mailbox);
-        if let Some(drop_handler) = self.vtable().teardown.drop_handler {
-            // SAFETY: `begin_dropping` says so once, when no batch runs, and `close` then destroys
-            // the token. So the handler is not in use, and never will be.
-            self.contain(|turn| unsafe { drop_handler(&turn.header.handler) });
-        }
+        self.contain_step(|turn| {
+            if let Some(drop_handler) = turn.vtable().teardown.drop_handler {
+                // SAFETY: `begin_dropping` says so once, when no batch runs, and `close` then destroys
+                // the token. So the handler is not in use, and never will be.
+                unsafe { drop_handler(&turn.header.handler) }
+            }
+        });
         self.close();
     }
 }

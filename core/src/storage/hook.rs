@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::features::{ASYNC, HOST, LIFECYCLE, Optional};
+use crate::features::{HOST, LIFECYCLE, Optional};
 
 /// Holds a function pointer of type `F`, or nothing.
 pub(crate) struct Hook<F>(AtomicPtr<()>, PhantomData<F>);
@@ -44,7 +44,7 @@ impl<F: Copy> Hook<F> {
 
 /// Whether code waits to be linked until something needs it. That is worth a pointer only where
 /// several features bring code that a small program may not use.
-const ON_DEMAND: bool = !HOST && (LIFECYCLE || ASYNC);
+const ON_DEMAND: bool = !HOST && LIFECYCLE;
 
 /// The way to some code, which only that code's entry points open. Until one of those is linked into
 /// the program, nothing refers to the code, and the linker leaves it out.

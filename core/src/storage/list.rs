@@ -42,6 +42,13 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
         self.first.is_none()
     }
 
+    /// Whether both are empty, in one test.
+    #[inline(always)]
+    pub(crate) fn are_empty(&self, other: &Self) -> bool {
+        let address = |list: &Self| list.first.map_or(0, |first| first.addr().get());
+        address(self) | address(other) == 0
+    }
+
     #[inline]
     pub(crate) fn first(&self) -> Option<NonNull<T>> {
         // SAFETY: these are the links of a node in the list.
@@ -95,8 +102,19 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
         // SAFETY: the caller vouches for `node`. In a circle, the last place is before the first.
         unsafe {
             self.push_back(node);
-            self.first = Some(Self::links(node));
+            self.rotate_to(node);
         }
+    }
+
+    /// Makes `node` the first, and keeps the order of the circle.
+    ///
+    /// # Safety
+    ///
+    /// `node` is in this list.
+    #[inline(always)]
+    pub(crate) unsafe fn rotate_to(&mut self, node: NonNull<T>) {
+        // SAFETY: the caller vouches for `node`.
+        self.first = Some(unsafe { Self::links(node) });
     }
 
     /// Moves `node` to just before `later`.

@@ -7,7 +7,7 @@ use core::mem::offset_of;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use super::life::Work;
+use super::life::work;
 use super::{Gate, Generation, Hooks};
 use crate::error::{ControlError, Refusal};
 use crate::features::SOURCES;
@@ -36,27 +36,30 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
         mailbox = header.lock();
     }
     match mailbox.refusal().filter(|_| !(inside && mailbox.life.gate() == Gate::Closing)) {
-        Some(reason) => Err(mailbox.refuse(reason, Attempt::Final)),
+        Some(reason) => {
+            mailbox.amend_retired(|retired| retired.totals.refused.add(1));
+            Err(mailbox.refuse(reason, Attempt::Final))
+        }
         None => Ok(mailbox),
     }
 }
 
 fn settle(mailbox: &mut Locked<'_>, rouse: Rouse) -> Wake {
-    let work = Work {
-        messages: mailbox.depth() > 0,
-        due_sources: mailbox.has_due_source(),
-        due_timers: mailbox.has_due_timer(),
-        outcomes: mailbox.expects_outcome(),
-    };
+    let work = u8::from(mailbox.depth() > 0) * work::MESSAGES
+        | u8::from(mailbox.has_due_source()) * work::DUE_SOURCES
+        | u8::from(mailbox.expects_outcome()) * work::OUTCOMES;
     // A token that is out may have claimed a batch that it has yet to count.
-    if mailbox.token_rests() && mailbox.life.is_drained(work) {
+    if mailbox.life.is_drained(work) && mailbox.token_rests() {
         mailbox.life.advance(Gate::Discarding, Refusal::Removed);
-    }
-    if mailbox.life.is_ordinary() {
+    } else if mailbox.life.is_ordinary() {
         mailbox.hooks.set(None);
     }
     mailbox.publish_attention();
-    let (lane, owed) = (mailbox.life.lane_for(work, mailbox.priority), mailbox.life.is_owed(work));
+    let lane = mailbox.life.lane_for(work, mailbox.priority);
+    // Due flags are not owed a call, since a held handler's descriptor may be ready for ever.
+    let owed = lane.is_none()
+        && !mailbox.life.discards()
+        && (work & !work::DUE_SOURCES != 0 || mailbox.has_due_timer());
     match (mailbox.token, lane) {
         (Place::Nowhere, _) => Wake::NONE,
         (Place::Out, _) if lane == Some(mailbox.life.lane) => Wake::NONE,
@@ -72,7 +75,7 @@ fn end_turn<'a>(turn: &mut Turn<'a>, mailbox: MailboxGuard<'a>) {
         return turn.give_back(mailbox);
     }
     drop(mailbox);
-    turn.contain(|turn| while turn.tally.taken < turn.budget && turn.discard_next() {});
+    turn.contain_step(|turn| while turn.tally.taken < turn.budget && turn.discard_next() {});
     if SOURCES {
         turn.release_sources();
     }
@@ -85,9 +88,9 @@ fn reopen(mailbox: &mut Locked<'_>) {
     mailbox.life.reopen();
     mailbox.hooks.set(None);
     mailbox.room.reset_peak();
-    mailbox.totals = Totals::ZERO;
+    mailbox.totals.clear();
     mailbox.countdown.set(Countdown::NEW);
-    mailbox.sampler.set(Sampler::NEW);
+    mailbox.sampler.get_mut().into_iter().for_each(Sampler::clear);
     mailbox.publish_next_mark();
 }
 

@@ -57,15 +57,12 @@ pub(crate) enum Gate {
     Closed,
 }
 
-/// What a mailbox has for its handler.
-#[derive(Clone, Copy)]
-pub(super) struct Work {
-    pub(super) messages: bool,
-    pub(super) due_sources: bool,
-    /// A due timer is owed its call. Flags are not: a held handler's descriptor may be ready for ever.
-    pub(super) due_timers: bool,
+/// What a mailbox has for its handler, as a set of these bits.
+pub(super) mod work {
+    pub(crate) const MESSAGES: u8 = 1;
+    pub(crate) const DUE_SOURCES: u8 = 2;
     /// A reservation is out, whose outcome will be a message.
-    pub(super) outcomes: bool,
+    pub(crate) const OUTCOMES: u8 = 4;
 }
 
 #[derive(Clone, Copy)]
@@ -145,27 +142,22 @@ impl Life {
     }
 
     /// The lane that the token belongs in, if any.
-    pub(super) fn lane_for(&self, work: Work, priority: Priority) -> Option<Priority> {
-        // A removal runs at the top, so that a busy handler cannot keep it from finishing.
-        let (ready, lane) = match self.gate {
-            Gate::Open | Gate::Closing | Gate::Draining if self.is_held() => (false, priority),
-            Gate::Open => (work.messages || work.due_sources, priority),
-            Gate::Closing => (work.messages, priority),
-            Gate::Draining => (work.messages || self.is_drained(work), Priority::High),
-            Gate::Failing => (work.messages, Priority::High),
-            Gate::Discarding => (work.messages || !self.has_batches(), Priority::High),
-            Gate::Dropping | Gate::Closed => (false, priority),
+    #[inline]
+    pub(super) fn lane_for(&self, work: u8, priority: Priority) -> Option<Priority> {
+        let ready = match self.gate {
+            Gate::Open | Gate::Closing | Gate::Draining if self.is_held() => false,
+            Gate::Dropping | Gate::Closed => false,
+            _ if work & (work::MESSAGES | work::DUE_SOURCES) != 0 => true,
+            Gate::Discarding => !self.has_batches(),
+            _ => self.is_drained(work),
         };
-        ready.then_some(lane)
+        // A removal runs at the top, so that a busy handler cannot keep it from finishing.
+        ready.then_some(if self.gate <= Gate::Closing { priority } else { Priority::High })
     }
 
-    /// Whether the handler is still to be called for some of `work`.
-    pub(super) fn is_owed(&self, work: Work) -> bool {
-        !self.discards() && (work.messages || work.outcomes || work.due_timers)
-    }
-
-    pub(super) fn is_drained(&self, work: Work) -> bool {
-        self.gate == Gate::Draining && !(work.messages || work.outcomes || self.has_batches())
+    #[inline]
+    pub(super) fn is_drained(&self, work: u8) -> bool {
+        self.gate == Gate::Draining && work == 0 && !self.has_batches()
     }
 
     /// Moves on to `gate`, unless it is past that already.
@@ -222,10 +214,6 @@ impl Life {
 mod tests {
     use super::*;
 
-    const NO_WORK: Work =
-        Work { messages: false, due_sources: false, due_timers: false, outcomes: false };
-    const BACKLOG: Work = Work { messages: true, ..NO_WORK };
-
     fn at(gate: Gate) -> Life {
         let mut life = Life::NEW;
         life.advance(gate, Refusal::Removed);
@@ -244,16 +232,16 @@ mod tests {
         for (gate, lane) in [(Gate::Draining, None), (Gate::Discarding, Some(Priority::High))] {
             let mut life = at(gate);
             assert!(life.add_hold() && !life.may_call());
-            assert_eq!(life.lane_for(BACKLOG, Priority::Low), lane);
+            assert_eq!(life.lane_for(work::MESSAGES, Priority::Low), lane);
         }
     }
 
     #[test]
     fn a_drain_waits_for_outcomes_and_batches() {
         let mut life = at(Gate::Draining);
-        assert!(life.is_drained(NO_WORK) && !life.is_drained(Work { outcomes: true, ..NO_WORK }));
+        assert!(life.is_drained(0) && !life.is_drained(work::OUTCOMES));
         life.begin_batch();
-        assert_eq!(life.lane_for(NO_WORK, Priority::Low), None);
+        assert_eq!(life.lane_for(0, Priority::Low), None);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Holds, removal and shutdown.
 //!
 //! `life` and `shutdown` are the two state machines, as plain data. `control` and `stop` apply them
-//! to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes.
+//! to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes. `requests` and `report`
+//! are a scheduler's public calls.
 //!
 //! A program pays for these only if it calls them. The rest of the kernel reaches their code through
-//! [`Hooks`], and through one pointer in `Activity`, which only their entry points set.
+//! [`Hooks`], and through `Watch`, which only their entry points set.
 
 #[allow(unsafe_code)]
 pub(crate) mod control;
@@ -15,6 +16,7 @@ pub(crate) mod registry;
 pub(crate) mod report;
 pub(super) mod shutdown;
 #[cfg(feature = "lifecycle")]
+mod requests;
 mod stop;
 
 pub(crate) use life::Generation;

@@ -17,6 +17,7 @@ use crate::kernel::expiry::DeadlinesHeld;
 use crate::kernel::ready::{Ready, ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::platform::Platform;
+use crate::storage::hook::OnDemand;
 use crate::sync::Count;
 use crate::time::Instant;
 
@@ -109,13 +110,11 @@ pub(crate) struct Activity {
     pub(in crate::kernel) shutdown: Shutdown,
     /// Mailboxes whose tokens rest though work is owed to them.
     pub(in crate::kernel) expecting: usize,
-    /// Moves a shutdown on. It is set when one is asked for.
-    pub(super) attend: Option<fn(&Scheduler)>,
 }
 
 impl Activity {
     pub(in crate::kernel) const NEW: Self =
-        Self { running: 0, shutdown: Shutdown::NOT_ASKED, expecting: 0, attend: None };
+        Self { running: 0, shutdown: Shutdown::NOT_ASKED, expecting: 0 };
 
     #[inline(always)]
     pub(in crate::kernel) fn begin_pass(&mut self) {
@@ -152,28 +151,30 @@ impl DeadlinesHeld<'_> {
     }
 }
 
-impl Scheduler {
-    /// Whether anyone is to hear that it has become quiet.
-    #[inline(always)]
-    pub(in crate::kernel) fn is_watched(&self, ready: &Ready<'_>) -> bool {
-        ready.activity.attend.is_some() || self.idle_waiters.is_occupied()
-    }
-
+/// What a dispatcher does for those who wait for it to be idle, or to shut down.
+pub(in crate::kernel) struct Watch {
     /// For the last pass to end.
-    #[cold]
-    pub(in crate::kernel) fn report_quiet<'a>(&'a self, ready: ReadyGuard<'a>) -> ReadyGuard<'a> {
-        let idle = ready.activity.expecting == 0;
-        drop(ready);
-        self.attend_to_shutdown();
-        if idle {
-            self.idle_waiters.wake_all();
-        }
-        self.ready.lock()
+    pub(in crate::kernel) report_quiet: for<'a> fn(&'a Scheduler, ReadyGuard<'a>) -> ReadyGuard<'a>,
+    /// For whoever has ended what was owed to a resting mailbox. Returns whether it asked for a pass.
+    pub(in crate::kernel) ask_for_report: fn(&mut Ready<'_>) -> bool,
+    /// For a pass that finds `SWEEP` raised.
+    pub(in crate::kernel) sweep: fn(&Scheduler),
+}
+
+pub(super) static WATCH: OnDemand<Watch> = OnDemand::new();
+
+impl Scheduler {
+    /// The code to call, if anyone is to hear that it has become quiet.
+    #[inline(always)]
+    pub(in crate::kernel) fn watch(&self, ready: &Ready<'_>) -> Option<&'static Watch> {
+        let watched = || ready.activity.shutdown.has_begun() || self.idle_waiters.is_occupied();
+        WATCH.get(&super::stop::CODE).filter(|_| watched())
     }
 
-    pub(in crate::kernel) fn attend_to_shutdown(&self) {
-        let attend = self.ready.lock().activity.attend;
-        attend.into_iter().for_each(|attend| attend(self));
+    pub(in crate::kernel) fn sweep_if_asked(&self) {
+        if let Some(watch) = WATCH.get(&super::stop::CODE).filter(|_| self.ready.has(bits::SWEEP)) {
+            (watch.sweep)(self);
+        }
     }
 
     /// Whether the caller is one of this dispatcher's handlers.

@@ -109,22 +109,35 @@ impl TimerStore {
         node: NonNull<Deadline>,
         at: Instant,
         home: Home,
-    ) {
+    ) -> bool {
+        let nearer = at < self.first().map_or(Instant::MAX, |(_, earliest)| earliest);
         // SAFETY: the caller vouches for the node.
         let deadline = unsafe { node.as_ref() };
         self.serial = self.serial.wrapping_add(1);
         deadline.rank.serial.set(self.serial);
         if home == Home::Elsewhere {
             // SAFETY: the caller vouches for the node, which is never in the heap.
-            return unsafe { self.others.insert(node, at, home) };
+            return unsafe { self.others.insert(node, at, home) } && nearer;
         }
         deadline.set_at(at);
         if at == Instant::MAX {
-            return self.leave_heap(&deadline.rank);
+            self.leave_heap(&deadline.rank);
+            return false;
         }
         let hole = (deadline.rank.position.get() as usize).checked_sub(1).unwrap_or(self.length);
         self.length = self.length.max(hole + 1);
         self.heap().settle(hole, StoreSlot { at, node: Some(node) });
+        nearer
+    }
+
+    /// The heap moves a deadline in place anyway.
+    ///
+    /// # Safety
+    ///
+    /// As for [`insert`](Self::insert).
+    #[inline(always)]
+    pub(in crate::kernel) unsafe fn postpone(&mut self, _: NonNull<Deadline>, _: Instant) -> bool {
+        false
     }
 
     /// # Safety

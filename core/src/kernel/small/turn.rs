@@ -9,21 +9,24 @@ use core::ptr::NonNull;
 use crate::features::*;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::ready::{ReadyGuard, bits};
+use crate::kernel::sampler;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::slots::{Slot, read};
-use crate::kernel::turn::{Tally, Turn};
+use crate::kernel::turn::{Call, Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
+use crate::options::Priority;
 use crate::sync::lock::Guard;
 
 /// Calls the locked mailbox's handler, for the turn that holds its token. The message is the one that a
 /// source has built, or else the one in the slot with that index.
 ///
 /// Only `lifecycle` has a use for the turn itself, which otherwise stays in registers.
-type Call = for<'a> unsafe fn(MailboxGuard<'a>, usize, Built, IfLifecycle<NonNull<Turn<'a>>>);
+type CallHandler =
+    for<'a> unsafe fn(MailboxGuard<'a>, usize, Built, IfLifecycle<NonNull<Turn<'a>>>);
 
 type Built = IfSources<Option<NonNull<()>>>;
 
-pub(crate) struct Calls(Call);
+pub(crate) struct Calls(CallHandler);
 
 impl Calls {
     pub(in crate::kernel) const fn serial<M, H: Serial<M>>() -> Self {
@@ -79,7 +82,7 @@ unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
 ///
 /// # Safety
 ///
-/// These are the arguments of a [`Call`] to a mailbox of `M`s.
+/// These are the arguments of a [`CallHandler`] to a mailbox of `M`s.
 #[inline(always)]
 unsafe fn take<M>(
     mailbox: &MailboxGuard<'_>,
@@ -97,60 +100,68 @@ unsafe fn take<M>(
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
 #[inline(always)]
 pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> Tally {
-    let mailbox = if LIFECYCLE {
-        // Containing a panic is the platform's code, so no lock may be held across it.
-        drop(ready);
-        turn.contain(|turn| drop(turn.serve(turn.header.lock())));
-        turn.header.lock()
-    } else {
-        turn.serve(Guard::within(turn.header, ready.into_section()))
-    };
-    turn.end(mailbox)
+    if !LIFECYCLE {
+        let (mailbox, has_work) = turn.serve(Guard::within(turn.header, ready.into_section()));
+        turn.give_back_plainly(mailbox, has_work);
+        return turn.tally;
+    }
+    fn serve(turn: &mut Turn<'_>) {
+        turn.serve(turn.header.lock());
+    }
+
+    // Containing a panic is the platform's code, so no lock may be held across it.
+    drop(ready);
+    turn.contain_step(serve);
+    turn.end(turn.header.lock())
 }
 
 impl<'a> Turn<'a> {
+    /// Returns the lock, and whether work is left.
     #[inline(always)]
-    fn serve(&mut self, mut mailbox: MailboxGuard<'a>) -> MailboxGuard<'a> {
-        // The pass has just seen to the clock and the priorities, so the first call does not.
-        let mut checked = true;
-        while mailbox.has_work() && mailbox.may_call() {
-            if !checked {
-                if self.tally.taken >= self.budget || self.tally.is_batch() || self.is_outranked() {
-                    break;
-                }
-                if PLATFORM && self.scheduler.ready.has(bits::UNWATCHED) {
+    fn serve(&mut self, mut mailbox: MailboxGuard<'a>) -> (MailboxGuard<'a>, bool) {
+        let disturbed_by = self.outranked_by() | if PLATFORM { bits::UNWATCHED } else { 0 };
+        loop {
+            if !mailbox.may_call() {
+                return (mailbox, true);
+            } else if mailbox.has_due_source() && mailbox.source_is_next() {
+                self.lend_to_source(mailbox);
+            } else if mailbox.depth() > 0 {
+                self.deliver_message(mailbox);
+            } else {
+                return (mailbox, false);
+            }
+            mailbox = self.header.lock();
+            if !mailbox.has_work() {
+                return (mailbox, false);
+            }
+            if self.scheduler.ready.has(disturbed_by) {
+                if PLATFORM && !self.is_outranked() {
                     drop(mailbox);
                     self.scheduler.service();
                     mailbox = self.header.lock();
-                    if self.is_outranked() {
-                        break;
-                    }
-                    checked = true;
-                    continue;
+                }
+                if !PLATFORM || self.is_outranked() {
+                    return (mailbox, true);
                 }
             }
-            if mailbox.has_due_source() && mailbox.source_is_next() {
-                self.lend_to_source(mailbox);
-            } else {
-                self.deliver_message(mailbox);
+            if self.tally.taken >= self.budget || self.tally.is_batch() {
+                return (mailbox, true);
             }
-            (mailbox, checked) = (self.header.lock(), false);
         }
-        mailbox
     }
 
     #[inline(always)]
     fn deliver_message(&mut self, mut mailbox: MailboxGuard<'a>) {
         let position = mailbox.head_position();
-        let marked = FIGURES && mailbox.sampler.next_mark() == Some(position);
-        let mut call = None;
+        let marked = sampler::is_linked() && mailbox.sampler.next_mark() == Some(position);
+        let mut call = Call::UNOBSERVED;
         if TRACE || marked || self.is_timed() {
             // Only the token's holder pops, so the message is still there afterwards.
             drop(mailbox);
             if marked {
                 self.note_wait(position);
             }
-            call = Some(self.begin_call(Some(position)));
+            call = self.begin_call(Some(position));
             mailbox = self.header.lock();
         }
         // SAFETY: a turn that is not a batch has the token.
@@ -158,12 +169,12 @@ impl<'a> Turn<'a> {
         self.tally.taken += 1;
         // SAFETY: the slot has just been popped under this lock.
         unsafe { self.call(mailbox, index, None) };
-        call.into_iter().for_each(|call| self.end_call(call));
+        self.end_call(call);
     }
 
     /// # Safety
     ///
-    /// As [`Call`] describes, there is a message for this to take. The turn has its token.
+    /// As [`CallHandler`] describes, there is a message for this to take. The turn has its token.
     #[inline(always)]
     unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, built: Option<NonNull<()>>) {
         let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
@@ -172,15 +183,21 @@ impl<'a> Turn<'a> {
     }
 
     /// A source is given the turn's address, which would keep it in memory for every message. So where
-    /// nothing else needs that, the source gets a turn of its own.
+    /// nothing else needs that, the source gets a turn of its own, under this one's token.
     #[inline(always)]
     fn lend_to_source(&mut self, mailbox: MailboxGuard<'a>) {
         if LIFECYCLE {
             return self.deliver_source(mailbox);
         }
-        let mut lent = Turn { token: self.token.take(), pace: super::Pace, ..*self };
+        let mut lent = Turn::borrowing(self);
         lent.deliver_source(mailbox);
-        (self.token, self.tally.taken) = (lent.token, lent.tally.taken);
+        self.tally.taken += lent.tally.taken;
+    }
+
+    #[inline(always)]
+    fn borrowing(other: &Self) -> Self {
+        let (lane, tally) = (Priority::High, Tally::NOTHING);
+        Self { token: None, lane, budget: 0, tally, pace: super::Pace, ..*other }
     }
 
     /// Calls the handler with a source's message. No lock is held.

@@ -16,9 +16,13 @@ use crate::features::{IfLifecycle, LIFECYCLE, Optional, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
+use crate::storage::hook::OnDemand;
 use crate::storage::list::List;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+
+/// Until something can queue a source, the code that looks for one is left out.
+static IN_USE: OnDemand<()> = OnDemand::new();
 
 /// Points to a source in a static, or in the table of a dispatcher that outlives this.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +102,7 @@ impl Locked<'_> {
     /// Sources are silent unless the handler is open.
     #[inline(always)]
     pub(in crate::kernel) fn has_due_source(&self) -> bool {
-        SOURCES && !(self.due.ready.is_empty() & self.due.timeouts.is_empty()) && self.is_open()
+        SOURCES && IN_USE.get(&()).is_some() && !self.due.ready.are_empty(&self.due.timeouts) && self.is_open()
     }
 
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
@@ -138,6 +142,7 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn queue(&mut self, source: SourcePtr, stage: Stage) {
         debug_assert!(source.mailbox.get() == Some(self.header().as_raw()));
+        IN_USE.link(&());
         source.stage.set(stage);
         if let Some(list) = self.list_for(stage) {
             // SAFETY: its links were free. It is valid, and is unqueued before its entry is freed.

@@ -53,6 +53,10 @@ impl MailboxGuard<'_> {
         }
         self.adopt(flags);
         let before = self.change_flags(flags, change);
+        // Only a static mailbox is sure to outlive its lock.
+        if !HOST {
+            self.allow_interrupts();
+        }
         self.settle_and_unlock(Rouse::Sleeper);
         Ok(before)
     }

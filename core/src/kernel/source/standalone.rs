@@ -4,9 +4,10 @@
 use core::ptr::{self, NonNull};
 
 use super::due::SourcePtr;
-use super::timer::{Expiry, arm};
+use super::timer::{Expiry, arm, rearm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::SourceError;
+use crate::features::LIFECYCLE;
 use crate::kernel::expiry::DeadlinesHeld;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::scheduler::Scheduler;
@@ -113,42 +114,21 @@ impl Standalone {
     }
 
     /// Sets the timer, to go on every `period` unless that is zero.
+    #[inline(always)]
     pub(crate) fn start(&'static self, start: Start, period: u64) -> Rearm {
         let (source, header) = self.parts();
         loop {
             let scheduler = header.scheduler();
-            let clock = scheduler.as_deref().and_then(Scheduler::platform);
-            let (now, at) = start.resolve(clock);
-            let Some(BothLocks { mut mailbox, deadlines, section }) =
-                BothLocks::new(header, scheduler.as_deref())
-            else {
-                continue;
-            };
-            if !mailbox.is_open() {
-                drop((mailbox, deadlines, section));
-                return Rearm::Closed;
-            }
-            let before = match source.stage.get() {
-                Stage::Idle => Rearm::Idle,
-                Stage::Delivered => Rearm::Delivered,
-                Stage::Armed if source.deadline.at() > now => Rearm::InTime,
-                Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
-                Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
-            };
-            source.set_value(period);
-            mailbox.adopt(source);
-            mailbox.unqueue(source);
-            match deadlines {
-                Some(deadlines) if clock.is_some() => {
-                    arm(Guard::from_parts(deadlines, section), mailbox, source, at);
+            let outcome = match scheduler.as_deref().and_then(|it| Some((it, it.platform()?))) {
+                Some((scheduler, clock)) => {
+                    let (now, expiry) = start.resolve(Some(clock));
+                    start_now(source, scheduler, now, expiry, period)
                 }
-                mut deadlines => {
-                    mailbox.stop(source, &mut deadlines);
-                    drop(deadlines);
-                    Guard::from_parts(mailbox, section).start_later(source, start);
-                }
+                None => start_later(source, scheduler.as_deref(), start, period),
+            };
+            if let Some(before) = outcome {
+                return before;
             }
-            return before;
         }
     }
 
@@ -158,10 +138,10 @@ impl Standalone {
             let scheduler = header.scheduler();
             let Some(mut locks) = BothLocks::new(header, scheduler.as_deref()) else { continue };
             let race = if source.is_pending() { locks.mailbox.race(source) } else { Race::TooLate };
-            locks.mailbox.stop(source, &mut locks.deadlines);
-            let wake = locks.mailbox.settle_if_hooked();
+            locks.stop(source);
+            let unsettled = locks.mailbox.unsettled();
             drop(locks);
-            wake.fire();
+            unsettled.settle();
             return race;
         }
     }
@@ -196,34 +176,92 @@ impl<'a> BothLocks<'a> {
             None => (None, Section::enter()),
         };
         let locks = Self { mailbox: Held::within(header, &section), deadlines, section };
-        let own = locks.mailbox.scheduler.as_deref().map(ptr::from_ref);
-        (own == scheduler.map(ptr::from_ref)).then_some(locks)
+        locks.mailbox.has_scheduler(scheduler).then_some(locks)
     }
-}
 
-impl Locked<'_> {
     /// With no dispatcher, the timer cannot be armed.
     #[inline(always)]
-    fn stop(&mut self, source: SourcePtr, deadlines: &mut Option<DeadlinesHeld<'_>>) {
-        match deadlines {
-            Some(deadlines) => self.disarm(source, deadlines),
-            None => self.unqueue(source),
+    fn stop(&mut self, source: SourcePtr) {
+        match &mut self.deadlines {
+            Some(deadlines) => self.mailbox.disarm(source, deadlines),
+            None => self.mailbox.unqueue(source),
         }
     }
 }
 
-impl MailboxGuard<'_> {
-    /// Leaves an idle timer for the mailbox's next turn to arm.
+impl Locked<'_> {
     #[inline(always)]
-    fn start_later(mut self, source: SourcePtr, start: Start) {
+    fn has_scheduler(&self, scheduler: Option<&Scheduler>) -> bool {
+        self.scheduler.as_deref().map(ptr::from_ref) == scheduler.map(ptr::from_ref)
+    }
+
+    /// Gives a static timer its period, and says how it stood at `now`. It is to be set unless this
+    /// says `Closed`.
+    #[inline(always)]
+    fn prepare_to_start(&mut self, source: SourcePtr, now: Instant, period: u64) -> Rearm {
+        if !self.is_open() {
+            return Rearm::Closed;
+        }
+        source.set_value(period);
+        self.adopt(source);
+        if source.stage.get() == Stage::Armed && source.deadline.at() > now {
+            return Rearm::InTime;
+        }
+        match source.stage.get() {
+            Stage::Idle => Rearm::Idle,
+            Stage::Delivered => Rearm::Delivered,
+            Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
+            Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
+        }
+    }
+}
+
+/// Arms a static timer. It gives `None` if its mailbox has got another dispatcher meanwhile.
+#[inline]
+fn start_now(
+    source: SourcePtr,
+    scheduler: &Scheduler,
+    now: Instant,
+    expiry: Expiry,
+    period: u64,
+) -> Option<Rearm> {
+    let deadlines = scheduler.lock_deadlines();
+    // SAFETY: a static source's mailbox is static.
+    let mut mailbox = deadlines.nest(unsafe { source.mailbox() });
+    if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
+        return None;
+    }
+    let before = mailbox.prepare_to_start(source, now, period);
+    if before != Rearm::Closed {
+        rearm(deadlines, mailbox, source, expiry);
+    }
+    Some(before)
+}
+
+/// With no clock to read, leaves a static timer for the mailbox's next turn to arm. It gives `None` if
+/// the mailbox has got a dispatcher meanwhile.
+#[cold]
+fn start_later(
+    source: SourcePtr,
+    scheduler: Option<&Scheduler>,
+    start: Start,
+    period: u64,
+) -> Option<Rearm> {
+    // SAFETY: a static source's mailbox is static.
+    let mut locks = BothLocks::new(unsafe { source.mailbox() }, scheduler)?;
+    let before = locks.mailbox.prepare_to_start(source, Instant::ZERO, period);
+    if before != Rearm::Closed {
+        locks.stop(source);
         let (stage, at) = match start {
             Start::After(delay) => (Stage::UnstartedAfter, Instant::from_nanos(delay)),
             Start::At(at) => (Stage::UnstartedAt, at),
         };
         source.deadline.set_at(at);
-        self.queue(source, stage);
-        self.settle_and_unlock(Rouse::Sleeper);
+        locks.mailbox.queue(source, stage);
+        drop(locks.deadlines);
+        Guard::from_parts(locks.mailbox, locks.section).settle_and_unlock(Rouse::Sleeper);
     }
+    Some(before)
 }
 
 impl<'a> Turn<'a> {

@@ -8,7 +8,7 @@ use core::mem::transmute;
 use core::ptr::{self, NonNull};
 
 use super::due::SourcePtr;
-use super::timer::{Expiry, arm};
+use super::timer::{Expiry, arm, rearm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::{Refusal, SourceError};
 use crate::features::{IfHost, LIFECYCLE, Optional};
@@ -22,7 +22,7 @@ use crate::kernel::turn::Turn;
 use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
 use crate::storage::list::List;
-use crate::sync::lock::Guard;
+use crate::sync::lock::{Guard, MASKS_INTERRUPTS};
 
 #[repr(C)]
 pub(crate) struct Entry {
@@ -193,23 +193,32 @@ fn add(
         (Some(_), None) => return Err(SourceError::NoClock),
     };
     let mut deadlines = scheduler.lock_deadlines();
+    let source = deadlines.table.allocate().inspect(|source| {
+        // SAFETY: it came from the table.
+        unsafe { source.entry() }.recipe.set(recipe);
+        source.deliver.set(Some(deliver));
+        source.stage.set(Stage::Idle);
+        source.deadline.expire.set(None);
+        source.set_value(period);
+        source.home.get().into_iter().for_each(|home| home.set(Home::Table));
+    });
+    if MASKS_INTERRUPTS {
+        // With no mailbox and no handle, the entry is out of everyone else's reach.
+        drop(deadlines);
+        deadlines = scheduler.lock_deadlines();
+    }
     let mut mailbox = deadlines.nest(header);
     let moved = LIFECYCLE && !mailbox.is_served_by(&scheduler);
     if let Some(reason) = mailbox.refusal().or(moved.then_some(Refusal::Removed)) {
+        // SAFETY: it has just been allocated, and is in no list.
+        source.into_iter().for_each(|source| unsafe { deadlines.table.release(source) });
         return Err(SourceError::Closed(reason));
     }
-    let source = deadlines.table.allocate().ok_or(SourceError::TableFull)?;
-    // SAFETY: it came from the table.
-    let entry = unsafe { source.entry() };
-    entry.recipe.set(recipe);
+    let source = source.ok_or(SourceError::TableFull)?;
     source.mailbox.set(Some(header.as_raw()));
-    source.deliver.set(Some(deliver));
-    source.stage.set(Stage::Idle);
-    source.deadline.expire.set(None);
-    source.set_value(period);
-    source.home.get().into_iter().for_each(|home| home.set(Home::Table));
     mailbox.adopt(source);
-    let generation = entry.generation.get();
+    // SAFETY: it came from the table.
+    let generation = unsafe { source.entry() }.generation.get();
     match at {
         Some(at) => arm(deadlines, mailbox, source, at),
         None => drop((mailbox, deadlines)),
@@ -250,13 +259,12 @@ impl TableHandle {
         // It was made with a clock, which cannot be taken away.
         let Some(clock) = self.scheduler.platform() else { return Race::TooLate };
         let (_, at) = Expiry::after(clock, delay);
-        let Some((deadlines, mut mailbox)) = self.lock() else { return Race::TooLate };
+        let Some((deadlines, mailbox)) = self.lock() else { return Race::TooLate };
         if !mailbox.is_open() {
             return Race::TooLate;
         }
         let race = self.race(&mailbox);
-        mailbox.unqueue(self.source);
-        arm(deadlines, mailbox, self.source, at);
+        rearm(deadlines, mailbox, self.source, at);
         race
     }
 
@@ -265,9 +273,9 @@ impl TableHandle {
         let Some((mut deadlines, mut mailbox)) = self.lock() else { return Race::TooLate };
         let race = self.race(&mailbox);
         mailbox.end_source(self.source, &mut deadlines, Home::Table);
-        let wake = mailbox.settle_if_hooked();
+        let unsettled = mailbox.unsettled();
         drop((mailbox, deadlines));
-        wake.fire();
+        unsettled.settle();
         race
     }
 

@@ -7,24 +7,35 @@ use core::ptr::NonNull;
 
 use super::due::SourcePtr;
 use super::{Firing, Stage};
-use crate::features::LIFECYCLE;
+use crate::features::{HOST, LIFECYCLE};
 use crate::kernel::deadline::Deadline;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
-use crate::kernel::header::{Locked, MailboxGuard};
+use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::ready::bits;
 use crate::kernel::scheduler::read_for;
-use crate::kernel::sleep::{Rouse, Wake};
+use crate::kernel::sleep::Rouse;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
-use crate::sync::lock::Guard;
+use crate::storage::counted::Ref;
+use crate::sync::lock::{Guard, MASKS_INTERRUPTS};
 use crate::time::{Instant, catch_up};
 
-impl Locked<'_> {
-    /// Acts on a due source having been withdrawn. An ordinary mailbox's turn just finds nothing, but a
-    /// held one may have nothing more to wait for.
+#[must_use]
+pub(super) struct Unsettled(Option<Ref<Header>>);
+
+impl Unsettled {
     #[inline(always)]
-    pub(super) fn settle_if_hooked(&mut self) -> Wake {
-        self.hooks().map_or(Wake::NONE, |hooks| (hooks.settle)(self, Rouse::Sleeper))
+    pub(super) fn settle(self) {
+        self.0.into_iter().for_each(|header| header.borrow().lock().settle_and_unlock(Rouse::Sleeper));
+    }
+}
+
+impl Locked<'_> {
+    /// A due source has been withdrawn. An ordinary mailbox's turn just finds nothing, but a held one may
+    /// have nothing more to wait for. The caller settles that once it holds no lock.
+    #[inline(always)]
+    pub(super) fn unsettled(&self) -> Unsettled {
+        Unsettled(self.hooks().map(|_| self.header().retain()))
     }
 
     /// Leaves `source` idle, whatever its stage. `deadlines` are its dispatcher's, and are sorted.
@@ -61,12 +72,12 @@ impl Expiry {
     }
 }
 
-/// Sets a source that is in neither of its mailbox's lists, and lets both locks go. The deadlines are those of the
-/// mailbox's dispatcher, and are sorted.
-#[inline(never)]
+/// Sets a source that is in neither of its mailbox's lists, and lets both locks go. The deadlines are
+/// those of the mailbox's dispatcher, and are sorted.
+#[inline(always)]
 pub(super) fn arm<'a>(
     deadlines: DeadlinesGuard<'a>,
-    mut mailbox: Locked<'a>,
+    mailbox: Locked<'a>,
     source: SourcePtr,
     Expiry { at, immediate }: Expiry,
 ) {
@@ -75,13 +86,35 @@ pub(super) fn arm<'a>(
     if immediate {
         mailbox.put_behind_messages(source);
     }
-    source.deadline.expire.set(Some(expire));
-    let (rank, wake) = (bits::lane(mailbox.priority), mailbox.settle_if_hooked());
+    let (rank, unsettled) = (bits::lane(mailbox.priority), mailbox.unsettled());
     drop(mailbox);
+    store(deadlines, source, at, if HOST { rank } else { 0 });
+    unsettled.settle();
+}
+
+#[inline(never)]
+fn store(deadlines: DeadlinesGuard<'_>, source: SourcePtr, at: Instant, rank: u8) {
+    source.deadline.expire.set(Some(expire));
     // SAFETY: it has left its mailbox's lists, so it is in this store or has free links. It is
     // disarmed before its entry is freed, or its mailbox gets another dispatcher.
-    unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank) };
-    wake.fire();
+    unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank) }
+}
+
+/// Like [`arm`], for a source at any stage.
+#[inline(always)]
+pub(super) fn rearm<'a>(
+    mut deadlines: DeadlinesGuard<'a>,
+    mut mailbox: Locked<'a>,
+    source: SourcePtr,
+    expiry: Expiry,
+) {
+    if source.stage.get() != Stage::Armed || expiry.immediate {
+        mailbox.unqueue(source);
+    // SAFETY: an armed source is in this store, or has free links.
+    } else if unsafe { deadlines.store.postpone(source.as_raw().cast(), expiry.at) } {
+        return drop((mailbox, deadlines));
+    }
+    arm(deadlines, mailbox, source, expiry);
 }
 
 /// # Safety
@@ -97,15 +130,12 @@ unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     let mut mailbox = deadlines.nest(header);
     let stage = if source.value() == 0 { mailbox.place_timeout(source) } else { Stage::Due };
     mailbox.queue(source, stage);
-    if LIFECYCLE {
-        // The dispatcher must not seem idle in between, so both locks are kept.
-        let wake = mailbox.settle_out_of_line(Rouse::Sleeper);
-        drop((mailbox, deadlines));
-        return wake.fire();
-    }
     let mut mailbox = Guard::from_parts(mailbox, deadlines.into_section());
-    mailbox.allow_interrupts();
-    mailbox.queue_and_unlock();
+    // Only a static mailbox is sure to outlive its lock.
+    if !HOST {
+        mailbox.allow_interrupts();
+    }
+    if LIFECYCLE { mailbox.settle_and_unlock(Rouse::Sleeper) } else { mailbox.queue_and_unlock() }
 }
 
 impl<'a> Turn<'a> {
@@ -141,11 +171,25 @@ impl<'a> Turn<'a> {
         source: SourcePtr,
     ) -> Option<Firing> {
         let (first, period, scheduler) = (source.deadline.at(), source.value(), self.scheduler);
-        let plan = || catch_up(first, period, scheduler.read_clock());
-        let (deadlines, mut mailbox, (deadline, missed)) =
+        let plan = || {
+            let (deadline, missed) = catch_up(first, period, scheduler.read_clock());
+            (deadline, missed, Expiry::at(deadline.plus_nanos(period)))
+        };
+        let (deadlines, mut mailbox, (deadline, missed, next)) =
             self.relock_after(mailbox, source, plan)?;
         self.take_source(&mut mailbox, source);
-        arm(deadlines, mailbox, source, Expiry::at(deadline.plus_nanos(period)));
+        if !MASKS_INTERRUPTS || HOST {
+            arm(deadlines, mailbox, source, next);
+        } else {
+            // Armed but not yet stored, it can be set or cancelled while interrupts are let in.
+            source.stage.set(Stage::Armed);
+            source.deadline.set_at(next.at);
+            drop((mailbox, deadlines));
+            let deadlines = scheduler.lock_deadlines();
+            if source.is_armed() && !source.deadline.is_listed() {
+                store(deadlines, source, source.deadline.at(), 0);
+            }
+        }
         Some(Firing { key: 0, deadline, value: missed })
     }
 

@@ -1,0 +1,95 @@
+//! Asking a dispatcher to shut down, and asking whether it is idle or has stopped.
+
+use core::time::Duration;
+
+use super::Gate;
+use super::shutdown::{Phase, WATCH};
+use super::stop::CODE;
+use crate::kernel::ready::bits;
+use crate::kernel::scheduler::Scheduler;
+use crate::sync::lock::Guard;
+use crate::time::Instant;
+
+impl Scheduler {
+    /// Begins to shut down, and returns at once. A handler may ask for it.
+    ///
+    /// Sources fall silent, and only handlers may still post. They run until nothing is queued,
+    /// running or reserved, or for `limit` at most: no call starts after that, and what is left is
+    /// discarded. Handlers are dropped last, and from then on `poll` says
+    /// [`Status::Stopped`](crate::Status::Stopped).
+    ///
+    /// Asking again can only bring the deadline nearer. It takes time in proportion to the number
+    /// of handlers.
+    pub fn request_shutdown(&self, limit: Duration) {
+        WATCH.link(&CODE);
+        let limit = self.limit_from_now(limit);
+        let mut deadlines = Guard::new(self);
+        let mut ready = deadlines.nest(&self.ready);
+        if !ready.activity.shutdown.request(Phase::Sealing) {
+            return;
+        }
+        drop(ready);
+        let (nearer, limit) = (limit < deadlines.earliest(), limit.min(deadlines.shutdown_limit()));
+        deadlines.expect_deadline(bits::SERVICE);
+        deadlines.set_shutdown_limit(limit);
+        drop(deadlines);
+        if nearer {
+            self.announce_deadline();
+        }
+
+        self.sweep(Gate::Closing);
+        self.ready.lock().activity.shutdown.request(Phase::Closing);
+        self.alert(bits::SERVICE);
+    }
+
+    /// Moves a shutdown on by one phase, without waiting for the handlers that are running. A
+    /// backend does this when the deadline has passed and one of them is stuck.
+    pub fn force_shutdown(&self) {
+        let deadlines = Guard::new(self);
+        let mut ready = deadlines.nest(&self.ready);
+        if ready.activity.shutdown.has_begun() && !ready.activity.shutdown.has_stopped() {
+            ready.activity.shutdown.note_forced();
+            self.next_phase(deadlines, ready);
+            self.alert(bits::SERVICE);
+        }
+    }
+
+    /// Whether shutdown has been asked for.
+    pub fn is_shutting_down(&self) -> bool {
+        self.ready.lock().activity.shutdown.has_begun()
+    }
+
+    /// Whether shutdown has finished.
+    pub fn is_stopped(&self) -> bool {
+        self.ready.lock().activity.shutdown.has_stopped()
+    }
+
+    /// Whether shutdown reached its deadline with work left.
+    pub fn timed_out(&self) -> bool {
+        self.ready.lock().activity.shutdown.timed_out()
+    }
+
+    /// Whether nothing is queued, running, reserved or due. Timers that are not due do not count.
+    pub fn is_idle(&self) -> bool {
+        let now = self.may_have_deadline().then(|| self.read_clock().min(Instant::LAST));
+        let deadlines = Guard::new(self);
+        let ready = deadlines.nest(&self.ready);
+        let due = now.is_some_and(|now| deadlines.earliest() <= now);
+        ready.is_quiet() && ready.activity.expecting == 0 && !due
+    }
+}
+
+#[cfg(feature = "async")]
+impl Scheduler {
+    /// Waits until it [is idle](Self::is_idle), or has stopped.
+    pub async fn idle(&self) {
+        WATCH.link(&CODE);
+        self.idle_waiters.until(|| (self.is_idle() || self.is_stopped()).then_some(())).await;
+    }
+
+    /// Waits until shutdown has finished.
+    pub async fn stopped(&self) {
+        self.stop_waiters.until(|| self.is_stopped().then_some(())).await;
+    }
+}
+
