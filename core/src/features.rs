@@ -17,7 +17,7 @@ pub(crate) const HOST: bool = cfg!(feature = "host");
 /// Something can have a deadline: a timer, a removal or a shutdown.
 pub(crate) const DEADLINES: bool = SOURCES || LIFECYCLE;
 /// A future can wait for a hold, a removal, idleness or shutdown.
-pub(crate) const WATCHERS: bool = ASYNC && LIFECYCLE;
+pub(crate) const AWAITABLE: bool = ASYNC && LIFECYCLE;
 /// A panic can be caught, and its handler retired.
 pub(crate) const RECOVERY: bool = LIFECYCLE && cfg!(panic = "unwind");
 
@@ -28,7 +28,7 @@ pub(crate) type IfAsync<T> = Optional<T, { ASYNC as usize }>;
 pub(crate) type IfFigures<T> = Optional<T, { FIGURES as usize }>;
 pub(crate) type IfHost<T> = Optional<T, { HOST as usize }>;
 pub(crate) type IfDeadlines<T> = Optional<T, { DEADLINES as usize }>;
-pub(crate) type IfWatchers<T> = Optional<T, { WATCHERS as usize }>;
+pub(crate) type IfAwaitable<T> = Optional<T, { AWAITABLE as usize }>;
 
 /// A `T` if `ON` is 1, and its zero-sized twin if it is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -98,15 +98,15 @@ impl<A: Alarm> Clock<A> {
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
     pub fn wake_by(&self, deadline: Instant) {
-        let now = critical_section::with(|cs| self.read(cs));
-        let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
-        let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
-        let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
         critical_section::with(|cs| {
+            let now = self.read(cs);
+            let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
+            let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
+            let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
             let rings_at = self.rings_at.borrow(cs).get();
-            let is_pending =
-                rings_at.wrapping_sub(self.last.borrow(cs).get().count) > Self::HALF_WRAP;
-            if rings_at != 0 && (is_pending || rings_at.wrapping_sub(now.count) <= counts) {
+            // An alarm that is behind has rung, and its interrupt is pending.
+            let ahead = rings_at.wrapping_sub(now.count);
+            if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
                 return;
             }
             loop {

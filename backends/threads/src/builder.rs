@@ -10,7 +10,7 @@ use postlude_std::Runtime;
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, spins_in};
 
 use crate::ThreadPool;
-use crate::dormitory::{Doorbell, Dormitory};
+use crate::sleepers::{Doorbell, Sleepers};
 use crate::worker::Worker;
 
 const MOST_WORKERS: usize = 4096;
@@ -103,9 +103,9 @@ impl Builder {
         let spins = spins_in(self.spin / ROUNDS);
         let mut settings = Settings::default();
         (settings.runners, settings.sources, settings.linger) = (workers, self.sources, spins);
-        let dormitory = Arc::new(Dormitory::new(workers));
+        let sleepers = Arc::new(Sleepers::new(workers));
         let runtime =
-            Runtime::new(Doorbell(dormitory.clone()), settings).map_err(BuildError::Setup)?;
+            Runtime::new(Doorbell(sleepers.clone()), settings).map_err(BuildError::Setup)?;
 
         // If a thread is refused, dropping this stops the others.
         let mut pool = ThreadPool::from_parts(runtime, workers, self.shutdown_limit);
@@ -113,7 +113,7 @@ impl Builder {
         for index in 0..workers {
             let worker = Worker {
                 runner: pool.runner().clone(),
-                dormitory: dormitory.clone(),
+                sleepers: sleepers.clone(),
                 index,
                 rounds,
                 spins,

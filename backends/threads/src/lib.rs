@@ -1,8 +1,8 @@
 //! A pool of named worker threads that all serve one dispatcher.
 
 mod builder;
-mod dormitory;
 mod pool;
+mod sleepers;
 #[allow(unsafe_code)]
 mod stream;
 mod worker;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use postlude_core::{Instant, Runner, Status};
 use postlude_std::backend::give_way;
 
-use crate::dormitory::Dormitory;
+use crate::sleepers::Sleepers;
 
 pub(crate) struct Worker {
     pub(crate) runner: Runner,
-    pub(crate) dormitory: Arc<Dormitory>,
+    pub(crate) sleepers: Arc<Sleepers>,
     pub(crate) index: usize,
     /// How often it spins before it sleeps.
     pub(crate) rounds: u32,
@@ -49,9 +49,9 @@ impl Worker {
     }
 
     fn sleep(&self, deadline: Instant) {
-        if !self.dormitory.sleep(self.index, deadline) && !self.runner.cancel_sleep() {
+        if !self.sleepers.sleep(self.index, deadline) && !self.runner.cancel_sleep() {
             // A wake-up is on its way. Left unclaimed, it would cut some later sleep short.
-            self.dormitory.sleep(self.index, Instant::MAX);
+            self.sleepers.sleep(self.index, Instant::MAX);
         }
     }
 }

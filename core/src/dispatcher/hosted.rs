@@ -6,7 +6,6 @@ use core::ops::Deref;
 use super::runner::{Admits, Runner};
 use crate::error::{Refused, SetupError};
 use crate::handler::{ConcurrentHandler, Context, Handler};
-use crate::kernel::Status;
 use crate::kernel::build::StoreSlot;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::source::table::Entry;
@@ -15,7 +14,6 @@ use crate::mailbox::Address;
 use crate::options::Options;
 use crate::platform::Platform;
 use crate::registration::Registration;
-use crate::source::ticket::Ticket;
 use crate::storage::counted::{Borrowed, Ref};
 use crate::storage::heap::{Array, Boxed, Heap, Shape, allocate, checked_capacity};
 use crate::sync::MAX_CAPACITY;
@@ -167,46 +165,6 @@ impl<K> Runner<K> {
         // SAFETY: the caller vouches for the kind.
         unsafe { self.bind(mailbox, options.named_after::<H>(), binding, OnHeap(boxed)) }
             .map_err(|refused| Refused::new(refused.reason, refused.payload.0.into_inner()))
-    }
-
-    /// Serves events that come one at a time to an idle dispatcher. For each, this has the effect
-    /// of [`cancel_sleep`], [`raise`], [`poll`](Self::poll) and [`prepare_to_sleep`] at a fraction
-    /// of their cost. It never reads the clock, so a deadline must come as an event too.
-    ///
-    /// It is for the only runner that sleeps, once `prepare_to_sleep` has given it an idle
-    /// `status`. `next` sleeps as that status says, and returns the flags and bits that woke it.
-    ///
-    /// It ends when `next` returns `None`, or there is anything else to do; the caller then takes
-    /// the usual steps. It returns `true` if the last event is still to be raised.
-    ///
-    /// ```
-    /// # use postlude_core::*;
-    /// static INBOX: Mailbox<Raised, 1> = Mailbox::new();
-    /// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
-    ///
-    /// let inbox = DISPATCHER.register(&INBOX, |_: Raised| {})?;
-    /// let ticket = DISPATCHER.ticket(&inbox.flags(0, |raised| raised)?).unwrap();
-    /// let (runner, mut events) = (DISPATCHER.runner(), [(ticket, 1); 3].into_iter());
-    /// assert!(!runner.deliver(runner.prepare_to_sleep(), |_| events.next()));
-    /// assert_eq!(inbox.figures().handled, 3);
-    ///
-    /// let _hold = inbox.hold()?;
-    /// assert!(runner.deliver(runner.prepare_to_sleep(), |_| Some((ticket, 1))));
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// [`cancel_sleep`]: Scheduler::cancel_sleep
-    /// [`raise`]: crate::Flags::raise
-    /// [`prepare_to_sleep`]: Scheduler::prepare_to_sleep
-    #[inline]
-    pub fn deliver(
-        &self,
-        status: Status,
-        mut next: impl FnMut(Status) -> Option<(Ticket, u32)>,
-    ) -> bool {
-        let next = |status| next(status).map(|(ticket, bits)| (ticket.to_bits(), bits));
-        // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
-        unsafe { self.scheduler.deliver_directly(status, next) }
     }
 
     /// A handle for other threads, which cannot run handlers.

@@ -38,6 +38,22 @@ impl From<Arrival> for Kind {
     }
 }
 
+/// A mailbox's capacity, as its poster knows it.
+#[derive(Clone, Copy)]
+pub(super) enum Capacity {
+    /// From the mailbox's type, so that arithmetic on it is done at compile time.
+    Constant(usize),
+    Stored(usize),
+}
+
+impl Capacity {
+    #[inline(always)]
+    pub(super) fn get(self) -> usize {
+        let (Self::Constant(slots) | Self::Stored(slots)) = self;
+        slots
+    }
+}
+
 /// The slots that are spoken for, beyond those with a message in them.
 pub(super) struct Room {
     reserved: Count,
@@ -77,6 +93,13 @@ impl Locked<'_> {
     pub(super) fn free_slots(&self) -> usize {
         // A static's capacity reads as zero until it has had an address.
         self.header().capacity().saturating_sub(self.depth() + self.room.reserved as usize)
+    }
+
+    /// Whether the message at `position` has been posted, and not yet taken.
+    #[inline]
+    pub(super) fn is_waiting(&self, position: Count) -> bool {
+        let (head, tail) = (self.head_position(), self.tail_position());
+        position.wrapping_sub(head) < tail.wrapping_sub(head)
     }
 
     #[inline(always)]
@@ -158,10 +181,7 @@ impl<'a> MailboxGuard<'a> {
     #[inline(always)]
     fn announce(self, arrival: Arrival) {
         if !(LIFECYCLE || TRACE) {
-            if self.token_rests() {
-                self.queue_and_unlock();
-            }
-            return;
+            return self.queue_and_unlock();
         }
         let (id, name) = (self.header().id(), self.installed().name());
         let position = self.tail_position().wrapping_sub(1);

@@ -29,7 +29,7 @@ use crate::wait_list::WaitList;
 pub(crate) type HandlerRoom = Inline<{ 2 * size_of::<usize>() }, { 2 * size_of::<Generation>() }>;
 
 /// The fields are grouped by who writes them, so that posting and handling do not fight over a cache
-/// line, and ordered to leave no gaps on a microcontroller. A new one is all zeros.
+/// line, and ordered to leave no gaps on a microcontroller. There, a new one is all zeros.
 #[repr(C)]
 pub(crate) struct Header {
     /// Reached through the token, or under the lock while there is no handler.
@@ -47,7 +47,7 @@ pub(crate) struct Header {
     /// Those who wait for a free slot.
     pub(crate) room_waiters: IfAsync<WaitList>,
     /// Those who wait for a hold to settle or a removal to finish.
-    pub(crate) watchers: IfWatchers<WaitList>,
+    pub(crate) change_waiters: IfAwaitable<WaitList>,
 
     _written_by_posters: CacheLine,
     pub(super) tail: Tail,
@@ -117,7 +117,7 @@ impl Header {
                 installed: UnsafeCell::new(Installed::NONE),
                 attention: super::build::Attention::new(),
                 room_waiters: optional!(ASYNC, WaitList::new()),
-                watchers: optional!(WATCHERS, WaitList::new()),
+                change_waiters: optional!(AWAITABLE, WaitList::new()),
                 _written_by_posters: CacheLine,
                 tail: Tail::new(start),
                 state: Lock::new(state),

@@ -11,7 +11,7 @@
 //! |---|---|---|
 //! | `Ring`, `Tail`, `Cursor` | an index and a length, under the lock | a head and a tail on their own cache lines |
 //! | `serve`, `Calls`, `Pace` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
-//! | `TimerStore`, `Rank` | a sorted list | an indexed heap |
+//! | `TimerStore`, `Rank` | a sorted list | an indexed heap, and a linked one for deadlines outside the table |
 //!
 //! `docs/architecture.md` draws the states, and says where a new feature goes.
 
@@ -20,7 +20,6 @@
 pub(crate) mod build;
 
 mod admission;
-#[allow(unsafe_code)]
 pub(crate) mod deadline;
 #[allow(unsafe_code)]
 mod expiry;

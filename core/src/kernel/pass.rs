@@ -77,10 +77,13 @@ impl Scheduler {
     pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
         if LIFECYCLE {
             ready.activity.end_pass();
-            if let Some(watch) = self.watch(&ready).filter(|_| ready.is_quiet()) {
-                ready = (watch.report_quiet)(self, ready);
+            if let Some(reporter) = self.reporter(&ready).filter(|_| ready.is_quiet()) {
+                ready = (reporter.report_quiet)(self, ready);
             }
-            if self.watch(&ready).is_some() && ready.activity.shutdown.has_stopped() && !self.has_work() {
+            if self.reporter(&ready).is_some()
+                && ready.activity.shutdown.has_stopped()
+                && !self.has_work()
+            {
                 return Status::Stopped;
             }
         }

@@ -79,7 +79,7 @@ impl Scheduler {
     /// is also how the watch for the next deadline is handed on.
     pub fn cancel_sleep(&self) -> bool {
         let mut ready = self.ready.lock();
-        ready.doubt_the_watch();
+        ready.note_deadline_unwatched();
         ready.claim_sleeper()
     }
 

@@ -241,11 +241,4 @@ impl Locked<'_> {
         };
         now.nanos_since(since)
     }
-
-    /// Whether the message at `position` has been posted, and not yet taken.
-    #[inline]
-    pub(super) fn is_waiting(&self, position: Count) -> bool {
-        let (head, tail) = (self.head_position(), self.tail_position());
-        position.wrapping_sub(head) < tail.wrapping_sub(head)
-    }
 }

@@ -2,7 +2,6 @@
 
 use core::fmt;
 use core::num::NonZeroU8;
-use core::time::Duration;
 
 use super::expiry::Deadlines;
 use super::lifecycle::registry::Registry;
@@ -14,7 +13,7 @@ use crate::storage::hook::OnDemand;
 use crate::sync::CacheLine;
 use crate::sync::atomic::{AtomicU8, AtomicU32};
 use crate::sync::lock::{Lock, Once};
-use crate::time::{Instant, nanos};
+use crate::time::Instant;
 use crate::wait_list::WaitList;
 
 /// Until something can attach a platform, the code that has one contain panics is left out.
@@ -44,8 +43,8 @@ pub struct Scheduler {
     pub(super) timed: IfHost<AtomicU8>,
     /// Runners that are futures, while they sleep.
     pub(crate) sleeping_tasks: IfAsync<WaitList>,
-    pub(super) idle_waiters: IfWatchers<WaitList>,
-    pub(super) stop_waiters: IfWatchers<WaitList>,
+    pub(super) idle_waiters: IfAwaitable<WaitList>,
+    pub(super) stop_waiters: IfAwaitable<WaitList>,
 
     _written_for_timers: CacheLine,
     pub(super) deadlines: Lock<Deadlines>,
@@ -67,8 +66,8 @@ impl Scheduler {
                 platform: optional!(PLATFORM, Once::new()),
                 timed: optional!(HOST, AtomicU8::new(0)),
                 sleeping_tasks: optional!(ASYNC, WaitList::new()),
-                idle_waiters: optional!(WATCHERS, WaitList::new()),
-                stop_waiters: optional!(WATCHERS, WaitList::new()),
+                idle_waiters: optional!(AWAITABLE, WaitList::new()),
+                stop_waiters: optional!(AWAITABLE, WaitList::new()),
                 _written_for_timers: CacheLine,
                 deadlines: Lock::new(Deadlines::new()),
                 _written_for_samples: CacheLine,
@@ -109,17 +108,17 @@ impl Scheduler {
         self.platform().map_or(Instant::ZERO, Platform::now)
     }
 
-    /// When `limit` will have passed. No lock may be held.
-    pub(super) fn limit_from_now(&self, limit: Duration) -> Instant {
-        let limit = nanos(limit);
-        self.platform().map_or(Instant::from_nanos(limit), |clock| read_for(clock, limit).1)
+    /// When `delay` nanoseconds will have passed. No lock may be held.
+    pub(super) fn deadline_in(&self, delay: u64) -> Instant {
+        self.platform().map_or(Instant::from_nanos(delay), |clock| read_for(clock, delay).1)
     }
 
     /// Runs user code, and returns whether it finished.
     #[inline]
     pub(super) fn contain(&self, user_code: impl FnOnce()) -> bool {
         // Without `lifecycle` nothing could retire a handler that panicked.
-        let Some(platform) = ATTACHED.get(&()).filter(|_| LIFECYCLE).and_then(|()| self.platform()) else {
+        let Some(platform) = ATTACHED.get(&()).filter(|_| LIFECYCLE).and_then(|()| self.platform())
+        else {
             user_code();
             return true;
         };

@@ -91,7 +91,7 @@ impl Ready<'_> {
 
     /// The deadline has come nearer than the sleepers were told, or the one that watched it has got up.
     #[inline(always)]
-    pub(super) fn doubt_the_watch(&mut self) {
+    pub(super) fn note_deadline_unwatched(&mut self) {
         if HOST {
             self.sleeper_count.may_miss_deadline = true;
         }
@@ -132,7 +132,8 @@ impl Wake {
 
     /// If the dispatcher has become idle outside a pass and someone cares, asks for a pass to say so.
     pub(super) fn if_idle(scheduler: &Ref<Scheduler>, ready: &mut Ready<'_>, rouse: Rouse) -> Self {
-        let asked = scheduler.watch(ready).is_some_and(|watch| (watch.ask_for_report)(ready));
+        let asked =
+            scheduler.reporter(ready).is_some_and(|reporter| (reporter.ask_for_report)(ready));
         if asked { Self::for_work(scheduler, ready, rouse) } else { Self::NONE }
     }
 
@@ -151,7 +152,7 @@ impl Scheduler {
         let mut ready = self.ready.lock();
         ready.raise(bits);
         if bits & bits::UNWATCHED != 0 {
-            ready.doubt_the_watch();
+            ready.note_deadline_unwatched();
         }
         let claimed = ready.claim_sleeper();
         drop(ready);

@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 
-use super::admission::{Admitted, Arrival, Attempt};
+use super::admission::{Admitted, Arrival, Attempt, Capacity};
 use super::header::{Header, MailboxGuard};
 use super::lifecycle::Generation;
 use super::sleep::Wake;
@@ -73,7 +73,7 @@ impl<M: Send + 'static, const N: usize> Block<M, N> {
     pub(crate) fn post(&'static self, message: M) -> Result<(), Refused<M>> {
         let handle =
             if crate::features::HOST { self.handle() } else { self.handle_without_capacity() };
-        handle.post_within(N, message, Attempt::Final)
+        handle.post_within(Capacity::Constant(N), message, Attempt::Final)
     }
 
     #[inline(always)]
@@ -106,12 +106,17 @@ impl<M> Handle<M> {
 
     #[inline(always)]
     pub(crate) fn post(&self, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
-        self.post_within(self.header.capacity(), message, attempt)
+        self.post_within(Capacity::Stored(self.header.capacity()), message, attempt)
     }
 
     #[inline(always)]
-    fn post_within(&self, capacity: usize, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
-        match self.header().lock_to_post().admit(capacity, attempt) {
+    fn post_within(
+        &self,
+        capacity: Capacity,
+        message: M,
+        attempt: Attempt,
+    ) -> Result<(), Refused<M>> {
+        match self.header().lock_to_post().admit(capacity.get(), attempt) {
             Ok(admitted) => {
                 self.write(admitted, capacity, message).publish(Arrival::Post);
                 Ok(())
@@ -126,14 +131,21 @@ impl<M> Handle<M> {
     pub(crate) fn post_under_lock(&self, message: M) -> Result<Wake, M> {
         let capacity = self.header.capacity();
         match self.header().lock().admit_quietly(capacity) {
-            Some(admitted) => Ok(self.write(admitted, capacity, message).publish_quietly()),
+            Some(admitted) => {
+                Ok(self.write(admitted, Capacity::Stored(capacity), message).publish_quietly())
+            }
             None => Err(message),
         }
     }
 
     /// Puts `message` in the tail's slot. `admitted` is for this mailbox.
     #[inline(always)]
-    fn write<'a>(&self, admitted: Admitted<'a>, capacity: usize, message: M) -> MailboxGuard<'a> {
+    fn write<'a>(
+        &self,
+        admitted: Admitted<'a>,
+        capacity: Capacity,
+        message: M,
+    ) -> MailboxGuard<'a> {
         let mailbox = admitted.into_guard();
         debug_assert!(mailbox.header().as_raw() == self.header().as_raw());
         // SAFETY: the index is below the capacity. The slot is free, and the lock keeps other
@@ -180,7 +192,9 @@ impl<M> Reservation<M> {
         // SAFETY: this takes over the reservation's own handle, which is not dropped.
         let mailbox = unsafe { Handle::<M>::from_header(Ref::from_raw(place.cast())) };
         if let Some(admitted) = mailbox.header().lock_to_post().redeem(generation, arrival) {
-            mailbox.write(admitted, mailbox.header.capacity(), message).publish(arrival);
+            mailbox
+                .write(admitted, Capacity::Stored(mailbox.header.capacity()), message)
+                .publish(arrival);
         }
     }
 

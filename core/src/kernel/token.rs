@@ -21,6 +21,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::header::{Header, Locked, MailboxGuard};
+use super::ready::Ready;
 use super::sleep::{Rouse, Wake};
 use crate::features::{IfLifecycle, LIFECYCLE};
 use crate::options::Priority;
@@ -60,6 +61,18 @@ pub(super) enum Place {
     Out,
 }
 
+impl Ready<'_> {
+    /// Keeps the count of the tokens that are `Expecting`.
+    #[inline(always)]
+    fn count_move(&mut self, from: Place, to: Place) {
+        if LIFECYCLE && to == Place::Expecting {
+            self.activity.expecting += 1;
+        } else if LIFECYCLE && from == Place::Expecting {
+            self.activity.expecting -= 1;
+        }
+    }
+}
+
 impl<'a> Locked<'a> {
     #[inline(always)]
     pub(super) fn token_rests(&self) -> bool {
@@ -82,9 +95,12 @@ impl<'a> Locked<'a> {
     /// 2: puts the token, if it rests, at the back of `lane`.
     #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
-        if !self.token_rests() {
-            return Wake::NONE;
-        }
+        if self.token_rests() { self.queue_resting_token(lane, rouse) } else { Wake::NONE }
+    }
+
+    #[inline(always)]
+    fn queue_resting_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
+        debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
         if LIFECYCLE {
             self.life.lane = lane;
@@ -92,9 +108,7 @@ impl<'a> Locked<'a> {
         // SAFETY: a mailbox gets a scheduler before it gets a token, and never loses it.
         let scheduler = unsafe { self.scheduler.as_ref().unwrap_unchecked() };
         let mut ready = self.nest(&scheduler.ready);
-        if LIFECYCLE && before == Place::Expecting {
-            ready.activity.expecting -= 1;
-        }
+        ready.count_move(before, Place::Out);
         ready.push(Token(self.header()), lane);
         Wake::for_work(scheduler, &mut ready, rouse)
     }
@@ -108,14 +122,10 @@ impl<'a> Locked<'a> {
 
     fn change_rest(&mut self, place: Place, rouse: Rouse) -> Wake {
         debug_assert!(self.token_rests());
-        self.token = place;
+        let before = core::mem::replace(&mut self.token, place);
         let Some(scheduler) = &self.scheduler else { return Wake::NONE };
         let mut ready = self.nest(&scheduler.ready);
-        if place == Place::Expecting {
-            ready.activity.expecting += 1;
-            return Wake::NONE;
-        }
-        ready.activity.expecting -= 1;
+        ready.count_move(before, place);
         Wake::if_idle(scheduler, &mut ready, rouse)
     }
 
@@ -126,33 +136,22 @@ impl<'a> Locked<'a> {
         self.token = Place::Resting;
     }
 
-    /// 5: moves the token out of its lane, into `lane` or to rest. If a runner holds it instead,
-    /// nothing happens: the end of that turn settles it.
-    pub(super) fn recall_token(
-        &mut self,
-        lane: Option<Priority>,
-        expecting: bool,
-        rouse: Rouse,
-    ) -> Wake {
-        let Some(scheduler) = &self.scheduler else { return Wake::NONE };
-        // One lock covers both moves, so that the dispatcher does not look idle between them.
-        let mut ready = self.nest(&scheduler.ready);
+    /// 5: takes the token out of its lane, and returns whether it was there. If a runner holds it
+    /// instead, the end of that turn settles it. The caller settles one that was recalled, which until
+    /// then keeps the dispatcher from seeming idle.
+    pub(super) fn recall_token(&mut self) -> bool {
+        let Some(scheduler) = &self.scheduler else { return false };
+        let (mut ready, lane) = (self.nest(&scheduler.ready), self.life.lane);
         // SAFETY: this is the mailbox's own scheduler, and the lane that `queue_token` chose.
-        let Some(token) = (unsafe { ready.lanes.remove(self.header(), self.life.lane) }) else {
-            return Wake::NONE;
+        let Some(token) = (unsafe { ready.lanes.remove(self.header(), lane) }) else {
+            return false;
         };
-        ready.lower_if_empty(self.life.lane);
-        let (wake, place) = if let Some(lane) = lane {
-            ready.push(token, lane);
-            (Wake::for_work(scheduler, &mut ready, rouse), Place::Out)
-        } else {
-            ready.activity.expecting += usize::from(expecting);
-            let place = if expecting { Place::Expecting } else { Place::Resting };
-            (Wake::if_idle(scheduler, &mut ready, rouse), place)
-        };
+        ready.lower_if_empty(lane);
+        ready.count_move(Place::Out, Place::Expecting);
         drop(ready);
-        (self.token, self.life.lane) = (place, lane.unwrap_or(self.life.lane));
-        wake
+        self.return_token(token);
+        self.token = Place::Expecting;
+        true
     }
 
     /// 7: the handler has been dropped.
@@ -167,25 +166,21 @@ impl<'a> Locked<'a> {
 impl<'a> Locked<'a> {
     /// 6: takes the token, if it rests, without queueing it.
     #[inline]
-    pub(super) fn take_token(&mut self, ready: &mut super::ready::Ready<'_>) -> Option<Token<'a>> {
+    pub(super) fn take_token(&mut self, ready: &mut Ready<'_>) -> Option<Token<'a>> {
         self.token_rests().then(|| {
             let before = core::mem::replace(&mut self.token, Place::Out);
-            ready.activity.expecting -= usize::from(before == Place::Expecting);
+            ready.count_move(before, Place::Out);
             Token(self.header())
         })
     }
 
     /// 4, and what settling comes to for an ordinary mailbox with no work.
     #[inline]
-    pub(super) fn return_idle_token(
-        &mut self,
-        token: Token<'_>,
-        ready: &mut super::ready::Ready<'_>,
-    ) {
+    pub(super) fn return_idle_token(&mut self, token: Token<'_>, ready: &mut Ready<'_>) {
         self.return_token(token);
         if self.expects_outcome() {
             self.token = Place::Expecting;
-            ready.activity.expecting += 1;
+            ready.count_move(Place::Out, Place::Expecting);
         }
     }
 }
@@ -219,13 +214,20 @@ impl MailboxGuard<'_> {
     }
 
     /// What settling comes to for a mailbox that has work, where nothing can be held or removed.
-    #[cfg_attr(feature = "platform", inline(never))]
-    #[cfg_attr(not(feature = "platform"), inline(always))]
-    pub(super) fn queue_and_unlock(mut self) {
-        let lane = self.priority;
-        let wake = self.queue_token(lane, Rouse::Sleeper);
-        drop(self);
-        wake.fire();
+    #[inline(always)]
+    pub(super) fn queue_and_unlock(self) {
+        #[cfg_attr(feature = "platform", inline(never))]
+        #[cfg_attr(not(feature = "platform"), inline(always))]
+        fn queue(mut mailbox: MailboxGuard<'_>) {
+            let lane = mailbox.priority;
+            let wake = mailbox.queue_resting_token(lane, Rouse::Sleeper);
+            drop(mailbox);
+            wake.fire();
+        }
+
+        if self.token_rests() {
+            queue(self);
+        }
     }
 }
 

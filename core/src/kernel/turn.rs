@@ -228,7 +228,7 @@ impl<'a> Turn<'a> {
 
     #[inline(always)]
     pub(super) fn has_waiters(&self) -> bool {
-        self.header.room_waiters.is_occupied() || self.header.watchers.is_occupied()
+        self.header.room_waiters.is_occupied() || self.header.change_waiters.is_occupied()
     }
 }
 
@@ -242,5 +242,5 @@ fn tell_waiters(mailbox: MailboxGuard<'_>) {
     } else {
         header.room_waiters.wake_all()
     }
-    header.watchers.wake_all();
+    header.change_waiters.wake_all();
 }

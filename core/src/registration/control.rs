@@ -54,7 +54,7 @@ impl Hold {
     /// Waits until it [is settled](Self::is_settled).
     #[cfg(feature = "async")]
     pub async fn settled(&self) {
-        self.header.watchers.until(|| self.is_settled().then_some(())).await;
+        self.header.change_waiters.until(|| self.is_settled().then_some(())).await;
     }
 }
 
@@ -122,6 +122,6 @@ impl<M> Registration<M> {
     /// Waits until it [is removed](Self::is_removed).
     #[cfg(feature = "async")]
     pub async fn removed(&self) {
-        self.mailbox.header().get().watchers.until(|| self.is_removed().then_some(())).await;
+        self.mailbox.header().get().change_waiters.until(|| self.is_removed().then_some(())).await;
     }
 }

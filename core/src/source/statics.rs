@@ -18,7 +18,7 @@ use crate::time::{Instant, nanos};
 /// [`Timer`](crate::Timer). Its ticks have the key 0.
 ///
 /// If it is set before the mailbox has a handler and a clock, its delay counts from the handler's
-/// first turn. It stops when the handler goes, and can be set again for the next.
+/// first turn, so attach the clock before the first poll. It stops when the handler goes, and can be set again for the next.
 ///
 /// # Interrupts
 ///

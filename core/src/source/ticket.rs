@@ -1,6 +1,9 @@
-//! Flags as a backend's own sources need them: named by a number that an OS can carry.
+//! Flags as a backend's own sources need them: named by a number that an OS can carry, and
+//! delivered with no queueing when nothing else is waiting.
 
 use super::flags::Flags;
+use crate::dispatcher::runner::Runner;
+use crate::kernel::Status;
 use crate::kernel::scheduler::Scheduler;
 
 /// Names some [`Flags`] in 64 bits, for [`Runner::deliver`](crate::Runner::deliver).
@@ -35,5 +38,48 @@ impl Scheduler {
     /// The ticket of `flags`, if they are this dispatcher's.
     pub fn ticket(&self, flags: &Flags) -> Option<Ticket> {
         flags.0.number(self).map(Ticket)
+    }
+}
+
+impl<K> Runner<K> {
+    /// Serves events that come one at a time to an idle dispatcher. For each, this has the effect
+    /// of [`cancel_sleep`], [`raise`], [`poll`](Self::poll) and [`prepare_to_sleep`] at a fraction
+    /// of their cost. It never reads the clock, so a deadline must come as an event too.
+    ///
+    /// It is for the only runner that sleeps, once `prepare_to_sleep` has given it an idle
+    /// `status`. `next` sleeps as that status says, and returns the flags and bits that woke it.
+    ///
+    /// It ends when `next` returns `None`, or there is anything else to do; the caller then takes
+    /// the usual steps. It returns `true` if the last event is still to be raised.
+    ///
+    /// ```
+    /// # use postlude_core::*;
+    /// static INBOX: Mailbox<Raised, 1> = Mailbox::new();
+    /// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
+    ///
+    /// let inbox = DISPATCHER.register(&INBOX, |_: Raised| {})?;
+    /// let ticket = DISPATCHER.ticket(&inbox.flags(0, |raised| raised)?).unwrap();
+    /// let (runner, mut events) = (DISPATCHER.runner(), [(ticket, 1); 3].into_iter());
+    /// assert!(!runner.deliver(runner.prepare_to_sleep(), |_| events.next()));
+    /// assert_eq!(inbox.figures().handled, 3);
+    ///
+    /// let _hold = inbox.hold()?;
+    /// assert!(runner.deliver(runner.prepare_to_sleep(), |_| Some((ticket, 1))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// [`cancel_sleep`]: Scheduler::cancel_sleep
+    /// [`raise`]: crate::Flags::raise
+    /// [`prepare_to_sleep`]: Scheduler::prepare_to_sleep
+    #[allow(unsafe_code)]
+    #[inline]
+    pub fn deliver(
+        &self,
+        status: Status,
+        mut next: impl FnMut(Status) -> Option<(Ticket, u32)>,
+    ) -> bool {
+        let next = |status| next(status).map(|(ticket, bits)| (ticket.to_bits(), bits));
+        // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
+        unsafe { self.deliver_directly(status, next) }
     }
 }

@@ -66,7 +66,9 @@ fn every_test_that_the_guarantees_name_exists() {
             .collect()
     }
 
-    let code = sources(&root().join("core")) + &sources(&root().join("tests"));
+    let code = sources(&root().join("core"))
+        + &sources(&root().join("backends"))
+        + &sources(&root().join("tests"));
     let page = read("docs/guarantees.md");
     let claims: Vec<_> = page
         .split('`')

@@ -10,7 +10,7 @@ use core::time::Duration;
 use super::life::work;
 use super::{Gate, Generation, Hooks};
 use crate::error::{ControlError, Refusal};
-use crate::features::SOURCES;
+use crate::features::{HOST, SOURCES};
 use crate::figures::Totals;
 use crate::kernel::admission::Attempt;
 use crate::kernel::deadline::{Deadline, Home};
@@ -21,7 +21,9 @@ use crate::kernel::sampler::{Countdown, Sampler};
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
 use crate::kernel::turn::{Tally, Turn};
+use crate::options::Priority;
 use crate::storage::counted::Borrowed;
+use crate::time::nanos;
 
 static HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
 
@@ -44,7 +46,25 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
     }
 }
 
-fn settle(mailbox: &mut Locked<'_>, rouse: Rouse) -> Wake {
+fn settle(mailbox: &mut MailboxGuard<'_>, rouse: Rouse) -> Wake {
+    loop {
+        let (lane, owed) = plan(mailbox);
+        match (mailbox.token, lane) {
+            (Place::Nowhere, _) => return Wake::NONE,
+            (Place::Out, _) if lane == Some(mailbox.life.lane) => return Wake::NONE,
+            (Place::Out, _) if !mailbox.recall_token() => return Wake::NONE,
+            // Only a static mailbox is sure to outlive its lock.
+            (Place::Out, _) if HOST => {}
+            (Place::Out, _) => mailbox.allow_interrupts(),
+            (_, Some(lane)) => return mailbox.queue_token(lane, rouse),
+            (_, None) => return mailbox.rest_token(owed, rouse),
+        }
+    }
+}
+
+/// The lane that the token belongs in, if any, and otherwise whether work is owed to the mailbox.
+#[inline(always)]
+fn plan(mailbox: &mut Locked<'_>) -> (Option<Priority>, bool) {
     let work = u8::from(mailbox.depth() > 0) * work::MESSAGES
         | u8::from(mailbox.has_due_source()) * work::DUE_SOURCES
         | u8::from(mailbox.expects_outcome()) * work::OUTCOMES;
@@ -60,13 +80,7 @@ fn settle(mailbox: &mut Locked<'_>, rouse: Rouse) -> Wake {
     let owed = lane.is_none()
         && !mailbox.life.discards()
         && (work & !work::DUE_SOURCES != 0 || mailbox.has_due_timer());
-    match (mailbox.token, lane) {
-        (Place::Nowhere, _) => Wake::NONE,
-        (Place::Out, _) if lane == Some(mailbox.life.lane) => Wake::NONE,
-        (Place::Out, _) => mailbox.recall_token(lane, owed, rouse),
-        (_, Some(lane)) => mailbox.queue_token(lane, rouse),
-        (_, None) => mailbox.rest_token(owed, rouse),
-    }
+    (lane, owed)
 }
 
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
@@ -153,16 +167,16 @@ impl MailboxGuard<'_> {
         self.allow_interrupts();
         let (header, open) = (self.header(), self.is_open());
         self.settle_and_unlock(Rouse::Sleeper);
-        header.tell_watchers(open);
+        header.tell_of_change(open);
     }
 }
 
 impl Header {
-    fn tell_watchers(&self, open: bool) {
+    fn tell_of_change(&self, open: bool) {
         if !open {
             self.room_waiters.wake_all();
         }
-        self.watchers.wake_all();
+        self.change_waiters.wake_all();
     }
 }
 
@@ -206,7 +220,7 @@ impl<'a> Borrowed<'a, Header> {
     pub(crate) fn drain(self, generation: Generation, limit: Duration) -> Result<(), ControlError> {
         // If the handler is still there below, it was there now, so this is its scheduler.
         let scheduler = self.scheduler().ok_or(ControlError::Stale)?;
-        let limit = scheduler.limit_from_now(limit);
+        let limit = scheduler.deadline_in(nanos(limit));
         let deadlines = scheduler.lock_deadlines();
         let mut mailbox = deadlines.nest(self);
         if !mailbox.has(generation) {
@@ -269,6 +283,6 @@ impl Turn<'_> {
         mailbox.life.close(reserved);
         let header = mailbox.retire(token, self.scheduler);
         drop(mailbox);
-        header.tell_watchers(false);
+        header.tell_of_change(false);
     }
 }

@@ -5,7 +5,7 @@
 //! are a scheduler's public calls.
 //!
 //! A program pays for these only if it calls them. The rest of the kernel reaches their code through
-//! [`Hooks`], and through `Watch`, which only their entry points set.
+//! [`Hooks`], and through `Reporter`, which only their entry points set.
 
 #[allow(unsafe_code)]
 pub(crate) mod control;
@@ -14,9 +14,9 @@ mod life;
 pub(crate) mod registry;
 #[cfg(feature = "lifecycle")]
 pub(crate) mod report;
-pub(super) mod shutdown;
 #[cfg(feature = "lifecycle")]
 mod requests;
+pub(super) mod shutdown;
 mod stop;
 
 pub(crate) use life::Generation;
@@ -32,7 +32,7 @@ use crate::features::LIFECYCLE;
 pub(crate) struct Hooks {
     /// Passes the lock back if a post or a reservation may go on.
     pub(super) admit: for<'a> fn(MailboxGuard<'a>) -> Result<MailboxGuard<'a>, Refusal>,
-    pub(super) settle: fn(&mut Locked<'_>, Rouse) -> Wake,
+    pub(super) settle: fn(&mut MailboxGuard<'_>, Rouse) -> Wake,
     pub(super) end_turn: for<'a> fn(&mut Turn<'a>, MailboxGuard<'a>),
     /// Forgets the last handler, as the next is registered.
     reopen: fn(&mut Locked<'_>),

@@ -3,12 +3,12 @@
 use core::time::Duration;
 
 use super::Gate;
-use super::shutdown::{Phase, WATCH};
+use super::shutdown::{Phase, REPORTER};
 use super::stop::CODE;
 use crate::kernel::ready::bits;
 use crate::kernel::scheduler::Scheduler;
 use crate::sync::lock::Guard;
-use crate::time::Instant;
+use crate::time::{Instant, nanos};
 
 impl Scheduler {
     /// Begins to shut down, and returns at once. A handler may ask for it.
@@ -21,8 +21,8 @@ impl Scheduler {
     /// Asking again can only bring the deadline nearer. It takes time in proportion to the number
     /// of handlers.
     pub fn request_shutdown(&self, limit: Duration) {
-        WATCH.link(&CODE);
-        let limit = self.limit_from_now(limit);
+        REPORTER.link(&CODE);
+        let limit = self.deadline_in(nanos(limit));
         let mut deadlines = Guard::new(self);
         let mut ready = deadlines.nest(&self.ready);
         if !ready.activity.shutdown.request(Phase::Sealing) {
@@ -83,7 +83,7 @@ impl Scheduler {
 impl Scheduler {
     /// Waits until it [is idle](Self::is_idle), or has stopped.
     pub async fn idle(&self) {
-        WATCH.link(&CODE);
+        REPORTER.link(&CODE);
         self.idle_waiters.until(|| (self.is_idle() || self.is_stopped()).then_some(())).await;
     }
 
@@ -92,4 +92,3 @@ impl Scheduler {
         self.stop_waiters.until(|| self.is_stopped().then_some(())).await;
     }
 }
-

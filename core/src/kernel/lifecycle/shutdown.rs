@@ -152,7 +152,7 @@ impl DeadlinesHeld<'_> {
 }
 
 /// What a dispatcher does for those who wait for it to be idle, or to shut down.
-pub(in crate::kernel) struct Watch {
+pub(in crate::kernel) struct Reporter {
     /// For the last pass to end.
     pub(in crate::kernel) report_quiet: for<'a> fn(&'a Scheduler, ReadyGuard<'a>) -> ReadyGuard<'a>,
     /// For whoever has ended what was owed to a resting mailbox. Returns whether it asked for a pass.
@@ -161,19 +161,21 @@ pub(in crate::kernel) struct Watch {
     pub(in crate::kernel) sweep: fn(&Scheduler),
 }
 
-pub(super) static WATCH: OnDemand<Watch> = OnDemand::new();
+pub(super) static REPORTER: OnDemand<Reporter> = OnDemand::new();
 
 impl Scheduler {
     /// The code to call, if anyone is to hear that it has become quiet.
     #[inline(always)]
-    pub(in crate::kernel) fn watch(&self, ready: &Ready<'_>) -> Option<&'static Watch> {
+    pub(in crate::kernel) fn reporter(&self, ready: &Ready<'_>) -> Option<&'static Reporter> {
         let watched = || ready.activity.shutdown.has_begun() || self.idle_waiters.is_occupied();
-        WATCH.get(&super::stop::CODE).filter(|_| watched())
+        REPORTER.get(&super::stop::CODE).filter(|_| watched())
     }
 
     pub(in crate::kernel) fn sweep_if_asked(&self) {
-        if let Some(watch) = WATCH.get(&super::stop::CODE).filter(|_| self.ready.has(bits::SWEEP)) {
-            (watch.sweep)(self);
+        if let Some(reporter) =
+            REPORTER.get(&super::stop::CODE).filter(|_| self.ready.has(bits::SWEEP))
+        {
+            (reporter.sweep)(self);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Gate;
 use super::registry::Walk;
-use super::shutdown::Watch;
+use super::shutdown::Reporter;
 use crate::error::Refusal;
 use crate::kernel::expiry::DeadlinesGuard;
 use crate::kernel::ready::{Ready, ReadyGuard, bits};
@@ -11,7 +11,7 @@ use crate::kernel::token::Place;
 use crate::sync::lock::Guard;
 use crate::time::Instant;
 
-pub(super) static CODE: Watch = Watch { report_quiet, ask_for_report, sweep };
+pub(super) static CODE: Reporter = Reporter { report_quiet, ask_for_report, sweep };
 
 fn report_quiet<'a>(scheduler: &'a Scheduler, ready: ReadyGuard<'a>) -> ReadyGuard<'a> {
     let idle = ready.activity.expecting == 0;

@@ -76,7 +76,7 @@ impl Turn<'_> {
         let mut ready = mailbox.nest(&scheduler.ready);
         let undisturbed = mailbox.hooks().is_none()
             && !(mailbox.has_work() || self.has_waiters())
-            && !(scheduler.has_work() || scheduler.watch(&ready).is_some())
+            && !(scheduler.has_work() || scheduler.reporter(&ready).is_some())
             && deadlines.is_some() == scheduler.may_have_deadline();
         let token = self.token.take_if(|_| undisturbed)?;
         mailbox.book(&self.tally);

@@ -1,12 +1,13 @@
 //! Deadlines in a four-way min-heap, each of which knows its place in it.
 //!
 //! The heap has a slot for each entry of the sources' table. Deadlines from elsewhere (static timers
-//! and the limits of removals) cannot count on a slot, and go in a sorted list beside it.
+//! and the limits of removals) cannot count on a slot, and go in a [`PairingHeap`] beside it.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use crate::kernel::deadline::{Deadline, DeadlineList, Home};
+use super::pairing_heap::{Family, PairingHeap};
+use crate::kernel::deadline::{Deadline, Home};
 use crate::time::Instant;
 
 const WAYS: usize = 4;
@@ -17,11 +18,12 @@ pub(crate) struct Rank {
     position: Cell<u32>,
     /// Wrapping, and larger for one that was set later, so that equal deadlines come in order.
     serial: Cell<u32>,
+    pub(super) family: Family,
 }
 
 impl Rank {
     pub(in crate::kernel) const fn new() -> Self {
-        Self { position: Cell::new(0), serial: Cell::new(0) }
+        Self { position: Cell::new(0), serial: Cell::new(0), family: Family::new() }
     }
 }
 
@@ -40,6 +42,15 @@ impl StoreSlot {
         Self { at: Instant::ZERO, node: None }
     }
 
+    /// # Safety
+    ///
+    /// `node` is valid for as long as the result is used.
+    #[inline(always)]
+    pub(super) unsafe fn of(node: NonNull<Deadline>) -> Self {
+        // SAFETY: the caller vouches for it.
+        Self { at: unsafe { node.as_ref() }.at(), node: Some(node) }
+    }
+
     /// It is only ever called for a deadline that is in the store, or on its way in.
     #[inline(always)]
     fn rank(&self) -> &Rank {
@@ -48,7 +59,7 @@ impl StoreSlot {
     }
 
     #[inline(always)]
-    fn precedes(&self, other: &Self) -> bool {
+    pub(super) fn precedes(&self, other: &Self) -> bool {
         let set_first =
             || (self.rank().serial.get().wrapping_sub(other.rank().serial.get()) as i32) < 0;
         self.at < other.at || self.at == other.at && set_first()
@@ -60,7 +71,7 @@ pub(crate) struct TimerStore {
     /// How many of the slots are the heap.
     length: usize,
     serial: u32,
-    others: DeadlineList,
+    others: PairingHeap,
 }
 
 // SAFETY: the slots and the deadlines are reached only under the lock that guards the store.
@@ -68,7 +79,7 @@ unsafe impl Send for TimerStore {}
 
 impl TimerStore {
     pub(in crate::kernel) const fn new() -> Self {
-        Self { slots: None, length: 0, serial: 0, others: DeadlineList::new() }
+        Self { slots: None, length: 0, serial: 0, others: PairingHeap::new() }
     }
 
     /// # Safety
@@ -85,23 +96,25 @@ impl TimerStore {
             .slots
             .filter(|_| self.length > 0)
             .map(|slots| unsafe { *slots.cast::<StoreSlot>().as_ref() });
-        let other = self.others.first().map(|(node, at)| StoreSlot { at, node: Some(node) });
+        let other = self.others.first();
         let first = other.filter(|other| top.is_none_or(|top| other.precedes(&top))).or(top)?;
         Some((first.node?, first.at))
     }
 
+    /// A heap is put in order at once, since no interrupt waits for it.
     #[inline]
     pub(in crate::kernel) fn is_sorted(&self) -> bool {
-        self.others.is_sorted()
+        true
     }
 
-    pub(in crate::kernel) fn sort_a_step(&mut self) {
-        self.others.sort_a_step();
-    }
+    pub(in crate::kernel) fn sort_a_step(&mut self) {}
 
+    /// Sets `node` for `at`, or moves it there, and returns whether the earliest deadline came nearer.
+    ///
     /// # Safety
     ///
-    /// As for [`DeadlineList::insert`], and `node`'s home is always the same. If that is the table, it is
+    /// `node` is in this store or has free links, and stays valid until it is removed. Its home is
+    /// always the same. If that is the table, it is
     /// the one whose slots were lent.
     #[inline]
     pub(in crate::kernel) unsafe fn insert(
@@ -113,16 +126,20 @@ impl TimerStore {
         let nearer = at < self.first().map_or(Instant::MAX, |(_, earliest)| earliest);
         // SAFETY: the caller vouches for the node.
         let deadline = unsafe { node.as_ref() };
+        if home == Home::Elsewhere || at == Instant::MAX {
+            // SAFETY: the caller vouches for the node.
+            unsafe { self.remove(node) };
+        }
         self.serial = self.serial.wrapping_add(1);
         deadline.rank.serial.set(self.serial);
-        if home == Home::Elsewhere {
-            // SAFETY: the caller vouches for the node, which is never in the heap.
-            return unsafe { self.others.insert(node, at, home) } && nearer;
-        }
         deadline.set_at(at);
         if at == Instant::MAX {
-            self.leave_heap(&deadline.rank);
             return false;
+        }
+        if home == Home::Elsewhere {
+            // SAFETY: it has just been removed, and the caller vouches for the rest.
+            unsafe { self.others.insert(node) };
+            return nearer;
         }
         let hole = (deadline.rank.position.get() as usize).checked_sub(1).unwrap_or(self.length);
         self.length = self.length.max(hole + 1);
@@ -142,7 +159,7 @@ impl TimerStore {
 
     /// # Safety
     ///
-    /// As for [`DeadlineList::remove`].
+    /// `node` is valid, and is in this store or has free links.
     #[inline]
     pub(in crate::kernel) unsafe fn remove(&mut self, node: NonNull<Deadline>) {
         // SAFETY: the caller vouches for the node.

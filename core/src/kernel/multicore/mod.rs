@@ -5,6 +5,8 @@ mod direct;
 #[allow(unsafe_code)]
 mod heap;
 #[allow(unsafe_code)]
+mod pairing_heap;
+#[allow(unsafe_code)]
 mod ring;
 #[allow(unsafe_code)]
 mod turn;

@@ -5,6 +5,7 @@
 //! line. The slots from the head to the tail hold messages. A release of the tail hands a slot to the
 //! consumer, and a release of the head hands it back.
 
+use crate::kernel::admission::Capacity;
 use crate::kernel::header::{Header, Locked};
 use crate::kernel::slots::read;
 use crate::kernel::token::Token;
@@ -124,8 +125,8 @@ impl Locked<'_> {
 
     /// The slot for the next message.
     #[inline(always)]
-    pub(in crate::kernel) fn tail_index(&self, capacity: usize) -> usize {
-        debug_assert!(self.depth() < capacity);
+    pub(in crate::kernel) fn tail_index(&self, capacity: Capacity) -> usize {
+        debug_assert!(self.depth() < capacity.get());
         self.ring.index as usize
     }
 

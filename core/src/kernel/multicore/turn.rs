@@ -22,8 +22,10 @@ use crate::time::Instant;
 const BATCH: usize = 32;
 /// Larger messages are claimed one at a time.
 const LARGEST_BATCHED: usize = 256;
-/// A turn of calls this short is over within about 100 µs.
+/// While calls are shorter than this, the clock is read after ever fewer of them.
 const SHORT_CALL_NANOS: u64 = 3_000;
+/// The most calls that then go by unchecked, and so the most slow ones that can hold up a timer.
+const MOST_UNCHECKED: u8 = 7;
 
 /// Each function is for the turn of a mailbox that has these calls.
 pub(crate) struct Calls {
@@ -52,15 +54,17 @@ pub(crate) struct Pace {
     /// Messages before this position are known to be there.
     pub(super) limit: Count,
     pub(super) batching: Batching,
-    /// When the turn last read the clock, and whether the call before that was short.
-    last_look: Option<(Instant, bool)>,
+    /// When the turn last read the clock.
+    last_look: Option<Instant>,
+    /// How many calls were to go by unchecked after that, and how many still may.
+    unchecked: (u8, u8),
 }
 
 impl Pace {
     #[inline(always)]
     pub(in crate::kernel) fn new(scheduler: &Scheduler, token: &Token<'_>, turn: usize) -> Self {
         let batching = Batching::new(scheduler.ready.runners.linger, turn);
-        Self { limit: token.head(), batching, last_look: None }
+        Self { limit: token.head(), batching, last_look: None, unchecked: (0, 0) }
     }
 }
 
@@ -180,12 +184,12 @@ impl Turn<'_> {
         match self.header.attention.get() {
             0 if posted => Next::Message,
             0 => Next::End,
-            _ => self.attend(posted),
+            _ => self.next_under_lock(posted),
         }
     }
 
     #[inline(never)]
-    fn attend(&mut self, posted: bool) -> Next {
+    fn next_under_lock(&mut self, posted: bool) -> Next {
         let mut mailbox = self.header.lock();
         mailbox.publish_attention();
         if !mailbox.may_call() {
@@ -279,26 +283,29 @@ impl Turn<'_> {
     }
 
     /// After a call, serves the deadlines that have come. A limit, or a timer of higher priority, may
-    /// wait for only one call. Any other can wait until a turn of short calls ends.
+    /// wait for only one call. Any other can wait for a few, while calls are short.
     #[inline]
     pub(super) fn look_at_clock(&mut self) {
         if !self.scheduler.ready.has(bits::UNWATCHED | bits::SWEEP) {
             return;
         }
         let urgent = self.scheduler.timed.load(Relaxed) & self.outranked_by() != 0;
-        if urgent || !matches!(self.pace.last_look, Some((_, true))) {
-            let (before, now) = (self.pace.last_look, self.scheduler.serve_deadlines());
-            let short =
-                before.is_some_and(|(before, _)| now.nanos_since(before) < SHORT_CALL_NANOS);
-            self.pace.last_look = Some((now, short));
+        let (stride, left) = self.pace.unchecked;
+        if left > 0 && !urgent {
+            self.pace.unchecked.1 -= 1;
+            return;
         }
+        let now = self.scheduler.serve_deadlines();
+        let longest = SHORT_CALL_NANOS * (u64::from(stride) + 1);
+        let short =
+            self.pace.last_look.replace(now).is_some_and(|then| now.nanos_since(then) < longest);
+        let stride = if short { (2 * stride + 1).min(MOST_UNCHECKED) } else { 0 };
+        self.pace.unchecked = (stride, stride);
     }
 
     /// Looks at the clock however short the calls have been.
     pub(super) fn look_at_clock_afresh(&mut self) {
-        if let Some((_, short)) = &mut self.pace.last_look {
-            *short = false;
-        }
+        self.pace.unchecked.1 = 0;
         self.look_at_clock();
     }
 

@@ -1,13 +1,15 @@
 //! The parts for a microcontroller, which has no cache and wants the least code.
 
+#[allow(unsafe_code)]
+mod deadlines;
 mod ring;
 #[allow(unsafe_code)]
 mod turn;
 
+pub(super) use deadlines::TimerStore;
 pub(super) use ring::Ring;
 pub(super) use turn::{Calls, run};
 
-pub(super) use super::deadline::DeadlineList as TimerStore;
 use super::header::Locked;
 use super::scheduler::Scheduler;
 use super::token::Token;
@@ -58,15 +60,6 @@ impl StoreSlot {
     pub(crate) const fn new() -> Self {
         Self
     }
-}
-
-impl TimerStore {
-    /// # Safety
-    ///
-    /// None: the list needs no room.
-    #[allow(unsafe_code)]
-    #[inline(always)]
-    pub(super) unsafe fn lend(&mut self, _: core::ptr::NonNull<[StoreSlot]>) {}
 }
 
 impl Locked<'_> {

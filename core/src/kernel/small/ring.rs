@@ -4,6 +4,7 @@
 //! it, since a post is admitted before it is pushed and only a waiting message is popped.
 
 use crate::features::{FIGURES, Optional, SOURCES, TRACE};
+use crate::kernel::admission::Capacity;
 use crate::kernel::header::Locked;
 use crate::kernel::token::Token;
 use crate::sync::Count;
@@ -49,10 +50,12 @@ impl Locked<'_> {
 
     /// The slot for the next message.
     #[inline(always)]
-    pub(in crate::kernel) fn tail_index(&self, capacity: usize) -> usize {
-        debug_assert!(self.depth() < capacity);
-        let index = self.ring.head as usize + self.depth();
-        if index >= capacity { index - capacity } else { index }
+    pub(in crate::kernel) fn tail_index(&self, capacity: Capacity) -> usize {
+        debug_assert!(self.depth() < capacity.get());
+        match (self.ring.head as usize + self.depth(), capacity) {
+            (index, Capacity::Constant(slots)) if slots.is_power_of_two() => index & (slots - 1),
+            (index, _) => index.checked_sub(capacity.get()).unwrap_or(index),
+        }
     }
 
     #[inline(always)]

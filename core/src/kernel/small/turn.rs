@@ -4,10 +4,10 @@
 //! slot, unlocks, and makes the call.
 
 use core::mem::MaybeUninit;
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 
 use crate::features::*;
-use crate::kernel::header::MailboxGuard;
+use crate::kernel::header::{Header, MailboxGuard};
 use crate::kernel::ready::{ReadyGuard, bits};
 use crate::kernel::sampler;
 use crate::kernel::scheduler::Scheduler;
@@ -15,16 +15,18 @@ use crate::kernel::slots::{Slot, read};
 use crate::kernel::turn::{Call, Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
 use crate::options::Priority;
+use crate::storage::counted::array_offset;
 use crate::sync::lock::Guard;
 
-/// Calls the locked mailbox's handler, for the turn that holds its token. The message is the one that a
-/// source has built, or else the one in the slot with that index.
+/// Calls the locked mailbox's handler, for the turn that holds its token, with the message in the slot
+/// of that index.
 ///
 /// Only `lifecycle` has a use for the turn itself, which otherwise stays in registers.
-type CallHandler =
-    for<'a> unsafe fn(MailboxGuard<'a>, usize, Built, IfLifecycle<NonNull<Turn<'a>>>);
+type CallHandler = for<'a> unsafe fn(MailboxGuard<'a>, usize, Base, IfLifecycle<NonNull<Turn<'a>>>);
 
-type Built = IfSources<Option<NonNull<()>>>;
+/// Where the header is that the slots follow. For a message that a source has built, it is where one
+/// would be if that were its first slot, so that a call need not tell the two apart.
+type Base = IfSources<*const u8>;
 
 pub(crate) struct Calls(CallHandler);
 
@@ -41,14 +43,14 @@ impl Calls {
 unsafe fn call_serial<'a, M, H: Serial<M>>(
     mailbox: MailboxGuard<'a>,
     index: usize,
-    built: Built,
+    base: Base,
     _: IfLifecycle<NonNull<Turn<'a>>>,
 ) {
     let header = mailbox.header();
     // SAFETY: this is the mailbox's own function, so the slot has an `M` and the room an `H`. The
     // caller's token makes this the only use of that.
     unsafe {
-        let (message, scheduler) = take::<M>(&mailbox, index, built);
+        let (message, scheduler) = take::<M>(&mailbox, index, base);
         drop(mailbox);
         header.room_waiters.wake(1);
         let (handler, address) = handler::<M, H, _>(header);
@@ -59,14 +61,14 @@ unsafe fn call_serial<'a, M, H: Serial<M>>(
 unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
     mailbox: MailboxGuard<'a>,
     index: usize,
-    built: Built,
+    base: Base,
     turn: IfLifecycle<NonNull<Turn<'a>>>,
 ) {
     let header = mailbox.header();
     // SAFETY: as in `call_serial`. The handler is `Sync`, and the token or the batch keeps it there.
     // The caller does not use its turn meanwhile.
     unsafe {
-        let (message, scheduler) = take::<M>(&mailbox, index, built);
+        let (message, scheduler) = take::<M>(&mailbox, index, base);
         // Without `lifecycle` nothing counts batches, so each call is made with the token held.
         match turn.get() {
             Some(turn) => (*turn.as_ptr()).begin_batch(mailbox),
@@ -84,15 +86,14 @@ unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
 ///
 /// These are the arguments of a [`CallHandler`] to a mailbox of `M`s.
 #[inline(always)]
-unsafe fn take<M>(
-    mailbox: &MailboxGuard<'_>,
-    index: usize,
-    built: Built,
-) -> (M, &'static Scheduler) {
+unsafe fn take<M>(mailbox: &MailboxGuard<'_>, index: usize, base: Base) -> (M, &'static Scheduler) {
     // SAFETY: the caller vouches for the message. A mailbox with a handler has a scheduler, and in
     // this build they are all static.
     unsafe {
-        let message = read(built.or(None).unwrap_or(mailbox.header().slot::<M>(index)));
+        let base = base.or(mailbox.header().as_raw().as_ptr().cast());
+        let slot =
+            base.wrapping_add(array_offset::<Header, Slot<M>>() + index * size_of::<Slot<M>>());
+        let message = read(NonNull::new_unchecked(slot.cast_mut().cast()));
         (message, mailbox.scheduler.as_ref().unwrap_unchecked().borrow().as_raw().as_ref())
     }
 }
@@ -168,7 +169,7 @@ impl<'a> Turn<'a> {
         let index = mailbox.pop(unsafe { self.token.as_mut().unwrap_unchecked() });
         self.tally.taken += 1;
         // SAFETY: the slot has just been popped under this lock.
-        unsafe { self.call(mailbox, index, None) };
+        unsafe { self.call(mailbox, index, self.header.as_raw().as_ptr().cast()) };
         self.end_call(call);
     }
 
@@ -176,10 +177,10 @@ impl<'a> Turn<'a> {
     ///
     /// As [`CallHandler`] describes, there is a message for this to take. The turn has its token.
     #[inline(always)]
-    unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, built: Option<NonNull<()>>) {
+    unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, base: *const u8) {
         let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
         // SAFETY: the function is the mailbox's own, and the caller vouches for the rest.
-        unsafe { call(mailbox, index, Optional::new(built), turn) }
+        unsafe { call(mailbox, index, Optional::new(base), turn) }
     }
 
     /// A source is given the turn's address, which would keep it in memory for every message. So where
@@ -208,17 +209,19 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(in crate::kernel) unsafe fn call_with<M>(&mut self, message: M) {
         let slot = Slot::new(MaybeUninit::new(message));
+        let base =
+            ptr::from_ref(&slot).cast::<u8>().wrapping_sub(array_offset::<Header, Slot<M>>());
         // SAFETY: the caller vouches for the type and the token.
-        unsafe { self.call_with_slot(NonNull::from(&slot).cast()) }
+        unsafe { self.call_with_first_slot(base) }
     }
 
     /// # Safety
     ///
-    /// `slot` has a message for this mailbox, which this takes. The turn has its token.
-    unsafe fn call_with_slot(&mut self, slot: NonNull<()>) {
+    /// The first slot after `base` has a message for this mailbox, which this takes. The turn has its token.
+    unsafe fn call_with_first_slot(&mut self, base: *const u8) {
         let call = self.begin_call(None);
         // SAFETY: the caller vouches for the slot.
-        unsafe { self.call(self.header.lock(), 0, Some(slot)) };
+        unsafe { self.call(self.header.lock(), 0, base) };
         self.end_delivery();
         self.end_call(call);
     }

@@ -28,7 +28,7 @@ static IN_USE: OnDemand<()> = OnDemand::new();
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct SourcePtr(NonNull<Source>);
 
-// SAFETY: a source's cells are reached only under its mailbox's lock, or the deadlines'.
+// SAFETY: each of a source's cells is guarded by a lock, as its module says.
 unsafe impl Sync for Source {}
 // SAFETY: as for `Sync`, and what it points to may be shared.
 unsafe impl Send for Source {}
@@ -102,7 +102,10 @@ impl Locked<'_> {
     /// Sources are silent unless the handler is open.
     #[inline(always)]
     pub(in crate::kernel) fn has_due_source(&self) -> bool {
-        SOURCES && IN_USE.get(&()).is_some() && !self.due.ready.are_empty(&self.due.timeouts) && self.is_open()
+        SOURCES
+            && IN_USE.get(&()).is_some()
+            && !self.due.ready.are_empty(&self.due.timeouts)
+            && self.is_open()
     }
 
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
@@ -178,6 +181,14 @@ impl Locked<'_> {
         }
     }
 
+    /// Like [`unqueue`](Self::unqueue), for the one that is [first due](Self::first_due).
+    #[inline(always)]
+    pub(super) fn pop_due(&mut self, source: SourcePtr) {
+        debug_assert!(self.first_due() == Some(source));
+        self.due.ready.pop_front();
+        self.note_unqueued(source);
+    }
+
     #[inline(always)]
     fn note_unqueued(&mut self, source: SourcePtr) {
         source.stage.set(Stage::Idle);
@@ -241,10 +252,12 @@ impl<'a> Turn<'a> {
     /// Takes the first due source for delivery, and counts it as a message.
     #[inline]
     pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
-        debug_assert!(mailbox.first_due() == Some(source));
-        // SAFETY: every caller has just found it first in this list.
-        unsafe { mailbox.due.ready.remove(source.0) };
-        mailbox.note_unqueued(source);
+        mailbox.pop_due(source);
+        self.count_delivery(mailbox, source);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_delivery(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
         mailbox.totals.accepted.add(1);
         self.header.delivering.store(source.id(), Relaxed);
         self.tally.taken += 1;

@@ -4,7 +4,7 @@
 use core::ptr::{self, NonNull};
 
 use super::due::SourcePtr;
-use super::timer::{Expiry, arm, rearm};
+use super::timer::{Expiry, next_tick, rearm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::SourceError;
 use crate::features::LIFECYCLE;
@@ -54,13 +54,13 @@ pub(crate) enum Start {
 }
 
 impl Start {
-    /// The time, and the deadline. With no clock, time stands at zero.
+    /// The time, and the deadline.
     #[inline(always)]
-    fn resolve(self, clock: Option<&dyn Platform>) -> (Instant, Expiry) {
-        let delay = if let Self::After(delay) = self { delay } else { 0 };
-        let unclocked = (Instant::ZERO, Expiry::at(Instant::from_nanos(delay)));
-        let (now, later) = clock.map_or(unclocked, |clock| Expiry::after(clock, delay));
-        (now, if let Self::At(at) = self { Expiry::at(at) } else { later })
+    fn resolve(self, clock: &dyn Platform) -> (Instant, Expiry) {
+        match self {
+            Self::After(delay) => Expiry::after(clock, delay),
+            Self::At(at) => (clock.now(), Expiry { at, immediate: false }),
+        }
     }
 }
 
@@ -121,7 +121,7 @@ impl Standalone {
             let scheduler = header.scheduler();
             let outcome = match scheduler.as_deref().and_then(|it| Some((it, it.platform()?))) {
                 Some((scheduler, clock)) => {
-                    let (now, expiry) = start.resolve(Some(clock));
+                    let (now, expiry) = start.resolve(clock);
                     start_now(source, scheduler, now, expiry, period)
                 }
                 None => start_later(source, scheduler.as_deref(), start, period),
@@ -267,18 +267,16 @@ fn start_later(
 impl<'a> Turn<'a> {
     /// The first due source is a static timer.
     fn take_static_timer(&mut self, mut mailbox: MailboxGuard<'a>) -> Option<Firing> {
-        let (source, scheduler) = (mailbox.first_due()?, self.scheduler);
-        let start = match source.stage.get() {
-            Stage::UnstartedAfter => Start::After(source.deadline.at().as_nanos()),
-            Stage::UnstartedAt => Start::At(source.deadline.at()),
-            _ if source.value() == 0 => return Some(self.take_timeout(&mut mailbox, source)),
-            _ => return self.take_tick(mailbox, source),
-        };
-        let plan = || start.resolve(scheduler.platform()).1;
-        let (deadlines, mut mailbox, at) = self.relock_after(mailbox, source, plan)?;
-        mailbox.unqueue(source);
-        arm(deadlines, mailbox, source, at);
-        None
+        let source = mailbox.first_due()?;
+        let (stage, at, period) = (source.stage.get(), source.deadline.at(), source.value());
+        if stage == Stage::Due && period == 0 {
+            return Some(self.take_timeout(&mut mailbox, source));
+        }
+        self.restart(mailbox, source, |scheduler| match stage {
+            Stage::UnstartedAfter => (None, scheduler.deadline_in(at.as_nanos())),
+            Stage::UnstartedAt => (None, at),
+            _ => next_tick(at, period, scheduler),
+        })
     }
 
     /// # Safety

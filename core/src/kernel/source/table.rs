@@ -180,12 +180,27 @@ impl<M> Handle<M> {
 }
 
 /// `deliver` is for `header`'s messages, and for the recipe's constructor.
+#[inline(always)]
 fn add(
     header: Borrowed<'_, Header>,
     deliver: Deliver,
     recipe: Recipe,
     timing: Option<(u64, u64)>,
 ) -> Result<TableHandle, SourceError> {
+    // Returned in a `Result`, the handle would be moved by a call to `memcpy`, which is 700 bytes.
+    let mut handle = None;
+    add_to(&mut handle, header, deliver, recipe, timing)?;
+    handle.ok_or(SourceError::TableFull)
+}
+
+/// It leaves `handle` empty if the table is full.
+fn add_to(
+    handle: &mut Option<TableHandle>,
+    header: Borrowed<'_, Header>,
+    deliver: Deliver,
+    recipe: Recipe,
+    timing: Option<(u64, u64)>,
+) -> Result<(), SourceError> {
     let scheduler = header.scheduler().ok_or(SourceError::Unregistered)?;
     let (at, period) = match (timing, scheduler.platform()) {
         (None, _) => (None, 0),
@@ -214,7 +229,7 @@ fn add(
         source.into_iter().for_each(|source| unsafe { deadlines.table.release(source) });
         return Err(SourceError::Closed(reason));
     }
-    let source = source.ok_or(SourceError::TableFull)?;
+    let Some(source) = source else { return Ok(()) };
     source.mailbox.set(Some(header.as_raw()));
     mailbox.adopt(source);
     // SAFETY: it came from the table.
@@ -223,7 +238,8 @@ fn add(
         Some(at) => arm(deadlines, mailbox, source, at),
         None => drop((mailbox, deadlines)),
     }
-    Ok(TableHandle { scheduler, source, generation })
+    *handle = Some(TableHandle { scheduler, source, generation });
+    Ok(())
 }
 
 impl TableHandle {

@@ -12,7 +12,7 @@ use crate::kernel::deadline::Deadline;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::ready::bits;
-use crate::kernel::scheduler::read_for;
+use crate::kernel::scheduler::{Scheduler, read_for};
 use crate::kernel::sleep::Rouse;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
@@ -26,7 +26,9 @@ pub(super) struct Unsettled(Option<Ref<Header>>);
 impl Unsettled {
     #[inline(always)]
     pub(super) fn settle(self) {
-        self.0.into_iter().for_each(|header| header.borrow().lock().settle_and_unlock(Rouse::Sleeper));
+        self.0
+            .into_iter()
+            .for_each(|header| header.borrow().lock().settle_and_unlock(Rouse::Sleeper));
     }
 }
 
@@ -59,11 +61,6 @@ pub(super) struct Expiry {
 }
 
 impl Expiry {
-    #[inline(always)]
-    pub(super) fn at(at: Instant) -> Self {
-        Self { at, immediate: false }
-    }
-
     /// The time too. No lock may be held.
     #[inline(always)]
     pub(super) fn after(clock: &dyn Platform, delay: u64) -> (Instant, Self) {
@@ -86,9 +83,9 @@ pub(super) fn arm<'a>(
     if immediate {
         mailbox.put_behind_messages(source);
     }
-    let (rank, unsettled) = (bits::lane(mailbox.priority), mailbox.unsettled());
+    let (rank, unsettled) = (rank_of(&mailbox), mailbox.unsettled());
     drop(mailbox);
-    store(deadlines, source, at, if HOST { rank } else { 0 });
+    store(deadlines, source, at, rank);
     unsettled.settle();
 }
 
@@ -138,59 +135,71 @@ unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     if LIFECYCLE { mailbox.settle_and_unlock(Rouse::Sleeper) } else { mailbox.queue_and_unlock() }
 }
 
-impl<'a> Turn<'a> {
-    /// Lets go of the mailbox so that `plan` can read the clock, and then takes both locks. Gives
-    /// `None` if `source` is no longer the one to deliver, just as it was.
-    #[inline(always)]
-    pub(super) fn relock_after<R>(
-        &mut self,
-        mailbox: MailboxGuard<'a>,
-        source: SourcePtr,
-        plan: impl FnOnce() -> R,
-    ) -> Option<(DeadlinesGuard<'a>, Locked<'a>, R)> {
-        source.unchanged.set(true);
-        drop(mailbox);
-        let plan = plan();
-        let deadlines = self.scheduler.lock_deadlines();
-        let mailbox = deadlines.nest(self.header);
-        // Only a source that is still this mailbox's may be read.
-        if mailbox.first_due() == Some(source)
-            && source.unchanged.get()
-            && mailbox.is_open()
-            && mailbox.may_call()
-        {
-            return Some((deadlines, mailbox, plan));
-        }
-        None
-    }
+/// A periodic timer's tick, and its next deadline.
+#[inline(always)]
+pub(super) fn next_tick(
+    first: Instant,
+    period: u64,
+    clock: &Scheduler,
+) -> (Option<Firing>, Instant) {
+    let (deadline, missed) = catch_up(first, period, clock.read_clock());
+    (Some(Firing { key: 0, deadline, value: missed }), deadline.plus_nanos(period))
+}
 
+/// The summary's bit for a mailbox's timers. Only the multicore build keeps track.
+#[inline(always)]
+fn rank_of(mailbox: &Locked<'_>) -> u8 {
+    if HOST { bits::lane(mailbox.priority) } else { 0 }
+}
+
+impl<'a> Turn<'a> {
     /// Takes a periodic timer's tick, and arms it for the next.
     pub(super) fn take_tick(
         &mut self,
         mailbox: MailboxGuard<'a>,
         source: SourcePtr,
     ) -> Option<Firing> {
-        let (first, period, scheduler) = (source.deadline.at(), source.value(), self.scheduler);
-        let plan = || {
-            let (deadline, missed) = catch_up(first, period, scheduler.read_clock());
-            (deadline, missed, Expiry::at(deadline.plus_nanos(period)))
-        };
-        let (deadlines, mut mailbox, (deadline, missed, next)) =
-            self.relock_after(mailbox, source, plan)?;
-        self.take_source(&mut mailbox, source);
-        if !MASKS_INTERRUPTS || HOST {
-            arm(deadlines, mailbox, source, next);
-        } else {
+        let (first, period) = (source.deadline.at(), source.value());
+        self.restart(mailbox, source, |scheduler| next_tick(first, period, scheduler))
+    }
+
+    /// Arms the first due source again. `plan` reads the clock, with no lock held, and says what to
+    /// deliver and when the next deadline is. If the source changes meanwhile, nothing is done.
+    #[inline(always)]
+    pub(super) fn restart(
+        &mut self,
+        mailbox: MailboxGuard<'a>,
+        source: SourcePtr,
+        plan: impl FnOnce(&Scheduler) -> (Option<Firing>, Instant),
+    ) -> Option<Firing> {
+        source.unchanged.set(true);
+        drop(mailbox);
+        let (firing, next) = plan(self.scheduler);
+        let mut deadlines = self.scheduler.lock_deadlines();
+        let mut mailbox = deadlines.nest(self.header);
+        // Only a source that is still this mailbox's may be read.
+        let unchanged = mailbox.first_due() == Some(source) && source.unchanged.get();
+        if !(unchanged && mailbox.is_open() && mailbox.may_call()) {
+            return None;
+        }
+        mailbox.pop_due(source);
+        if firing.is_some() {
+            self.count_delivery(&mut mailbox, source);
+        }
+        source.stage.set(Stage::Armed);
+        source.deadline.set_at(next);
+        let rank = rank_of(&mailbox);
+        drop(mailbox);
+        if MASKS_INTERRUPTS && !HOST {
             // Armed but not yet stored, it can be set or cancelled while interrupts are let in.
-            source.stage.set(Stage::Armed);
-            source.deadline.set_at(next.at);
-            drop((mailbox, deadlines));
-            let deadlines = scheduler.lock_deadlines();
-            if source.is_armed() && !source.deadline.is_listed() {
-                store(deadlines, source, source.deadline.at(), 0);
+            drop(deadlines);
+            deadlines = self.scheduler.lock_deadlines();
+            if !source.is_armed() || source.deadline.is_listed() {
+                return firing;
             }
         }
-        Some(Firing { key: 0, deadline, value: missed })
+        store(deadlines, source, source.deadline.at(), rank);
+        firing
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use postlude_core::{Instant, Platform};
 use postlude_std::backend::now;
 
-pub(crate) struct Dormitory {
+pub(crate) struct Sleepers {
     state: Mutex<State>,
     /// One a worker.
     bells: Box<[Condvar]>,
@@ -19,7 +19,7 @@ struct State {
     early: usize,
 }
 
-impl Dormitory {
+impl Sleepers {
     pub(crate) fn new(workers: usize) -> Self {
         Self {
             state: Mutex::new(State { sleepers: Vec::with_capacity(workers), early: 0 }),
@@ -73,7 +73,7 @@ impl Dormitory {
     }
 }
 
-pub(crate) struct Doorbell(pub(crate) Arc<Dormitory>);
+pub(crate) struct Doorbell(pub(crate) Arc<Sleepers>);
 
 impl Platform for Doorbell {
     fn now(&self) -> Instant {
