@@ -122,6 +122,7 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     /// # Safety
     ///
     /// They are different nodes of this list, and neither is the first.
+    #[cfg(not(feature = "host"))]
     #[inline]
     pub(crate) unsafe fn move_before(&mut self, node: NonNull<T>, later: NonNull<T>) {
         // SAFETY: `later` is in the circle, so the back of a list that began there is before it.

@@ -18,9 +18,9 @@ use core::ops::{Deref, DerefMut};
 
 use crate::storage::hook::Hook;
 
-// With `bare-metal`, only an OS that has no interrupt handlers of the application's own, and so
-// is there for host tests, keeps the spin lock.
 mod once;
+// The spin lock, unless one of these puts another file in its place. With `bare-metal`, only an OS
+// that has no interrupt handlers of the application's own, and so is there for host tests, keeps it.
 #[cfg_attr(
     all(
         not(loom),
