@@ -12,6 +12,7 @@ use crate::time::Instant;
 /// from wherever posts come from, interrupts included.
 ///
 /// ```
+/// # #[cfg(feature = "platform")] {
 /// # use postlude_core::*;
 /// # use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 /// struct Doorbell(AtomicBool);
@@ -34,6 +35,7 @@ use crate::time::Instant;
 /// assert_eq!(DISPATCHER.prepare_to_sleep(), Status::Idle);
 /// INBOX.post(())?;
 /// assert!(BELL.0.load(SeqCst));
+/// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub trait Platform: Sync {

@@ -1,6 +1,7 @@
 //! One hook that sees every post, call, refusal, completion and panic.
 //!
 //! ```
+//! # #[cfg(feature = "trace")] {
 //! # use postlude_core::*;
 //! # use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 //! static REFUSALS: AtomicU32 = AtomicU32::new(0);
@@ -13,6 +14,7 @@
 //! });
 //! assert!(ONE.post(()).is_ok() && ONE.post(()).is_err());
 //! assert_eq!(REFUSALS.load(Relaxed), 1);
+//! # }
 //! ```
 
 use crate::error::Refusal;

@@ -174,7 +174,7 @@ impl<'a> Waiter<'a> {
         let push = if self.node.picked.replace(false) { List::push_front } else { List::push_back };
         if !self.node.links.is_linked() {
             // SAFETY: it is in no list, it is pinned, and `drop` unlinks it.
-            unsafe { push(&mut **nodes, NonNull::from(&self.node)) };
+            unsafe { push(&mut nodes, NonNull::from(&self.node)) };
             self.list.occupied.store(true, Ordering::Relaxed);
         }
         drop(nodes);

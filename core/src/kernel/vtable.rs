@@ -54,7 +54,7 @@ struct Teardown {
 pub(crate) struct Binding<M, H> {
     vtable: &'static HandlerVTable,
     concurrent: bool,
-    types: PhantomData<fn(M, H) -> (M, H)>,
+    types: PhantomData<*mut (M, H)>,
 }
 
 impl<M, H> Binding<M, H> {

@@ -29,6 +29,7 @@ use crate::kernel::slots::Block;
 /// # adc_interrupt();
 /// # assert_eq!(SAMPLES.address().figures().depth, 1);
 /// ```
+#[repr(C)]
 pub struct Mailbox<M, const N: usize> {
     pub(crate) block: Block<M, N>,
 }

@@ -7,7 +7,7 @@ use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
 
-use crate::features::{HOST, IfHost};
+use crate::features::*;
 use crate::sync::refcount::Refcount;
 
 /// A header that knows how long its block lives.

@@ -1,7 +1,7 @@
 //! Code that is reached through a pointer in a static, which any context may set or read with no lock.
 
 use core::marker::PhantomData;
-use core::ptr;
+use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::features::{HOST, LIFECYCLE, Optional};
@@ -36,9 +36,9 @@ impl<F: Copy> Hook<F> {
 
     #[inline]
     pub(crate) fn get(&self) -> Option<F> {
-        let address = self.0.load(Ordering::Acquire);
+        let address = NonNull::new(self.0.load(Ordering::Acquire))?.as_ptr();
         // SAFETY: any address but null was stored by `set`, from an `F`.
-        (!address.is_null()).then(|| unsafe { Pointer { address }.function })
+        Some(unsafe { Pointer { address }.function })
     }
 }
 

@@ -124,7 +124,7 @@ impl Player {
         let made = inbox.as_ref().map(|_| self.registrations.len());
         world.note(format_args!("register at {at}, {priority:?}: {made:?}"));
         if let Ok(inbox) = inbox {
-            world.priorities[at].set(priority);
+            world.priorities[at].set(Some(priority));
             self.registrations.push(inbox);
         }
     }

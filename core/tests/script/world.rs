@@ -37,7 +37,7 @@ pub struct World {
     static_timer: &'static StaticTimer,
     static_flags: &'static StaticFlags,
     /// That of each mailbox's latest handler.
-    pub priorities: [Cell<Priority>; MAILBOXES],
+    pub priorities: [Cell<Option<Priority>>; MAILBOXES],
     pub completions: RefCell<Vec<Completion<()>>>,
     pub transcript: RefCell<String>,
     keys: Cell<u64>,
@@ -123,12 +123,15 @@ impl World {
     }
 
     pub fn may_have_timers(&self, at: usize) -> bool {
-        !self.has_slow_calls || self.priorities[at].get() == Priority::High
+        !self.has_slow_calls || self.priorities[at].get() == Some(Priority::High)
     }
 
     /// Uses the static flags or the static timer, which it arms for at least `soonest` milliseconds.
     pub fn change_static(&self, soonest: u64, rng: &mut Rng) {
         let (timer, flags) = (self.static_timer, self.static_flags);
+        // With no clock yet, the timer is armed in the middle of a turn, and must not be due then.
+        let has_clock = self.priorities[0].get().is_some();
+        let soonest = if has_clock { soonest } else { 1 };
         let (time, bits) = (milliseconds(rng.u64(soonest..12)), rng.u32(..8));
         let (name, said) = match rng.u8(..10) {
             0..2 => ("raise", format!("{:?}", flags.raise(bits))),
@@ -137,7 +140,7 @@ impl World {
             _ if !self.may_have_timers(0) => return,
             4 => ("every", format!("{:?}", timer.every(time))),
             5 => ("set_period", format!("{:?}", timer.set_period(time))),
-            6 => ("at", format!("{:?}", timer.at(self.clock.now() + time))),
+            6 if has_clock => ("at", format!("{:?}", timer.at(self.clock.now() + time))),
             _ => ("after", format!("{:?}", timer.after(time))),
         };
         let pending = timer.is_pending();

@@ -65,9 +65,9 @@ fn settle(mailbox: &mut MailboxGuard<'_>, rouse: Rouse) -> Wake {
 /// The lane that the token belongs in, if any, and otherwise whether work is owed to the mailbox.
 #[inline(always)]
 fn plan(mailbox: &mut Locked<'_>) -> (Option<Priority>, bool) {
-    let work = u8::from(mailbox.depth() > 0) * work::MESSAGES
-        | u8::from(mailbox.has_due_source()) * work::DUE_SOURCES
-        | u8::from(mailbox.expects_outcome()) * work::OUTCOMES;
+    let work = (u8::from(mailbox.depth() > 0) * work::MESSAGES)
+        | (u8::from(mailbox.has_due_source()) * work::DUE_SOURCES)
+        | (u8::from(mailbox.expects_outcome()) * work::OUTCOMES);
     // A token that is out may have claimed a batch that it has yet to count.
     if mailbox.life.is_drained(work) && mailbox.token_rests() {
         mailbox.life.advance(Gate::Discarding, Refusal::Removed);

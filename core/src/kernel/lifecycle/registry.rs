@@ -166,6 +166,7 @@ pub(super) struct Walk<'a> {
     done: Generation,
 }
 
+#[allow(clippy::modulo_one, reason = "only the small build has one hint")]
 impl<'a> Walk<'a> {
     pub(super) fn new(scheduler: &'a Scheduler) -> Self {
         let mut registry = scheduler.registry.lock();

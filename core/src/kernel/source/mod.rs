@@ -40,7 +40,7 @@ pub(crate) use flags::Change;
 use super::deadline::{Deadline, Home};
 use super::header::{Header, MailboxGuard};
 use super::turn::Turn;
-use crate::features::{IfLifecycle, LIFECYCLE};
+use crate::features::*;
 use crate::storage::Packed;
 use crate::storage::list::Links;
 use crate::sync::Count;

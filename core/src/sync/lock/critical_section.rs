@@ -37,7 +37,13 @@ impl Drop for Section {
 /// Inside the section, there is nobody else to keep out.
 pub(super) struct Flag;
 
-pub(super) type Key<'a> = PhantomData<&'a Flag>;
+pub(super) struct Key<'a>(PhantomData<&'a Flag>);
+
+/// It has nothing to do, but has the compiler treat a held lock the same on every target.
+impl Drop for Key<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {}
+}
 
 impl Flag {
     pub(super) const fn new() -> Self {
@@ -46,6 +52,6 @@ impl Flag {
 
     #[inline(always)]
     pub(super) fn acquire(&self) -> Key<'_> {
-        PhantomData
+        Key(PhantomData)
     }
 }
