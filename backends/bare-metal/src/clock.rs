@@ -99,24 +99,25 @@ impl<A: Alarm> Clock<A> {
     /// Makes the alarm ring by `deadline`. An earlier request stands.
     pub fn wake_by(&self, deadline: Instant) {
         critical_section::with(|cs| {
-            let now = self.read(cs);
+            // The last reading does as well as a new one, since the alarm is checked below.
+            let last = self.last.borrow(cs).get();
             let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
-            let nanos = deadline.as_nanos().saturating_sub(now.nanos).min(longest);
-            let mut counts = ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1;
+            let nanos = deadline.as_nanos().saturating_sub(last.nanos).min(longest);
+            let (mut counts, mut margin) = (((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1, 1);
             let rings_at = self.rings_at.borrow(cs).get();
             // An alarm that is behind has rung, and its interrupt is pending.
-            let ahead = rings_at.wrapping_sub(now.count);
+            let ahead = rings_at.wrapping_sub(last.count);
             if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
                 return;
             }
             loop {
-                self.set_alarm(cs, now.count.wrapping_add(counts));
-                let elapsed = self.counter.count().wrapping_sub(now.count) & Self::MASK;
+                self.set_alarm(cs, last.count.wrapping_add(counts));
+                let elapsed = self.counter.count().wrapping_sub(last.count) & Self::MASK;
                 if elapsed < counts {
                     return;
                 }
                 // The counter got there first, so a comparator would not match until the next wrap.
-                counts = elapsed.saturating_mul(2) | 1;
+                (counts, margin) = (elapsed.wrapping_add(margin), margin << 1);
             }
         });
     }
@@ -172,8 +173,8 @@ impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
     #[inline]
     fn idle(&mut self, scheduler: &Scheduler) {
         // An interrupt may post or start a timer, so the check and the sleep are one step.
-        let mut check_and_sleep = |_: CriticalSection<'_>| {
-            let status = scheduler.status_with_alarm();
+        let mut check_and_sleep = |masked: CriticalSection<'_>| {
+            let status = scheduler.status_with_alarm(masked);
             if status == Status::Idle {
                 (self.sleep)();
             }

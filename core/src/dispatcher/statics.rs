@@ -26,6 +26,7 @@ struct Storage<const SOURCES: usize> {
     table: IfSources<Table<SOURCES>>,
 }
 
+#[repr(C)]
 struct Table<const SOURCES: usize> {
     entries: [Entry; SOURCES],
     slots: UnsafeCell<[StoreSlot; SOURCES]>,
@@ -62,7 +63,7 @@ impl<const SOURCES: usize> Storage<SOURCES> {
     fn share(&'static self) -> Ref<Scheduler> {
         // Set here and not in `new`, so that the static is all zeros and takes no flash.
         if let Some(Table { entries, slots }) = self.table.get().filter(|_| SOURCES > 0) {
-            // SAFETY: the table is static, and only ever given to this scheduler.
+            // SAFETY: the table is static, follows this scheduler, and is only ever given to it.
             unsafe {
                 self.scheduler
                     .lend_table(entries.as_slice().into(), NonNull::new_unchecked(slots.get()))

@@ -9,6 +9,7 @@ use core::ptr::NonNull;
 
 use super::build::Rank;
 use super::expiry::DeadlinesGuard;
+use crate::features::{IfLifecycle, LIFECYCLE, Optional};
 use crate::storage::Packed;
 use crate::storage::list::Links;
 use crate::time::Instant;
@@ -22,16 +23,19 @@ pub(super) struct Deadline {
     /// For the store. While it is not set, its owner may use them for another list.
     links: Links,
     at: Cell<Packed<Instant>>,
-    pub(super) expire: Cell<Option<Expire>>,
+    /// Without `lifecycle`, every deadline is a timer's.
+    pub(super) expire: IfLifecycle<Cell<Option<Expire>>>,
     pub(super) rank: Rank,
 }
 
 impl Deadline {
     pub(super) const fn new() -> Self {
         let at = Cell::new(Packed(Instant::ZERO));
-        Self { links: Links::new(), at, expire: Cell::new(None), rank: Rank::new() }
+        let expire = Optional([const { Cell::new(None) }; LIFECYCLE as usize]);
+        Self { links: Links::new(), at, expire, rank: Rank::new() }
     }
 
+    #[cfg(not(feature = "host"))]
     #[inline(always)]
     pub(super) fn is_listed(&self) -> bool {
         self.links.is_linked()

@@ -8,15 +8,16 @@
 use core::ptr::NonNull;
 
 use super::build::TimerStore;
-use super::deadline::{Deadline, Expire, Home};
+use super::deadline::{Deadline, Home};
 use super::ready::bits;
 use super::scheduler::Scheduler;
+use super::source::expire_timer;
 use super::source::table::Table;
 use crate::features::*;
 use crate::storage::Packed;
 use crate::storage::hook::OnDemand;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::lock::{Guard, Held, Lock, Lockable};
+use crate::sync::lock::{Guard, Held, Lock, Lockable, Section};
 use crate::time::Instant;
 
 const NEW_DEADLINE: u8 = bits::UNWATCHED | bits::UNTOLD;
@@ -100,32 +101,42 @@ impl DeadlinesGuard<'_> {
         self.store.sort_a_step();
     }
 
-    /// Sets `node` for `at`, or moves it there, and unlocks.
+    /// Sets `node` for `at`, and unlocks. One for [`Instant::MAX`], which never comes, is left out.
     ///
     /// # Safety
     ///
-    /// The guard is from [`Scheduler::lock_deadlines`]. `node` is in this store or has free links,
+    /// The guard is from [`Scheduler::lock_deadlines`]. `node` is in no store and has free links,
     /// and its `expire` is right for it. It stays valid until it has expired or been removed.
     #[inline(always)]
     pub(super) unsafe fn set(mut self, node: NonNull<Deadline>, at: Instant, home: Home, rank: u8) {
         self.expect_deadline(rank);
         // SAFETY: the caller vouches for the store and the node.
-        let (scheduler, nearer) = (self.owner(), unsafe { self.store.insert(node, at, home) });
-        drop(self);
-        if nearer {
-            scheduler.announce_deadline();
+        unsafe {
+            node.as_ref().set_at(at);
+            self.insert(node, home);
         }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`set`](Self::set).
+    #[inline(never)]
+    unsafe fn insert(mut self, node: NonNull<Deadline>, home: Home) {
+        // SAFETY: the caller vouches for the store and the node.
+        if unsafe { node.as_ref().at() < Instant::MAX && self.store.insert(node, home) } {
+            self.announce();
+        }
+    }
+
+    /// Says that the earliest deadline has come nearer, and unlocks. A spinning runner is no help
+    /// with that, as it may find a long call to make, so a sleeper is woken in any case.
+    #[inline(always)]
+    pub(super) fn announce(self) {
+        self.owner().alert_within(self.into_section(), NEW_DEADLINE);
     }
 }
 
 impl Scheduler {
-    /// The earliest deadline has come nearer. A spinning runner is no help with that, as it may find a
-    /// long call to make, so a sleeper is woken in any case.
-    #[inline(always)]
-    pub(super) fn announce_deadline(&self) {
-        self.alert(NEW_DEADLINE);
-    }
-
     /// Locks the deadlines, ready for one to be set or removed.
     #[inline(always)]
     pub(super) fn lock_deadlines(&self) -> DeadlinesGuard<'_> {
@@ -146,8 +157,9 @@ impl Scheduler {
 
     /// The earliest deadline, or [`Instant::MAX`].
     #[inline(always)]
-    pub(super) fn next_deadline(&self) -> Instant {
-        if self.may_have_deadline() { Guard::new(self).earliest() } else { Instant::MAX }
+    pub(super) fn next_deadline(&self, section: Section) -> Instant {
+        let deadlines = self.may_have_deadline().then(|| Guard::within(self, section));
+        deadlines.map_or(Instant::MAX, |deadlines| deadlines.earliest())
     }
 
     /// Does what `SERVICE`, `SWEEP` and `UNWATCHED` ask for.
@@ -170,9 +182,11 @@ impl Scheduler {
             match deadlines.store.get().and_then(TimerStore::first) {
                 // SAFETY: the store is sorted. A deadline in it is valid, and has its `expire`.
                 Some((node, at)) if at <= now => unsafe {
-                    deadlines.store.remove(node);
-                    let expire: Expire = node.as_ref().expire.get().unwrap_unchecked();
-                    expire(deadlines, node);
+                    deadlines.store.remove_first();
+                    match node.as_ref().expire.get() {
+                        Some(expire) => expire.get().unwrap_unchecked()(deadlines, node),
+                        None => expire_timer(deadlines, node),
+                    }
                 },
                 _ => break deadlines,
             }

@@ -5,6 +5,7 @@ use super::ready::{ReadyGuard, bits};
 use super::scheduler::Scheduler;
 use super::turn::Turn;
 use crate::features::{LIFECYCLE, PLATFORM};
+use crate::sync::lock::Section;
 use crate::time::Instant;
 
 /// What remains after a pass, and when to call again.
@@ -63,10 +64,11 @@ impl Scheduler {
             let Some((token, lane)) = next else {
                 return (self.end_pass(ready), calls);
             };
-            let tally = build::run(Turn::new(self, token, lane, turn), ready);
+            let (tally, at_rest) = build::run(Turn::new(self, token, lane, turn), ready);
             if !LIFECYCLE {
                 // With no pass to account for, there is nothing to gain from another turn.
-                return (self.busy_or_idle(), tally.handled());
+                let status = at_rest.map_or(Status::Busy, |section| self.busy_or_idle(section));
+                return (status, tally.handled());
             }
             spent += tally.taken.max(1);
             calls += tally.handled();
@@ -87,12 +89,11 @@ impl Scheduler {
                 return Status::Stopped;
             }
         }
-        drop(ready);
-        self.busy_or_idle()
+        self.busy_or_idle(ready.into_section())
     }
 
-    #[inline]
-    fn busy_or_idle(&self) -> Status {
-        if self.has_work() { Status::Busy } else { Status::idle_until(self.next_deadline()) }
+    #[inline(always)]
+    fn busy_or_idle(&self, section: Section) -> Status {
+        if self.has_work() { Status::Busy } else { Status::idle_until(self.next_deadline(section)) }
     }
 }

@@ -145,8 +145,8 @@ impl<'a> Ready<'a> {
             _ => return None,
         };
         debug_assert!(!self.lanes.is_empty(lane));
-        let token = self.lanes.pop(lane)?;
-        if self.lanes.is_empty(lane) {
+        let (token, was_last) = self.lanes.pop(lane)?;
+        if was_last {
             self.owner().summary.store(summary ^ bits::lane(lane), Relaxed);
         }
         Some((token, lane))

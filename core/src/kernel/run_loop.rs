@@ -1,12 +1,14 @@
 //! What a backend's run loop calls between passes: the platform, and the steps of going to sleep.
 
+use critical_section::CriticalSection;
+
 use super::pass::Status;
 use super::ready::bits;
 use super::scheduler::{ATTACHED, Scheduler};
 use crate::error::SetupError;
 use crate::features::LIFECYCLE;
 use crate::platform::Platform;
-use crate::sync::lock::Guard;
+use crate::sync::lock::{Guard, Held};
 use crate::time::Instant;
 
 impl Scheduler {
@@ -53,21 +55,23 @@ impl Scheduler {
     /// After [`Status::IdleUntil`] it must see that [`nudge`](Self::nudge) is called by that time,
     /// which may be [`Instant::MAX`], whatever happens meanwhile, and may then ask again. After [`Status::Idle`] it may sleep.
     #[inline]
-    pub fn status_with_alarm(&self) -> Status {
-        let stopped = || LIFECYCLE && self.ready.lock().activity.shutdown.has_stopped();
+    pub fn status_with_alarm(&self, masked: CriticalSection<'_>) -> Status {
+        let stopped = || LIFECYCLE && Held::masked(&self.ready, masked).activity.shutdown.has_stopped();
         match self.ready.summary() {
             summary if summary & bits::WORK != 0 => Status::Busy,
-            summary if summary & bits::UNTOLD != 0 => self.hand_deadline_to_alarm(),
+            summary if summary & bits::UNTOLD != 0 => {
+ self.hand_deadline_to_alarm(summary, masked)
+}
             _ if stopped() => Status::Stopped,
             _ => Status::Idle,
         }
     }
 
     #[inline]
-    fn hand_deadline_to_alarm(&self) -> Status {
-        let deadlines = Guard::new(self);
+    fn hand_deadline_to_alarm(&self, summary: u8, masked: CriticalSection<'_>) -> Status {
+        let deadlines = Held::masked(self, masked);
         // An alarm that has never reached this dispatcher may not be wired to it.
-        let trusted = if self.ready.has(bits::NUDGED) { bits::UNWATCHED } else { 0 };
+        let trusted = if summary & bits::NUDGED != 0 { bits::UNWATCHED } else { 0 };
         deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
         Status::IdleUntil(deadlines.earliest())
     }

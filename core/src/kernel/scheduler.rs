@@ -12,7 +12,7 @@ use crate::storage::counted::{Counted, Lifetime};
 use crate::storage::hook::OnDemand;
 use crate::sync::CacheLine;
 use crate::sync::atomic::{AtomicU8, AtomicU32};
-use crate::sync::lock::{Lock, Once};
+use crate::sync::lock::{Held, Lock, Once};
 use crate::time::Instant;
 use crate::wait_list::WaitList;
 
@@ -102,8 +102,14 @@ impl Scheduler {
         self.platform.get().and_then(Once::get)
     }
 
+    /// The same, for a caller that holds a lock already.
+    #[inline(always)]
+    pub(super) fn platform_under<P>(&self, held: &Held<'_, P>) -> Option<&dyn Platform> {
+        self.platform.get().and_then(|platform| platform.get_under(held))
+    }
+
     /// The time, which stands at zero with no platform. No lock may be held.
-    #[inline(never)]
+    #[inline]
     pub(super) fn read_clock(&self) -> Instant {
         self.platform().map_or(Instant::ZERO, Platform::now)
     }

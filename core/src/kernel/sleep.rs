@@ -7,9 +7,14 @@ use super::ready::{Ready, bits};
 use super::scheduler::Scheduler;
 use crate::features::{HOST, Optional, PLATFORM};
 use crate::storage::counted::Ref;
+use crate::storage::hook::Rare;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::lock::{Guard, Section};
 use crate::sync::{AtomicCount, CacheLine, Count};
+
+/// A runner that any interrupt wakes never counts itself, and needs no code to wake it.
+static SLEEPING: Rare<()> = Rare::new();
 
 /// The runners that prepared to sleep, and that nobody has set out to wake. It is changed only under
 /// the ready queue's lock, and kept beside that to use a microcontroller's spare byte.
@@ -67,6 +72,7 @@ impl Ready<'_> {
             let count = self.sleeper_count.count.min(self.owner().runners.others) + 1;
             *self.sleeper_count = SleeperCount { count, may_miss_deadline: false };
         } else {
+            SLEEPING.link(&());
             self.owner().sleepers.any.store(true, Relaxed);
         }
     }
@@ -77,7 +83,8 @@ impl Ready<'_> {
         if let Some(SleeperCount { count, .. }) = self.sleeper_count.get_mut() {
             return count.checked_sub(1).map(|fewer| *count = fewer).is_some();
         }
-        let any = self.owner().sleepers.any.get().filter(|any| any.load(Relaxed));
+        let any = self.owner().sleepers.any.get();
+        let any = any.filter(|any| SLEEPING.get(&()).is_some() && any.load(Relaxed));
         any.inspect(|any| any.store(false, Relaxed)).is_some()
     }
 
@@ -147,9 +154,16 @@ impl Wake {
 
 impl Scheduler {
     /// Raises `bits` in the summary, and has a sleeper look.
-    #[inline(never)]
+    #[cfg(feature = "platform")]
+    #[inline(always)]
     pub(super) fn alert(&self, bits: u8) {
-        let mut ready = self.ready.lock();
+        self.alert_within(Section::enter(), bits);
+    }
+
+    /// The same, in a section that it takes over.
+    #[inline]
+    pub(super) fn alert_within(&self, section: Section, bits: u8) {
+        let mut ready = Guard::within(&self.ready, section);
         ready.raise(bits);
         if bits & bits::UNWATCHED != 0 {
             ready.note_deadline_unwatched();

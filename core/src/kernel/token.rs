@@ -293,9 +293,9 @@ impl Lanes {
         }
     }
 
-    /// 3: takes the first token of `lane`.
+    /// 3: takes the first token of `lane`, and says whether it was the last.
     #[inline(always)]
-    pub(super) fn pop<'a>(&mut self, lane: Priority) -> Option<Token<'a>> {
+    pub(super) fn pop<'a>(&mut self, lane: Priority) -> Option<(Token<'a>, bool)> {
         let last = self.0[lane as usize]?;
         // SAFETY: both are queued, and the first follows the last. Its token leaves the lane, so
         // there is still only one.
@@ -307,7 +307,7 @@ impl Lanes {
                 links(last).next.set(links(first).next.get());
             }
             links(first).previous.get().into_iter().for_each(|previous| previous.set(None));
-            Some(Token(Borrowed::from_raw(first)))
+            Some((Token(Borrowed::from_raw(first)), first == last))
         }
     }
 
@@ -323,7 +323,7 @@ impl Lanes {
     ) -> Option<Token<'a>> {
         let (previous, raw) = (Cell::get(&header.lane_links.previous)?, header.as_raw());
         if self.first(lane) == Some(raw) {
-            return self.pop(lane);
+            return self.pop(lane).map(|(token, _)| token);
         }
         // SAFETY: it is queued, so it and its neighbours are in this lane. Its token leaves the lane,
         // so there is still only one.

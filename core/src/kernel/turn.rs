@@ -213,19 +213,6 @@ impl<'a> Turn<'a> {
         mailbox.settle_and_unlock(Rouse::Nobody);
     }
 
-    /// What [`give_back`](Self::give_back) comes to without `lifecycle`, where there is nothing to book,
-    /// and waiters have been told of each slot as it was freed under the lock.
-    #[cfg(not(feature = "host"))]
-    #[inline(always)]
-    pub(super) fn give_back_plainly(&mut self, mut mailbox: MailboxGuard<'a>, has_work: bool) {
-        if let Some(token) = self.token.take() {
-            mailbox.return_token(token);
-        }
-        if has_work {
-            mailbox.queue_and_unlock();
-        }
-    }
-
     #[inline(always)]
     pub(super) fn has_waiters(&self) -> bool {
         self.header.room_waiters.is_occupied() || self.header.change_waiters.is_occupied()

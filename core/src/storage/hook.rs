@@ -42,23 +42,26 @@ impl<F: Copy> Hook<F> {
     }
 }
 
-/// Whether code waits to be linked until something needs it. That is worth a pointer only where
-/// several features bring code that a small program may not use.
-const ON_DEMAND: bool = !HOST && LIFECYCLE;
-
 /// The way to some code, which only that code's entry points open. Until one of those is linked into
-/// the program, nothing refers to the code, and the linker leaves it out.
-pub(crate) struct OnDemand<T: 'static>(Optional<AtomicPtr<T>, { ON_DEMAND as usize }>);
+/// the program, nothing refers to the code, and the linker leaves it out. With `ON` 0, the way is
+/// always open, and costs nothing.
+pub(crate) struct Link<T: 'static, const ON: usize>(Optional<AtomicPtr<T>, ON>);
 
-impl<T: Sync> OnDemand<T> {
+/// For code that most programs with its feature use. It is worth a pointer only where several
+/// features are on together.
+pub(crate) type OnDemand<T> = Link<T, { (!HOST && LIFECYCLE) as usize }>;
+/// For code that many programs with its feature do not use.
+pub(crate) type Rare<T> = Link<T, { !HOST as usize }>;
+
+impl<T: Sync, const ON: usize> Link<T, ON> {
     pub(crate) const fn new() -> Self {
-        Self(Optional([const { AtomicPtr::new(ptr::null_mut()) }; ON_DEMAND as usize]))
+        Self(Optional([const { AtomicPtr::new(ptr::null_mut()) }; ON]))
     }
 
     /// Call it before making the change that needs `code`. The lock on that change publishes this.
     #[inline(always)]
     pub(crate) fn link(&self, code: &'static T) {
-        if ON_DEMAND {
+        if ON == 1 {
             self.0.store(ptr::from_ref(code).cast_mut(), Ordering::Relaxed);
         }
     }
@@ -67,6 +70,6 @@ impl<T: Sync> OnDemand<T> {
     #[inline(always)]
     pub(crate) fn get(&self, code: &'static T) -> Option<&'static T> {
         // SAFETY: any pointer but null is one that `link` was given, to something that is static.
-        if ON_DEMAND { unsafe { self.0.load(Ordering::Relaxed).as_ref() } } else { Some(code) }
+        if ON == 1 { unsafe { self.0.load(Ordering::Relaxed).as_ref() } } else { Some(code) }
     }
 }

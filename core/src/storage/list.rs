@@ -69,7 +69,7 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     #[inline]
     pub(crate) unsafe fn previous(node: NonNull<T>) -> NonNull<T> {
         // SAFETY: nodes are valid while they are in the list, where both links are always set.
-        unsafe { Self::node(Self::links(node).as_ref().previous.get().unwrap_unchecked()) }
+        unsafe { Self::node(before(Self::links(node))) }
     }
 
     /// # Safety
@@ -79,7 +79,7 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     pub(crate) unsafe fn after(&self, node: NonNull<T>) -> Option<NonNull<T>> {
         // SAFETY: nodes are valid while they are in the list.
         unsafe {
-            let next = Self::links(node).as_ref().next.get().unwrap_unchecked();
+            let next = behind(Self::links(node));
             (Some(next) != self.first).then(|| Self::node(next))
         }
     }
@@ -125,10 +125,12 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     #[cfg(not(feature = "host"))]
     #[inline]
     pub(crate) unsafe fn move_before(&mut self, node: NonNull<T>, later: NonNull<T>) {
-        // SAFETY: `later` is in the circle, so the back of a list that began there is before it.
+        // SAFETY: both are in the list, and so are their neighbours.
         unsafe {
-            self.remove(node);
-            push_back(&mut Some(Self::links(later)), Self::links(node));
+            let (node, later) = (Self::links(node), Self::links(later));
+            join(before(node), behind(node));
+            join(before(later), node);
+            join(node, later);
         }
     }
 
@@ -141,12 +143,15 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
         unsafe { remove(&mut self.first, Self::links(node)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_front(&mut self) -> Option<NonNull<T>> {
-        let first = self.first()?;
-        // SAFETY: the first node is in this list.
-        unsafe { self.remove(first) };
-        Some(first)
+        let first = self.first?;
+        // SAFETY: the first node is in this list, and so are its neighbours.
+        unsafe {
+            let next = unlink(first);
+            self.first = (next != first).then_some(next);
+            Some(Self::node(first))
+        }
     }
 
     /// # Safety
@@ -168,6 +173,33 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     }
 }
 
+/// Nodes that are in no list, last in, first out. Each starts with [`Links`], which still seem free.
+pub(crate) struct Stack<T>(Option<NonNull<T>>);
+
+impl<T> Stack<T> {
+    pub(crate) const fn new() -> Self {
+        Self(None)
+    }
+
+    /// # Safety
+    ///
+    /// `node` starts with links that are free. It stays valid, and they unused, until it is popped.
+    #[inline(always)]
+    pub(crate) unsafe fn push(&mut self, node: NonNull<T>) {
+        let below = self.0.replace(node).map(NonNull::cast);
+        // SAFETY: the caller vouches for `node`.
+        unsafe { node.cast::<Links>().as_ref() }.previous.set(below);
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<NonNull<T>> {
+        let node = self.0?;
+        // SAFETY: `push`'s caller vouched for it.
+        self.0 = unsafe { node.cast::<Links>().as_ref() }.previous.get().map(NonNull::cast);
+        Some(node)
+    }
+}
+
 /// # Safety
 ///
 /// As for [`List::push_back`].
@@ -179,7 +211,7 @@ unsafe fn push_back(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
         debug_assert!(!node.as_ref().is_linked());
         node.as_ref().previous.set(Some(node));
         let first = *first.get_or_insert(node);
-        join(first.as_ref().previous.get().unwrap_unchecked(), node);
+        join(before(first), node);
         join(node, first);
     }
 }
@@ -190,16 +222,46 @@ unsafe fn push_back(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
 #[cfg_attr(feature = "host", inline)]
 #[cfg_attr(not(feature = "host"), inline(never))]
 unsafe fn remove(first: &mut Option<NonNull<Links>>, node: NonNull<Links>) {
-    // SAFETY: `node` and its neighbours are in the list, so they are valid and their links are set.
+    // SAFETY: the caller vouches for `node`.
+    let next = unsafe { unlink(node) };
+    if *first == Some(node) {
+        *first = (next != node).then_some(next);
+    }
+}
+
+/// Takes `node` out of its circle, and returns what came after it.
+///
+/// # Safety
+///
+/// It is in a list, which the caller has the use of.
+#[inline(always)]
+unsafe fn unlink(node: NonNull<Links>) -> NonNull<Links> {
+    // SAFETY: so it and its neighbours are valid.
     unsafe {
         debug_assert!(node.as_ref().is_linked());
-        let next = node.as_ref().next.get().unwrap_unchecked();
-        join(node.as_ref().previous.get().unwrap_unchecked(), next);
+        let next = behind(node);
+        join(before(node), next);
         node.as_ref().next.set(None);
-        if *first == Some(node) {
-            *first = (next != node).then_some(next);
-        }
+        next
     }
+}
+
+/// # Safety
+///
+/// As for [`unlink`].
+#[inline(always)]
+unsafe fn before(node: NonNull<Links>) -> NonNull<Links> {
+    // SAFETY: in a list, both links are always set.
+    unsafe { node.as_ref().previous.get().unwrap_unchecked() }
+}
+
+/// # Safety
+///
+/// As for [`unlink`].
+#[inline(always)]
+unsafe fn behind(node: NonNull<Links>) -> NonNull<Links> {
+    // SAFETY: as in `before`.
+    unsafe { node.as_ref().next.get().unwrap_unchecked() }
 }
 
 /// # Safety

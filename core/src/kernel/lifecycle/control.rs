@@ -221,7 +221,7 @@ impl<'a> Borrowed<'a, Header> {
         // If the handler is still there below, it was there now, so this is its scheduler.
         let scheduler = self.scheduler().ok_or(ControlError::Stale)?;
         let limit = scheduler.deadline_in(nanos(limit));
-        let deadlines = scheduler.lock_deadlines();
+        let mut deadlines = scheduler.lock_deadlines();
         let mut mailbox = deadlines.nest(self);
         if !mailbox.has(generation) {
             return Err(ControlError::Stale);
@@ -234,10 +234,13 @@ impl<'a> Borrowed<'a, Header> {
         mailbox.advance(Gate::Draining, Refusal::Removed);
         drop(mailbox);
         if nearer {
-            self.drain_limit.expire.set(Some(end_drain));
+            (*self.drain_limit.expire).set(Some(end_drain));
             // SAFETY: it is only ever in this store, from which `close` removes it before the
             // registry lets the mailbox go. That takes this lock, after the gate has passed on.
-            unsafe { deadlines.set(self.drain_node(), limit, Home::Elsewhere, bits::SERVICE) };
+            unsafe {
+                deadlines.store.remove(self.drain_node());
+                deadlines.set(self.drain_node(), limit, Home::Elsewhere, bits::SERVICE);
+            }
         } else {
             drop(deadlines);
         }

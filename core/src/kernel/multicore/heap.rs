@@ -109,52 +109,77 @@ impl TimerStore {
 
     pub(in crate::kernel) fn sort_a_step(&mut self) {}
 
-    /// Sets `node` for `at`, or moves it there, and returns whether the earliest deadline came nearer.
+    /// Returns whether `node` is now the earliest.
     ///
     /// # Safety
     ///
-    /// `node` is in this store or has free links, and stays valid until it is removed. Its home is
-    /// always the same. If that is the table, it is
+    /// `node` is in no store, and stays valid until it is removed. If its home is the table, that is
     /// the one whose slots were lent.
     #[inline]
-    pub(in crate::kernel) unsafe fn insert(
+    pub(in crate::kernel) unsafe fn insert(&mut self, node: NonNull<Deadline>, home: Home) -> bool {
+        // SAFETY: the caller vouches for the node.
+        let slot = unsafe { StoreSlot::of(node) };
+        let is_first = self.first().is_none_or(|(_, earliest)| slot.at < earliest);
+        self.number(slot);
+        if home == Home::Elsewhere {
+            // SAFETY: the caller vouches for the node.
+            unsafe { self.others.insert(node) };
+        } else {
+            let hole = self.length;
+            self.length += 1;
+            self.heap().settle(hole, slot);
+        }
+        is_first
+    }
+
+    #[inline(always)]
+    fn number(&mut self, slot: StoreSlot) {
+        self.serial = self.serial.wrapping_add(1);
+        slot.rank().serial.set(self.serial);
+    }
+
+    /// Moves `node` on to `at`, if it is in the store and that is no sooner.
+    ///
+    /// # Safety
+    ///
+    /// `node` is valid, and is in this store unless its time is [`Instant::MAX`].
+    #[inline]
+    pub(in crate::kernel) unsafe fn postpone(
         &mut self,
         node: NonNull<Deadline>,
         at: Instant,
-        home: Home,
     ) -> bool {
-        let nearer = at < self.first().map_or(Instant::MAX, |(_, earliest)| earliest);
         // SAFETY: the caller vouches for the node.
         let deadline = unsafe { node.as_ref() };
-        if home == Home::Elsewhere || at == Instant::MAX {
-            // SAFETY: the caller vouches for the node.
-            unsafe { self.remove(node) };
-        }
-        self.serial = self.serial.wrapping_add(1);
-        deadline.rank.serial.set(self.serial);
-        deadline.set_at(at);
-        if at == Instant::MAX {
+        // One that is armed for a time that never comes is in no store, and cannot be put off.
+        if !(deadline.at()..Instant::MAX).contains(&at) {
             return false;
         }
-        if home == Home::Elsewhere {
-            // SAFETY: it has just been removed, and the caller vouches for the rest.
-            unsafe { self.others.insert(node) };
-            return nearer;
+        let (slot, position) = (StoreSlot { at, node: Some(node) }, deadline.rank.position.get());
+        if let Some(hole) = (position as usize).checked_sub(1) {
+            deadline.set_at(at);
+            self.number(slot);
+            self.heap().settle(hole, slot);
+        } else {
+            // SAFETY: it is in the other heap, and goes back there.
+            unsafe {
+                self.others.remove(node);
+                deadline.set_at(at);
+                self.insert(node, Home::Elsewhere);
+            }
         }
-        let hole = (deadline.rank.position.get() as usize).checked_sub(1).unwrap_or(self.length);
-        self.length = self.length.max(hole + 1);
-        self.heap().settle(hole, StoreSlot { at, node: Some(node) });
-        nearer
+        true
     }
 
-    /// The heap moves a deadline in place anyway.
-    ///
     /// # Safety
     ///
-    /// As for [`insert`](Self::insert).
-    #[inline(always)]
-    pub(in crate::kernel) unsafe fn postpone(&mut self, _: NonNull<Deadline>, _: Instant) -> bool {
-        false
+    /// There is no duty in this build: a heap is always in order.
+    #[inline]
+    pub(in crate::kernel) unsafe fn remove_first(&mut self) {
+        if let Some((node, _)) = self.first() {
+            // SAFETY: it is in this store.
+            unsafe { self.remove(node) };
+        }
     }
 
     /// # Safety

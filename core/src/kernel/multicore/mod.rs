@@ -14,4 +14,4 @@ mod turn;
 pub(crate) use heap::StoreSlot;
 pub(super) use heap::{Rank, TimerStore};
 pub(super) use ring::{Attention, Cursor, Ring, Tail};
-pub(super) use turn::{Calls, Pace, run};
+pub(super) use turn::{Calls, Lent, Pace, Taken, run};

@@ -8,6 +8,7 @@ use core::ptr::NonNull;
 
 use super::batching::Batching;
 use super::ring::Attention;
+use crate::kernel::header::MailboxGuard;
 use crate::kernel::ready::{ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::slots::{Slot, read};
@@ -16,6 +17,7 @@ use crate::kernel::turn::{Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::lock::Section;
 use crate::time::Instant;
 
 /// The most messages in a concurrent batch, which sits on the runner's stack.
@@ -68,6 +70,23 @@ impl Pace {
     }
 }
 
+/// A turn, as a source is given it.
+pub(crate) struct Lent<'t, 'a>(&'t mut Turn<'a>);
+
+/// A source counts its call in the lender's turn, and so has nothing to report.
+pub(crate) type Taken = ();
+
+impl<'a> Lent<'_, 'a> {
+    #[inline(always)]
+    pub(in crate::kernel) fn with(
+        self,
+        mailbox: MailboxGuard<'a>,
+        deliver: impl FnOnce(&mut Turn<'a>, MailboxGuard<'a>),
+    ) {
+        deliver(self.0, mailbox);
+    }
+}
+
 /// What a turn does next.
 enum Next {
     Message,
@@ -77,11 +96,11 @@ enum Next {
 
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
 #[inline(always)]
-pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> Tally {
+pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Option<Section>) {
     turn.scheduler.unlock_and_get_help(ready);
     // SAFETY: this is the mailbox's own function.
     turn.contain(|turn| unsafe { (turn.vtable().calls.serve)(turn) });
-    turn.end(turn.header.lock())
+    (turn.end(turn.header.lock()), None)
 }
 
 unsafe fn serve_serially<M, H: Serial<M>>(turn: &mut Turn<'_>) {
@@ -173,7 +192,7 @@ unsafe fn call_concurrent<M, H: Concurrent<M>>(turn: &mut Turn<'_>, slot: NonNul
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
     #[inline(always)]
     fn next(&mut self) -> Next {
         if self.tally.taken >= self.budget && !self.renew() {
@@ -307,6 +326,12 @@ impl Turn<'_> {
     pub(super) fn look_at_clock_afresh(&mut self) {
         self.pace.unchecked.1 = 0;
         self.look_at_clock();
+    }
+
+    /// Lets a source make its call.
+    #[inline(always)]
+    pub(in crate::kernel) fn lend(&mut self, deliver: impl FnOnce(Lent<'_, 'a>) -> Taken) {
+        deliver(Lent(self));
     }
 
     /// Calls the handler with a source's message. No lock is held.

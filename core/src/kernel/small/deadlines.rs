@@ -69,34 +69,20 @@ impl TimerStore {
         }
     }
 
-    /// Sets `node` for `at`, or moves it there, and returns whether the earliest deadline came nearer.
-    /// One for [`Instant::MAX`], which never comes, is left out.
+    /// Returns whether `node` is now the earliest.
     ///
     /// # Safety
     ///
-    /// The list is sorted. `node` is in it, or has free links. It stays valid until it is removed.
+    /// The list is sorted. `node` has free links, and stays valid until it is removed.
     #[inline(always)]
-    pub(in crate::kernel) unsafe fn insert(
-        &mut self,
-        node: NonNull<Deadline>,
-        at: Instant,
-        _: Home,
-    ) -> bool {
+    pub(in crate::kernel) unsafe fn insert(&mut self, node: NonNull<Deadline>, _: Home) -> bool {
         // SAFETY: the caller vouches for `node`, and the others are in the list.
         unsafe {
-            let nearer = self.first().is_none_or(|(_, earliest)| at < earliest);
-            self.remove(node);
-            node.as_ref().set_at(at);
-            if at == Instant::MAX {
-                return false;
-            }
             self.list.push_back(node);
-            match self.first() {
-                Some((_, earliest)) if at < earliest => self.list.rotate_to(node),
-                Some((first, _)) if first != node => self.misplaced = Some(node),
-                _ => {}
-            }
-            nearer
+            let first = self.list.first().unwrap_unchecked();
+            let is_first = first == node || node.as_ref().at() < first.as_ref().at();
+            if is_first { self.list.rotate_to(node) } else { self.misplaced = Some(node) }
+            is_first
         }
     }
 
@@ -105,7 +91,7 @@ impl TimerStore {
     ///
     /// # Safety
     ///
-    /// As for [`insert`](Self::insert).
+    /// The list is sorted. `node` is valid, and is in it unless its time is [`Instant::MAX`].
     #[inline(always)]
     pub(in crate::kernel) unsafe fn postpone(
         &mut self,
@@ -114,14 +100,22 @@ impl TimerStore {
     ) -> bool {
         // SAFETY: the caller vouches for `node`, and the next is in the list.
         unsafe {
-            let in_order = node.as_ref().is_listed()
-                && node.as_ref().at() <= at
-                && at < self.list.after(node).map_or(Instant::MAX, |next| next.as_ref().at());
+            let in_order = node.as_ref().at() <= at
+                && at < Instant::MAX
+                && self.list.after(node).is_none_or(|next| at < next.as_ref().at());
             if in_order {
                 node.as_ref().set_at(at);
             }
             in_order
         }
+    }
+
+    /// # Safety
+    ///
+    /// The list is sorted.
+    #[inline(always)]
+    pub(in crate::kernel) unsafe fn remove_first(&mut self) {
+        self.list.pop_front();
     }
 
     /// # Safety

@@ -8,7 +8,7 @@ mod turn;
 
 pub(super) use deadlines::TimerStore;
 pub(super) use ring::Ring;
-pub(super) use turn::{Calls, run};
+pub(super) use turn::{Calls, Lent, Taken, run};
 
 use super::header::Locked;
 use super::scheduler::Scheduler;

@@ -3,6 +3,7 @@
 //! The loop is not generic, so a handler costs only a short function that moves a message out of its
 //! slot, unlocks, and makes the call.
 
+use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 
@@ -16,7 +17,7 @@ use crate::kernel::turn::{Call, Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
 use crate::options::Priority;
 use crate::storage::counted::array_offset;
-use crate::sync::lock::Guard;
+use crate::sync::lock::{Guard, Section};
 
 /// Calls the locked mailbox's handler, for the turn that holds its token, with the message in the slot
 /// of that index.
@@ -87,24 +88,64 @@ unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
 /// These are the arguments of a [`CallHandler`] to a mailbox of `M`s.
 #[inline(always)]
 unsafe fn take<M>(mailbox: &MailboxGuard<'_>, index: usize, base: Base) -> (M, &'static Scheduler) {
-    // SAFETY: the caller vouches for the message. A mailbox with a handler has a scheduler, and in
-    // this build they are all static.
+    // SAFETY: the caller vouches for the message, and so for a handler.
     unsafe {
         let base = base.or(mailbox.header().as_raw().as_ptr().cast());
         let slot =
             base.wrapping_add(array_offset::<Header, Slot<M>>() + index * size_of::<Slot<M>>());
         let message = read(NonNull::new_unchecked(slot.cast_mut().cast()));
-        (message, mailbox.scheduler.as_ref().unwrap_unchecked().borrow().as_raw().as_ref())
+        (message, scheduler_of(mailbox))
+    }
+}
+
+/// # Safety
+///
+/// The mailbox has a handler.
+#[inline(always)]
+unsafe fn scheduler_of(mailbox: &MailboxGuard<'_>) -> &'static Scheduler {
+    // SAFETY: so it has a scheduler, and in this build they are all static.
+    unsafe { mailbox.scheduler.as_ref().unwrap_unchecked().borrow().as_raw().as_ref() }
+}
+
+/// A turn, as a source is given it. Its address would keep it in memory for every message. So where
+/// nothing else needs that, the source makes a turn of its own, under the lender's token.
+pub(crate) struct Lent<'t, 'a>(IfLifecycle<NonNull<Turn<'a>>>, PhantomData<&'t mut Turn<'a>>);
+
+/// What a source's own turn took.
+pub(crate) type Taken = Optional<usize, { !LIFECYCLE as usize }>;
+
+impl<'a> Lent<'_, 'a> {
+    /// `mailbox` is the lender's.
+    #[inline(always)]
+    pub(in crate::kernel) fn with(
+        self,
+        mailbox: MailboxGuard<'a>,
+        deliver: impl FnOnce(&mut Turn<'a>, MailboxGuard<'a>),
+    ) -> Taken {
+        let mut own = Turn {
+            header: mailbox.header(),
+            // SAFETY: a mailbox that is having a turn has a handler.
+            scheduler: unsafe { scheduler_of(&mailbox) },
+            token: None,
+            lane: Priority::High,
+            budget: 0,
+            tally: Tally::NOTHING,
+            sampled: Optional::new(false),
+            pace: super::Pace,
+        };
+        // SAFETY: the lender's turn is borrowed for as long as this lasts.
+        deliver(self.0.get().map_or(&mut own, |lender| unsafe { &mut *lender.as_ptr() }), mailbox);
+        Optional::new(own.tally.taken)
     }
 }
 
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
+/// Without `lifecycle`, a turn that leaves no work passes its last section on.
 #[inline(always)]
-pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> Tally {
+pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Option<Section>) {
     if !LIFECYCLE {
         let (mailbox, has_work) = turn.serve(Guard::within(turn.header, ready.into_section()));
-        turn.give_back_plainly(mailbox, has_work);
-        return turn.tally;
+        return (turn.tally, turn.give_back_plainly(mailbox, has_work));
     }
     fn serve(turn: &mut Turn<'_>) {
         turn.serve(turn.header.lock());
@@ -113,7 +154,7 @@ pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> T
     // Containing a panic is the platform's code, so no lock may be held across it.
     drop(ready);
     turn.contain_step(serve);
-    turn.end(turn.header.lock())
+    (turn.end(turn.header.lock()), None)
 }
 
 impl<'a> Turn<'a> {
@@ -125,7 +166,7 @@ impl<'a> Turn<'a> {
             if !mailbox.may_call() {
                 return (mailbox, true);
             } else if mailbox.has_due_source() && mailbox.source_is_next() {
-                self.lend_to_source(mailbox);
+                self.deliver_source(mailbox);
             } else if mailbox.depth() > 0 {
                 self.deliver_message(mailbox);
             } else {
@@ -149,6 +190,20 @@ impl<'a> Turn<'a> {
                 return (mailbox, true);
             }
         }
+    }
+
+    /// What [`give_back`](Self::give_back) comes to without `lifecycle`, where there is nothing to
+    /// book, and waiters have been told of each slot as it was freed.
+    #[inline(always)]
+    fn give_back_plainly(self, mut mailbox: MailboxGuard<'a>, has_work: bool) -> Option<Section> {
+        if let Some(token) = self.token {
+            mailbox.return_token(token);
+        }
+        if !has_work {
+            return Some(mailbox.into_section());
+        }
+        mailbox.queue_and_unlock();
+        None
     }
 
     #[inline(always)]
@@ -183,22 +238,11 @@ impl<'a> Turn<'a> {
         unsafe { call(mailbox, index, Optional::new(base), turn) }
     }
 
-    /// A source is given the turn's address, which would keep it in memory for every message. So where
-    /// nothing else needs that, the source gets a turn of its own, under this one's token.
+    /// Lets a source make its call.
     #[inline(always)]
-    fn lend_to_source(&mut self, mailbox: MailboxGuard<'a>) {
-        if LIFECYCLE {
-            return self.deliver_source(mailbox);
-        }
-        let mut lent = Turn::borrowing(self);
-        lent.deliver_source(mailbox);
-        self.tally.taken += lent.tally.taken;
-    }
-
-    #[inline(always)]
-    fn borrowing(other: &Self) -> Self {
-        let (lane, tally) = (Priority::High, Tally::NOTHING);
-        Self { token: None, lane, budget: 0, tally, pace: super::Pace, ..*other }
+    pub(in crate::kernel) fn lend(&mut self, deliver: impl FnOnce(Lent<'_, 'a>) -> Taken) {
+        let turn = Optional::new(NonNull::from(&mut *self));
+        self.tally.taken += deliver(Lent(turn, PhantomData)).or(0);
     }
 
     /// Calls the handler with a source's message. No lock is held.
@@ -218,6 +262,7 @@ impl<'a> Turn<'a> {
     /// # Safety
     ///
     /// The first slot after `base` has a message for this mailbox, which this takes. The turn has its token.
+    #[inline]
     unsafe fn call_with_first_slot(&mut self, base: *const u8) {
         let call = self.begin_call(None);
         // SAFETY: the caller vouches for the slot.

@@ -16,13 +16,23 @@ use crate::features::{IfLifecycle, LIFECYCLE, Optional, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
-use crate::storage::hook::OnDemand;
+use crate::storage::hook::{OnDemand, Rare};
 use crate::storage::list::List;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// Until something can queue a source, the code that looks for one is left out.
 static IN_USE: OnDemand<()> = OnDemand::new();
+/// The same for one-shot timers, and the code that keeps them behind messages.
+static TIMEOUTS: Rare<()> = Rare::new();
+
+/// Call it before giving a timer this period.
+#[inline(always)]
+pub(super) fn expect_timer(period: u64) {
+    if period == 0 {
+        TIMEOUTS.link(&());
+    }
+}
 
 /// Points to a source in a static, or in the table of a dispatcher that outlives this.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,6 +130,7 @@ impl Locked<'_> {
     #[inline]
     pub(in crate::kernel) fn source_is_next(&mut self) -> bool {
         if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
+            && TIMEOUTS.get(&()).is_some()
             && !self.is_waiting(timeout.behind.get())
         {
             timeout.stage.set(Stage::Due);
@@ -151,14 +162,17 @@ impl Locked<'_> {
             // SAFETY: its links were free. It is valid, and is unqueued before its entry is freed.
             unsafe { list.push_back(source.0) };
             if LIFECYCLE {
-                *self.due.timers += u32::from(source.is_timer());
+                *self.due.timers += u32::from(source.is_timer.get());
             }
         }
     }
 
-    /// The stage for a one-shot timer that has just expired, which goes behind the messages that wait.
+    /// The stage for a timer that has just expired. A one-shot goes behind the messages that wait.
     #[inline]
-    pub(super) fn place_timeout(&self, source: SourcePtr) -> Stage {
+    pub(super) fn place_timer(&self, source: SourcePtr) -> Stage {
+        if source.value() != 0 || TIMEOUTS.get(&()).is_none() {
+            return Stage::Due;
+        }
         if source.stage.get() == Stage::Armed {
             self.put_behind_messages(source);
         }
@@ -173,7 +187,6 @@ impl Locked<'_> {
 
     /// Takes `source` out of whichever list it is in, and leaves it idle. One that is armed stays so.
     pub(super) fn unqueue(&mut self, source: SourcePtr) {
-        source.unchanged.set(false);
         if let Some(list) = self.list_for(source.stage.get()) {
             // SAFETY: its stage says that it is in this list.
             unsafe { list.remove(source.0) };
@@ -193,7 +206,7 @@ impl Locked<'_> {
     fn note_unqueued(&mut self, source: SourcePtr) {
         source.stage.set(Stage::Idle);
         if LIFECYCLE {
-            *self.due.timers -= u32::from(source.is_timer());
+            *self.due.timers -= u32::from(source.is_timer.get());
         }
         self.publish_attention();
     }
@@ -201,7 +214,8 @@ impl Locked<'_> {
     #[inline(always)]
     fn list_for(&mut self, stage: Stage) -> Option<&mut List<Source>> {
         match stage {
-            Stage::Idle | Stage::Delivered | Stage::Armed | Stage::ArmedForNow => None,
+            Stage::Idle | Stage::Delivered | Stage::Restarting => None,
+            Stage::Armed | Stage::ArmedForNow => None,
             Stage::Waiting => Some(&mut self.due.timeouts),
             Stage::Due | Stage::UnstartedAfter | Stage::UnstartedAt => Some(&mut self.due.ready),
         }
@@ -242,22 +256,16 @@ impl<'a> Turn<'a> {
     /// Delivers the source that [is next](Locked::source_is_next).
     #[inline(always)]
     pub(in crate::kernel) fn deliver_source(&mut self, mailbox: MailboxGuard<'a>) {
-        if let Some(deliver) = mailbox.first_due().and_then(|source| source.deliver.get()) {
-            // SAFETY: this is the first due source's own function, and it was made for this
-            // mailbox's messages.
-            unsafe { deliver(mailbox, self) }
-        }
+        let Some(source) = mailbox.first_due() else { return };
+        // SAFETY: a source that is in use has its function, which was made for this mailbox's
+        // messages. This one is the first due.
+        self.lend(|turn| unsafe { source.deliver.get().unwrap_unchecked()(mailbox, turn) });
     }
 
     /// Takes the first due source for delivery, and counts it as a message.
     #[inline]
     pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
         mailbox.pop_due(source);
-        self.count_delivery(mailbox, source);
-    }
-
-    #[inline(always)]
-    pub(super) fn count_delivery(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
         mailbox.totals.accepted.add(1);
         self.header.delivering.store(source.id(), Relaxed);
         self.tally.taken += 1;

@@ -36,10 +36,11 @@ use core::ptr::NonNull;
 
 pub(super) use due::DueSources;
 pub(crate) use flags::Change;
+pub(super) use timer::expire as expire_timer;
 
+use super::build::{Lent, Taken};
 use super::deadline::{Deadline, Home};
 use super::header::{Header, MailboxGuard};
-use super::turn::Turn;
 use crate::features::*;
 use crate::storage::Packed;
 use crate::storage::list::Links;
@@ -78,12 +79,14 @@ pub(crate) trait Event {
 /// Takes the first of the locked mailbox's due sources, which is the one that has this function, and
 /// calls the handler with its message. It is the only way to that kind of source's code, which is
 /// therefore linked only if it is used.
-type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, &mut Turn<'a>);
+type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, Lent<'_, 'a>) -> Taken;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Idle,
     Delivered,
+    /// A turn has taken it, and is reading the clock to arm it again.
+    Restarting,
     /// In its dispatcher's store of deadlines.
     Armed,
     /// Armed with no delay, so it is known already which messages came before its deadline.
@@ -104,8 +107,7 @@ struct Source {
     /// While it is `Waiting`, the position of the last message that is to go before it.
     behind: Cell<Count>,
     stage: Cell<Stage>,
-    /// It has not changed since a turn let go of the lock to read the clock for it.
-    unchanged: Cell<bool>,
+    is_timer: Cell<bool>,
     mailbox: Cell<Option<NonNull<Header>>>,
     deliver: Cell<Option<Deliver>>,
     /// A timer's period in nanoseconds, or zero; or the bits of flags, below those that are muted.
@@ -117,12 +119,12 @@ struct Source {
 
 impl Source {
     const_fn! {
-        const fn new(mailbox: Option<NonNull<Header>>, deliver: Option<Deliver>) -> Self {
+        const fn new(mailbox: Option<NonNull<Header>>, deliver: Option<Deliver>, is_timer: bool) -> Self {
             Self {
                 deadline: Deadline::new(),
                 behind: Cell::new(0),
                 stage: Cell::new(Stage::Idle),
-                unchanged: Cell::new(false),
+                is_timer: Cell::new(is_timer),
                 mailbox: Cell::new(mailbox),
                 deliver: Cell::new(deliver),
                 value: Cell::new(Packed(0)),
@@ -151,12 +153,6 @@ impl Source {
     #[inline(always)]
     fn is_armed(&self) -> bool {
         matches!(self.stage.get(), Stage::Armed | Stage::ArmedForNow)
-    }
-
-    /// Flags never have a deadline to expire.
-    #[inline(always)]
-    fn is_timer(&self) -> bool {
-        self.deadline.expire.get().is_some()
     }
 
     /// Whether a delivery is still to come.

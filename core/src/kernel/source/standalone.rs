@@ -3,11 +3,12 @@
 
 use core::ptr::{self, NonNull};
 
-use super::due::SourcePtr;
-use super::timer::{Expiry, next_tick, rearm};
+use super::due::{SourcePtr, expect_timer};
+use super::timer::{Expiry, rearm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::SourceError;
 use crate::features::LIFECYCLE;
+use crate::kernel::build::{Lent, Taken};
 use crate::kernel::expiry::DeadlinesHeld;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::scheduler::Scheduler;
@@ -72,7 +73,7 @@ impl Standalone {
             mailbox: &'static Block<M, N>,
             _: F,
         ) -> Self {
-            Self::new::<M, N, F>(mailbox, deliver_timer::<E, M, F>)
+            Self::new::<M, N, F>(mailbox, deliver_timer::<E, M, F>, true)
         }
     }
 
@@ -81,12 +82,12 @@ impl Standalone {
             mailbox: &'static Block<M, N>,
             _: F,
         ) -> Self {
-            Self::new::<M, N, F>(mailbox, deliver_flags::<E, M, F>)
+            Self::new::<M, N, F>(mailbox, deliver_flags::<E, M, F>, false)
         }
     }
 
     const_fn! {
-        const fn new<M, const N: usize, F>(mailbox: &'static Block<M, N>, deliver: Deliver) -> Self {
+        const fn new<M, const N: usize, F>(mailbox: &'static Block<M, N>, deliver: Deliver, is_timer: bool) -> Self {
             const {
                 assert!(
                     size_of::<F>() == 0,
@@ -94,7 +95,8 @@ impl Standalone {
                 );
             }
             // A block starts with its header.
-            Self(Source::new(NonNull::new(ptr::from_ref(mailbox).cast_mut().cast()), Some(deliver)))
+            let header = NonNull::new(ptr::from_ref(mailbox).cast_mut().cast());
+            Self(Source::new(header, Some(deliver), is_timer))
         }
     }
 
@@ -117,9 +119,13 @@ impl Standalone {
     #[inline(always)]
     pub(crate) fn start(&'static self, start: Start, period: u64) -> Rearm {
         let (source, header) = self.parts();
+        expect_timer(period);
         loop {
-            let scheduler = header.scheduler();
-            let outcome = match scheduler.as_deref().and_then(|it| Some((it, it.platform()?))) {
+            let mailbox = header.lock();
+            let scheduler = mailbox.scheduler.clone();
+            let clock = scheduler.as_deref().and_then(|it| it.platform_under(&mailbox));
+            drop(mailbox);
+            let outcome = match scheduler.as_deref().zip(clock) {
                 Some((scheduler, clock)) => {
                     let (now, expiry) = start.resolve(clock);
                     start_now(source, scheduler, now, expiry, period)
@@ -150,7 +156,6 @@ impl Standalone {
         let (source, header) = self.parts();
         let _mailbox = header.lock();
         source.set_value(period);
-        source.unchanged.set(false);
     }
 
     pub(crate) fn is_pending(&'static self) -> bool {
@@ -210,7 +215,7 @@ impl Locked<'_> {
         match source.stage.get() {
             Stage::Idle => Rearm::Idle,
             Stage::Delivered => Rearm::Delivered,
-            Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
+            Stage::Restarting | Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
             Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
         }
     }
@@ -272,11 +277,15 @@ impl<'a> Turn<'a> {
         if stage == Stage::Due && period == 0 {
             return Some(self.take_timeout(&mut mailbox, source));
         }
-        self.restart(mailbox, source, |scheduler| match stage {
-            Stage::UnstartedAfter => (None, scheduler.deadline_in(at.as_nanos())),
-            Stage::UnstartedAt => (None, at),
-            _ => next_tick(at, period, scheduler),
-        })
+        if stage == Stage::Due {
+            return Some(self.take_tick(mailbox, source));
+        }
+        mailbox.pop_due(source);
+        source.stage.set(Stage::Restarting);
+        drop(mailbox);
+        let is_delay = stage == Stage::UnstartedAfter;
+        self.restart(source, if is_delay { self.scheduler.deadline_in(at.as_nanos()) } else { at });
+        None
     }
 
     /// # Safety
@@ -291,21 +300,25 @@ impl<'a> Turn<'a> {
 
 unsafe fn deliver_timer<'a, E: Event, M, F: Fn(E) -> M>(
     mailbox: MailboxGuard<'a>,
-    turn: &mut Turn<'a>,
-) {
-    if let Some(firing) = turn.take_static_timer(mailbox) {
-        // SAFETY: `Standalone::timer` was given an `F`, and this mailbox of `M`s.
-        unsafe { turn.construct_and_call::<E, M, F>(firing) }
-    }
+    turn: Lent<'_, 'a>,
+) -> Taken {
+    turn.with(mailbox, |turn, mailbox| {
+        if let Some(firing) = turn.take_static_timer(mailbox) {
+            // SAFETY: `Standalone::timer` was given an `F`, and this mailbox of `M`s.
+            unsafe { turn.construct_and_call::<E, M, F>(firing) }
+        }
+    })
 }
 
 unsafe fn deliver_flags<'a, E: Event, M, F: Fn(E) -> M>(
-    mut mailbox: MailboxGuard<'a>,
-    turn: &mut Turn<'a>,
-) {
-    let Some(source) = mailbox.first_due() else { return };
-    let firing = turn.take_flags(&mut mailbox, source);
-    drop(mailbox);
-    // SAFETY: `Standalone::flags` was given an `F`, and this mailbox of `M`s.
-    unsafe { turn.construct_and_call::<E, M, F>(firing) }
+    mailbox: MailboxGuard<'a>,
+    turn: Lent<'_, 'a>,
+) -> Taken {
+    turn.with(mailbox, |turn, mut mailbox| {
+        let Some(source) = mailbox.first_due() else { return };
+        let firing = turn.take_flags(&mut mailbox, source);
+        drop(mailbox);
+        // SAFETY: `Standalone::flags` was given an `F`, and this mailbox of `M`s.
+        unsafe { turn.construct_and_call::<E, M, F>(firing) }
+    })
 }

@@ -7,12 +7,12 @@ use core::cell::Cell;
 use core::mem::transmute;
 use core::ptr::{self, NonNull};
 
-use super::due::SourcePtr;
+use super::due::{SourcePtr, expect_timer};
 use super::timer::{Expiry, arm, rearm};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::{Refusal, SourceError};
-use crate::features::{IfHost, LIFECYCLE, Optional};
-use crate::kernel::build::StoreSlot;
+use crate::features::{HOST, IfHost, LIFECYCLE, Optional};
+use crate::kernel::build::{Lent, StoreSlot, Taken};
 use crate::kernel::deadline::Home;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
@@ -21,8 +21,9 @@ use crate::kernel::slots::Handle;
 use crate::kernel::turn::Turn;
 use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
-use crate::storage::list::List;
-use crate::sync::lock::{Guard, MASKS_INTERRUPTS};
+use crate::storage::list::Stack;
+use crate::sync::Count;
+use crate::sync::lock::Guard;
 
 #[repr(C)]
 pub(crate) struct Entry {
@@ -40,7 +41,7 @@ impl Entry {
     const_fn! {
         pub(crate) const fn new() -> Self {
             let recipe = Cell::new(Recipe { key: Packed(0), constructor: ptr::null() });
-            Self { source: Source::new(None, None), generation: Cell::new(Packed(0)), recipe }
+            Self { source: Source::new(None, None, false), generation: Cell::new(Packed(0)), recipe }
         }
     }
 }
@@ -64,44 +65,36 @@ impl SourcePtr {
     }
 }
 
-/// The free entries. Those that have never been used are not listed: the first of them is, and taking it
-/// lists the next. So making a table takes no time, and it needs no count.
+/// Which entries are free. A new one is all zeros, and making it takes no time.
 pub(crate) struct Table {
-    free: List<Source>,
-    /// Only tickets find an entry by its index.
-    entries: IfHost<Option<NonNull<[Entry]>>>,
+    released: Stack<Source>,
+    /// Entries from this index on have never been used.
+    fresh: Count,
+    capacity: Count,
+    /// In the small build they follow the scheduler, in its block.
+    entries: IfHost<Option<NonNull<Entry>>>,
 }
 
 // SAFETY: the entries are reached only under locks.
 unsafe impl Send for Table {}
 
-impl Entry {
-    #[inline(always)]
-    fn is_unused(&self) -> bool {
-        self.source.deliver.get().is_none()
-    }
-
-    /// An unused entry has no use for its stage, so that says whether the table ends with it.
-    const LAST: Stage = Stage::Delivered;
-}
-
 impl Table {
     pub(in crate::kernel) const fn new() -> Self {
-        Self { free: List::new(), entries: Optional::new(None) }
+        Self { released: Stack::new(), fresh: 0, capacity: 0, entries: Optional::new(None) }
     }
 
-    /// The caller gives the entry a `deliver`.
+    /// `scheduler` is the table's own.
     #[inline]
-    fn allocate(&mut self) -> Option<SourcePtr> {
-        let raw = self.free.pop_front()?;
-        // SAFETY: only the table's entries are listed, and they live as long as the dispatcher. One
-        // that is not the last has another after it, which is unused too.
+    fn allocate(&mut self, scheduler: Borrowed<'_, Scheduler>) -> Option<SourcePtr> {
+        // SAFETY: a fresh index is below the capacity. The entries live as long as the dispatcher.
         unsafe {
-            let source = SourcePtr::new(raw);
-            if source.entry().is_unused() && source.stage.get() != Entry::LAST {
-                self.free.push_back(raw.cast::<Entry>().add(1).cast());
+            if let Some(released) = self.released.pop() {
+                return Some(SourcePtr::new(released));
             }
-            Some(source)
+            let index = Some(self.fresh).filter(|&fresh| fresh < self.capacity)?;
+            self.fresh += 1;
+            let entries = self.entries.or(None).unwrap_or_else(|| scheduler.element(0));
+            Some(SourcePtr::new(entries.add(index as usize).cast()))
         }
     }
 
@@ -115,7 +108,7 @@ impl Table {
             let generation = &source.entry().generation;
             generation.set(Packed(generation.get().get() + 1));
             source.mailbox.set(None);
-            self.free.push_front(source.as_raw());
+            self.released.push(source.as_raw());
         }
     }
 }
@@ -126,23 +119,15 @@ impl Scheduler {
     /// # Safety
     ///
     /// Both are as long as each other, and no longer than `MAX_CAPACITY`. They live as long as the
-    /// scheduler is used, and are its alone. It is never given others.
+    /// scheduler is used, and are its alone. It is never given others. In the small build, the
+    /// entries are the array of its block.
     #[inline]
     pub(crate) unsafe fn lend_table(&self, entries: NonNull<[Entry]>, slots: NonNull<[StoreSlot]>) {
         let mut deadlines = Guard::new(self);
-        // SAFETY: the caller vouches for both. The first time, every entry is unused.
-        unsafe {
-            let last = entries.as_ref().last();
-            let Some(last) =
-                last.filter(|it| it.is_unused() && it.source.stage.get() != Entry::LAST)
-            else {
-                return;
-            };
-            last.source.stage.set(Entry::LAST);
-            deadlines.table.free.push_back(entries.cast());
-            deadlines.table.entries.set(Some(entries));
-            deadlines.store.lend(slots);
-        }
+        deadlines.table.capacity = entries.len() as Count;
+        deadlines.table.entries.set(Some(entries.cast()));
+        // SAFETY: the caller vouches for the slots.
+        unsafe { deadlines.store.lend(slots) };
     }
 }
 
@@ -163,6 +148,7 @@ impl<M> Handle<M> {
         key: u64,
         constructor: fn(E) -> M,
     ) -> Result<TableHandle, SourceError> {
+        expect_timer(period);
         let deliver = if period == 0 { deliver_timeout::<E, M> } else { deliver_tick::<E, M> };
         let recipe = Recipe { key: Packed(key), constructor: constructor as *const () };
         add(self.header(), deliver, recipe, Some((delay, period)))
@@ -190,7 +176,8 @@ fn add(
     // Returned in a `Result`, the handle would be moved by a call to `memcpy`, which is 700 bytes.
     let mut handle = None;
     add_to(&mut handle, header, deliver, recipe, timing)?;
-    handle.ok_or(SourceError::TableFull)
+    let TableHandle { scheduler, source, generation } = handle.ok_or(SourceError::TableFull)?;
+    Ok(TableHandle { scheduler, source, generation: Packed(generation.get()) })
 }
 
 /// It leaves `handle` empty if the table is full.
@@ -201,23 +188,29 @@ fn add_to(
     recipe: Recipe,
     timing: Option<(u64, u64)>,
 ) -> Result<(), SourceError> {
-    let scheduler = header.scheduler().ok_or(SourceError::Unregistered)?;
-    let (at, period) = match (timing, scheduler.platform()) {
+    let mailbox = header.lock();
+    let scheduler = mailbox.scheduler.clone().ok_or(SourceError::Unregistered)?;
+    let clock = scheduler.platform_under(&mailbox);
+    drop(mailbox);
+    let (at, period) = match (timing, clock) {
         (None, _) => (None, 0),
         (Some((delay, period)), Some(clock)) => (Some(Expiry::after(clock, delay).1), period),
         (Some(_), None) => return Err(SourceError::NoClock),
     };
-    let mut deadlines = scheduler.lock_deadlines();
-    let source = deadlines.table.allocate().inspect(|source| {
+    let mut deadlines = Guard::new(&*scheduler);
+    let source = deadlines.table.allocate(scheduler.borrow()).inspect(|source| {
         // SAFETY: it came from the table.
         unsafe { source.entry() }.recipe.set(recipe);
         source.deliver.set(Some(deliver));
         source.stage.set(Stage::Idle);
-        source.deadline.expire.set(None);
+        source.is_timer.set(timing.is_some());
         source.set_value(period);
         source.home.get().into_iter().for_each(|home| home.set(Home::Table));
     });
-    if MASKS_INTERRUPTS {
+    if !LIFECYCLE && source.is_none() {
+        return Ok(());
+    }
+    if !HOST {
         // With no mailbox and no handle, the entry is out of everyone else's reach.
         drop(deadlines);
         deadlines = scheduler.lock_deadlines();
@@ -263,7 +256,7 @@ impl TableHandle {
     /// A one-shot timer that is still here has never been delivered.
     #[inline(always)]
     fn race(&self, mailbox: &Locked<'_>) -> Race {
-        if self.source.is_timer() && self.source.value() == 0 {
+        if self.source.is_timer.get() && self.source.value() == 0 {
             Race::Won
         } else {
             mailbox.race(self.source)
@@ -343,6 +336,7 @@ impl<'a> Turn<'a> {
     /// # Safety
     ///
     /// The first due source is a one-shot timer in the table.
+    #[inline]
     unsafe fn take_last(&mut self, mut mailbox: MailboxGuard<'a>) -> (Recipe, Firing) {
         // SAFETY: the caller vouches for the source.
         let (source, recipe) = unsafe { first_entry(&mailbox) };
@@ -369,35 +363,34 @@ unsafe fn first_entry(mailbox: &Locked<'_>) -> (SourcePtr, Recipe) {
     }
 }
 
-unsafe fn deliver_timeout<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: &mut Turn<'a>) {
+unsafe fn deliver_timeout<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Taken {
     // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
-    unsafe {
+    turn.with(mailbox, |turn, mailbox| unsafe {
         let (recipe, firing) = turn.take_last(mailbox);
         turn.build_and_call::<E, E, M>(recipe, firing);
-    }
+    })
 }
 
-unsafe fn deliver_tick<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: &mut Turn<'a>) {
+unsafe fn deliver_tick<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Taken {
     // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
-    unsafe {
+    turn.with(mailbox, |turn, mailbox| unsafe {
         let (source, recipe) = first_entry(&mailbox);
-        if let Some(firing) = turn.take_tick(mailbox, source) {
-            turn.build_and_call::<E, E, M>(recipe, firing);
-        }
-    }
+        let firing = turn.take_tick(mailbox, source);
+        turn.build_and_call::<E, E, M>(recipe, firing);
+    })
 }
 
 unsafe fn deliver_flags<'a, R: Event, E: From<R>, M>(
-    mut mailbox: MailboxGuard<'a>,
-    turn: &mut Turn<'a>,
-) {
+    mailbox: MailboxGuard<'a>,
+    turn: Lent<'_, 'a>,
+) -> Taken {
     // SAFETY: `add_flags` gave the first due source this function, with a `fn(E) -> M`.
-    unsafe {
+    turn.with(mailbox, |turn, mut mailbox| unsafe {
         let (source, recipe) = first_entry(&mailbox);
         let firing = turn.take_flags(&mut mailbox, source);
         drop(mailbox);
         turn.build_and_call::<R, E, M>(recipe, firing);
-    }
+    })
 }
 
 /// Flags by a number that an OS can carry: the low half of the generation, above the index plus one.
@@ -425,9 +418,9 @@ mod by_number {
             may_deliver: impl FnOnce(&mut Locked<'a>) -> Option<R>,
         ) -> Option<(Locked<'a>, R)> {
             let index = (number as u32).wrapping_sub(1) as usize;
-            let entries = self.table.entries.or(None).filter(|entries| index < entries.len())?;
+            let entries = self.table.entries.or(None).filter(|_| index < self.table.fresh as usize)?;
             // SAFETY: the index is in bounds, and the entries live as long as the dispatcher.
-            let source = unsafe { SourcePtr::new(entries.cast::<Entry>().add(index).cast()) };
+            let source = unsafe { SourcePtr::new(entries.add(index).cast()) };
             // SAFETY: it came from the table.
             let generation = unsafe { source.entry() }.generation.get().get();
             if generation as u32 != (number >> 32) as u32 || source.mailbox.get().is_none() {
@@ -435,7 +428,7 @@ mod by_number {
             }
             // SAFETY: it has a mailbox, and the deadlines are locked.
             let mut mailbox = self.nest(unsafe { source.mailbox() });
-            let idle_flags = source.stage.get() == Stage::Idle && !source.is_timer();
+            let idle_flags = source.stage.get() == Stage::Idle && !source.is_timer.get();
             if !idle_flags || bits & !(source.value() >> 32) as u32 == 0 {
                 return None;
             }

@@ -12,12 +12,12 @@ use crate::kernel::deadline::Deadline;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::ready::bits;
-use crate::kernel::scheduler::{Scheduler, read_for};
+use crate::kernel::scheduler::read_for;
 use crate::kernel::sleep::Rouse;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
 use crate::storage::counted::Ref;
-use crate::sync::lock::{Guard, MASKS_INTERRUPTS};
+use crate::sync::lock::Guard;
 use crate::time::{Instant, catch_up};
 
 #[must_use]
@@ -69,7 +69,7 @@ impl Expiry {
     }
 }
 
-/// Sets a source that is in neither of its mailbox's lists, and lets both locks go. The deadlines are
+/// Sets a source that is in no list and no store, and lets both locks go. The deadlines are
 /// those of the mailbox's dispatcher, and are sorted.
 #[inline(always)]
 pub(super) fn arm<'a>(
@@ -78,7 +78,7 @@ pub(super) fn arm<'a>(
     source: SourcePtr,
     Expiry { at, immediate }: Expiry,
 ) {
-    debug_assert!(source.is_armed() || !source.is_pending());
+    debug_assert!(source.stage.get() == Stage::Idle);
     source.stage.set(if immediate { Stage::ArmedForNow } else { Stage::Armed });
     if immediate {
         mailbox.put_behind_messages(source);
@@ -89,10 +89,12 @@ pub(super) fn arm<'a>(
     unsettled.settle();
 }
 
-#[inline(never)]
+#[inline(always)]
 fn store(deadlines: DeadlinesGuard<'_>, source: SourcePtr, at: Instant, rank: u8) {
-    source.deadline.expire.set(Some(expire));
-    // SAFETY: it has left its mailbox's lists, so it is in this store or has free links. It is
+    if let Some(place) = source.deadline.expire.get() {
+        place.set(Some(expire));
+    }
+    // SAFETY: it has left its mailbox's lists and the store, so it has free links. It is
     // disarmed before its entry is freed, or its mailbox gets another dispatcher.
     unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank) }
 }
@@ -105,19 +107,20 @@ pub(super) fn rearm<'a>(
     source: SourcePtr,
     expiry: Expiry,
 ) {
-    if source.stage.get() != Stage::Armed || expiry.immediate {
-        mailbox.unqueue(source);
-    // SAFETY: an armed source is in this store, or has free links.
-    } else if unsafe { deadlines.store.postpone(source.as_raw().cast(), expiry.at) } {
+    let may_stay = source.stage.get() == Stage::Armed && !expiry.immediate;
+    // SAFETY: an armed source is in this store, unless its time never comes.
+    if may_stay && unsafe { deadlines.store.postpone(source.as_raw().cast(), expiry.at) } {
         return drop((mailbox, deadlines));
     }
+    mailbox.disarm(source, &mut deadlines);
     arm(deadlines, mailbox, source, expiry);
 }
 
 /// # Safety
 ///
 /// `node` is the deadline of an armed source, and has just left the store.
-unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
+#[inline]
+pub(in crate::kernel) unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     // SAFETY: a source starts with its deadline. It is armed, so it has a mailbox, and the deadlines
     // stay locked.
     let (source, header) = unsafe {
@@ -125,25 +128,14 @@ unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
         (source, source.mailbox())
     };
     let mut mailbox = deadlines.nest(header);
-    let stage = if source.value() == 0 { mailbox.place_timeout(source) } else { Stage::Due };
+    let stage = mailbox.place_timer(source);
     mailbox.queue(source, stage);
     let mut mailbox = Guard::from_parts(mailbox, deadlines.into_section());
     // Only a static mailbox is sure to outlive its lock.
-    if !HOST {
+    if LIFECYCLE && !HOST {
         mailbox.allow_interrupts();
     }
     if LIFECYCLE { mailbox.settle_and_unlock(Rouse::Sleeper) } else { mailbox.queue_and_unlock() }
-}
-
-/// A periodic timer's tick, and its next deadline.
-#[inline(always)]
-pub(super) fn next_tick(
-    first: Instant,
-    period: u64,
-    clock: &Scheduler,
-) -> (Option<Firing>, Instant) {
-    let (deadline, missed) = catch_up(first, period, clock.read_clock());
-    (Some(Firing { key: 0, deadline, value: missed }), deadline.plus_nanos(period))
 }
 
 /// The summary's bit for a mailbox's timers. Only the multicore build keeps track.
@@ -154,52 +146,32 @@ fn rank_of(mailbox: &Locked<'_>) -> u8 {
 
 impl<'a> Turn<'a> {
     /// Takes a periodic timer's tick, and arms it for the next.
-    pub(super) fn take_tick(
-        &mut self,
-        mailbox: MailboxGuard<'a>,
-        source: SourcePtr,
-    ) -> Option<Firing> {
+    #[inline]
+    pub(super) fn take_tick(&mut self, mut mailbox: MailboxGuard<'a>, source: SourcePtr) -> Firing {
         let (first, period) = (source.deadline.at(), source.value());
-        self.restart(mailbox, source, |scheduler| next_tick(first, period, scheduler))
+        self.take_source(&mut mailbox, source);
+        source.stage.set(Stage::Restarting);
+        let clock = self.scheduler.platform_under(&mailbox);
+        drop(mailbox);
+        let now = clock.map_or(first, Platform::now);
+        let (deadline, missed) = catch_up(first, period, now);
+        self.restart(source, deadline.plus_nanos(period));
+        Firing { key: 0, deadline, value: missed }
     }
 
-    /// Arms the first due source again. `plan` reads the clock, with no lock held, and says what to
-    /// deliver and when the next deadline is. If the source changes meanwhile, nothing is done.
-    #[inline(always)]
-    pub(super) fn restart(
-        &mut self,
-        mailbox: MailboxGuard<'a>,
-        source: SourcePtr,
-        plan: impl FnOnce(&Scheduler) -> (Option<Firing>, Instant),
-    ) -> Option<Firing> {
-        source.unchanged.set(true);
-        drop(mailbox);
-        let (firing, next) = plan(self.scheduler);
-        let mut deadlines = self.scheduler.lock_deadlines();
-        let mut mailbox = deadlines.nest(self.header);
+    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since.
+    #[inline]
+    pub(super) fn restart(&mut self, source: SourcePtr, at: Instant) {
+        let deadlines = self.scheduler.lock_deadlines();
+        let mailbox = deadlines.nest(self.header);
         // Only a source that is still this mailbox's may be read.
-        let unchanged = mailbox.first_due() == Some(source) && source.unchanged.get();
-        if !(unchanged && mailbox.is_open() && mailbox.may_call()) {
-            return None;
+        let is_ours = source.mailbox.get() == Some(self.header.as_raw());
+        if is_ours && source.stage.get() == Stage::Restarting {
+            source.stage.set(Stage::Armed);
+            let rank = rank_of(&mailbox);
+            drop(mailbox);
+            store(deadlines, source, at, rank);
         }
-        mailbox.pop_due(source);
-        if firing.is_some() {
-            self.count_delivery(&mut mailbox, source);
-        }
-        source.stage.set(Stage::Armed);
-        source.deadline.set_at(next);
-        let rank = rank_of(&mailbox);
-        drop(mailbox);
-        if MASKS_INTERRUPTS && !HOST {
-            // Armed but not yet stored, it can be set or cancelled while interrupts are let in.
-            drop(deadlines);
-            deadlines = self.scheduler.lock_deadlines();
-            if !source.is_armed() || source.deadline.is_listed() {
-                return firing;
-            }
-        }
-        store(deadlines, source, source.deadline.at(), rank);
-        firing
     }
 
     #[inline]

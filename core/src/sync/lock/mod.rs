@@ -123,6 +123,13 @@ impl<'a, P: Lockable<'a>> Held<'a, P> {
         Self::take(owner)
     }
 
+    /// Takes a lock in the application's critical section, which must outlast it.
+    #[cfg(feature = "platform")]
+    #[inline(always)]
+    pub(crate) fn masked(owner: P, _: critical_section::CriticalSection<'a>) -> Self {
+        Self::take(owner)
+    }
+
     /// Takes another lock, which is later in the order, inside this one.
     #[inline(always)]
     pub(crate) fn nest<'b, Q: Lockable<'b>>(&self, owner: Q) -> Held<'b, Q> {

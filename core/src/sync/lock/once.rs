@@ -1,12 +1,13 @@
 //! A value that is set once, and read often.
 
-use super::{Lock, MASKS_INTERRUPTS};
+use super::{Held, Lock, MASKS_INTERRUPTS, Section};
 use crate::features::Optional;
 use crate::sync::UnsafeCell;
 use crate::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) struct Once<T> {
     value: UnsafeCell<Option<T>>,
+    #[cfg_attr(not(feature = "platform"), allow(dead_code, reason = "nothing sets it"))]
     writer: Lock<()>,
     /// Spares readers a spin lock. A critical section costs no more than this would.
     is_set: Optional<AtomicBool, { !MASKS_INTERRUPTS as usize }>,
@@ -40,12 +41,27 @@ impl<T: Copy> Once<T> {
 
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<T> {
-        let _reader = match self.is_set.get() {
-            Some(is_set) if is_set.load(Ordering::Acquire) => None,
-            Some(_) => return None,
-            None => Some(self.writer.lock()),
-        };
-        // SAFETY: the only write is excluded by the lock, or came before `is_set`.
+        let _section = Section::enter();
+        // SAFETY: a section has been entered.
+        unsafe { self.read() }
+    }
+
+    /// The same, within the section of a lock that the caller holds.
+    #[inline(always)]
+    pub(crate) fn get_under<P>(&self, _: &Held<'_, P>) -> Option<T> {
+        // SAFETY: a lock is held only within a section.
+        unsafe { self.read() }
+    }
+
+    /// # Safety
+    ///
+    /// The caller is in a [`Section`].
+    #[inline(always)]
+    unsafe fn read(&self) -> Option<T> {
+        if self.is_set.get().is_some_and(|is_set| !is_set.load(Ordering::Acquire)) {
+            return None;
+        }
+        // SAFETY: the only write is excluded by the critical section, or came before `is_set`.
         self.value.with(|value| unsafe { *value })
     }
 }

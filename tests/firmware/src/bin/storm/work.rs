@@ -124,6 +124,8 @@ pub fn act(actor: Actor) {
         1 => pass_on_a_promise(inbox.reserve(actor.random())),
         2 => {
             let packet = paths::take(&PACKETS.handle(), Tracked::new()).map(|owned| owned.share());
+            // A second one often finds the pool empty.
+            drop(paths::take(&PACKETS.handle(), Tracked::new()));
             if let Some(packet) = &packet {
                 inbox.post(Message::Packet(packet.clone()));
             }
