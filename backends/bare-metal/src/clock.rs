@@ -98,28 +98,7 @@ impl<A: Alarm> Clock<A> {
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
     pub fn wake_by(&self, deadline: Instant) {
-        critical_section::with(|cs| {
-            // The last reading does as well as a new one, since the alarm is checked below.
-            let last = self.last.borrow(cs).get();
-            let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
-            let nanos = deadline.as_nanos().saturating_sub(last.nanos).min(longest);
-            let (mut counts, mut margin) = (((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1, 1);
-            let rings_at = self.rings_at.borrow(cs).get();
-            // An alarm that is behind has rung, and its interrupt is pending.
-            let ahead = rings_at.wrapping_sub(last.count);
-            if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
-                return;
-            }
-            loop {
-                self.set_alarm(cs, last.count.wrapping_add(counts));
-                let elapsed = self.counter.count().wrapping_sub(last.count) & Self::MASK;
-                if elapsed < counts {
-                    return;
-                }
-                // The counter got there first, so a comparator would not match until the next wrap.
-                (counts, margin) = (elapsed.wrapping_add(margin), margin << 1);
-            }
-        });
+        critical_section::with(|cs| self.ring_by(cs, deadline));
     }
 
     /// An idle step that sets the alarm for the next timer, and then calls `sleep` as [`Idle`]
@@ -139,6 +118,34 @@ impl<A: Alarm> Clock<A> {
         critical_section::with(|cs| {
             self.set_alarm(cs, self.read(cs).count.wrapping_add(Self::HALF_WRAP - 1));
         });
+    }
+
+    #[inline(never)]
+    fn ring_by(&self, cs: CriticalSection<'_>, deadline: Instant) {
+        // The last reading does as well as a new one, since the alarm is checked below.
+        let last = self.last.borrow(cs).get();
+        let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
+        let mut counts = match deadline.as_nanos().wrapping_sub(last.nanos) {
+            nanos if nanos < longest => ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1,
+            _ if deadline.as_nanos() < last.nanos => 1,
+            _ => Self::HALF_WRAP - 1,
+        };
+        let rings_at = self.rings_at.borrow(cs).get();
+        // An alarm that is behind has rung, and its interrupt is pending.
+        let ahead = rings_at.wrapping_sub(last.count);
+        if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
+            return;
+        }
+        let mut margin = 1;
+        loop {
+            self.set_alarm(cs, last.count.wrapping_add(counts));
+            let elapsed = self.counter.count().wrapping_sub(last.count) & Self::MASK;
+            if elapsed < counts {
+                return;
+            }
+            // The counter got there first, so a comparator would not match until the next wrap.
+            (counts, margin) = (elapsed.wrapping_add(margin), margin << 1);
+        }
     }
 
     #[inline(always)]
@@ -173,16 +180,14 @@ impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
     #[inline]
     fn idle(&mut self, scheduler: &Scheduler) {
         // An interrupt may post or start a timer, so the check and the sleep are one step.
-        let mut check_and_sleep = |masked: CriticalSection<'_>| {
-            let status = scheduler.status_with_alarm(masked);
-            if status == Status::Idle {
-                (self.sleep)();
+        critical_section::with(|cs| {
+            match scheduler.status_with_alarm(cs) {
+                Status::Busy | Status::Stopped => return,
+                Status::IdleUntil(deadline) => self.clock.ring_by(cs, deadline),
+                Status::Idle => {}
             }
-            status
-        };
-        while let Status::IdleUntil(deadline) = critical_section::with(&mut check_and_sleep) {
-            self.clock.wake_by(deadline);
-        }
+            (self.sleep)();
+        });
     }
 }
 

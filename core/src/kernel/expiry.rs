@@ -95,10 +95,15 @@ impl DeadlinesHeld<'_> {
 
 impl DeadlinesGuard<'_> {
     /// It unlocks, so that interrupts get in before the next step.
+    ///
+    /// # Safety
+    ///
+    /// The store is not sorted.
     #[cold]
     #[inline(never)]
-    fn sort_a_step(mut self) {
-        self.store.sort_a_step();
+    unsafe fn sort_a_step(mut self) {
+        // SAFETY: the caller vouches for that.
+        unsafe { self.store.sort_a_step() };
     }
 
     /// Sets `node` for `at`, and unlocks. One for [`Instant::MAX`], which never comes, is left out.
@@ -145,7 +150,8 @@ impl Scheduler {
             if !DEADLINES || deadlines.store.is_sorted() {
                 return deadlines;
             }
-            deadlines.sort_a_step();
+            // SAFETY: it has just been found not to be sorted.
+            unsafe { deadlines.sort_a_step() };
         }
     }
 

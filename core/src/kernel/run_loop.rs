@@ -56,13 +56,12 @@ impl Scheduler {
     /// which may be [`Instant::MAX`], whatever happens meanwhile, and may then ask again. After [`Status::Idle`] it may sleep.
     #[inline]
     pub fn status_with_alarm(&self, masked: CriticalSection<'_>) -> Status {
-        let stopped = || LIFECYCLE && Held::masked(&self.ready, masked).activity.shutdown.has_stopped();
+        let stopped =
+            || LIFECYCLE && Held::masked(&self.ready, masked).activity.shutdown.has_stopped();
         match self.ready.summary() {
             summary if summary & bits::WORK != 0 => Status::Busy,
-            summary if summary & bits::UNTOLD != 0 => {
- self.hand_deadline_to_alarm(summary, masked)
-}
             _ if stopped() => Status::Stopped,
+            summary if summary & bits::UNTOLD != 0 => self.hand_deadline_to_alarm(summary, masked),
             _ => Status::Idle,
         }
     }
@@ -71,7 +70,7 @@ impl Scheduler {
     fn hand_deadline_to_alarm(&self, summary: u8, masked: CriticalSection<'_>) -> Status {
         let deadlines = Held::masked(self, masked);
         // An alarm that has never reached this dispatcher may not be wired to it.
-        let trusted = if summary & bits::NUDGED != 0 { bits::UNWATCHED } else { 0 };
+        let trusted = (summary & bits::NUDGED) / bits::NUDGED * bits::UNWATCHED;
         deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
         Status::IdleUntil(deadlines.earliest())
     }

@@ -32,7 +32,11 @@ impl Scheduler {
         let (nearer, limit) = (limit < deadlines.earliest(), limit.min(deadlines.shutdown_limit()));
         deadlines.expect_deadline(bits::SERVICE);
         deadlines.set_shutdown_limit(limit);
-        if nearer { deadlines.announce() } else { drop(deadlines) }
+        if nearer {
+            deadlines.announce()
+        } else {
+            drop(deadlines)
+        }
 
         self.sweep(Gate::Closing);
         self.ready.lock().activity.shutdown.request(Phase::Closing);

@@ -107,7 +107,10 @@ impl TimerStore {
         true
     }
 
-    pub(in crate::kernel) fn sort_a_step(&mut self) {}
+    /// # Safety
+    ///
+    /// The store is not sorted, which is never so.
+    pub(in crate::kernel) unsafe fn sort_a_step(&mut self) {}
 
     /// Returns whether `node` is now the earliest.
     ///

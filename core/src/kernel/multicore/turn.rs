@@ -96,7 +96,10 @@ enum Next {
 
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
 #[inline(always)]
-pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Option<Section>) {
+pub(in crate::kernel) fn run<'a>(
+    mut turn: Turn<'a>,
+    ready: ReadyGuard<'a>,
+) -> (Tally, Option<Section>) {
     turn.scheduler.unlock_and_get_help(ready);
     // SAFETY: this is the mailbox's own function.
     turn.contain(|turn| unsafe { (turn.vtable().calls.serve)(turn) });

@@ -48,12 +48,16 @@ impl TimerStore {
     }
 
     /// Moves the misplaced deadline some way towards its place.
+    ///
+    /// # Safety
+    ///
+    /// The list is not sorted.
     #[inline]
-    pub(in crate::kernel) fn sort_a_step(&mut self) {
-        let Some(node) = self.misplaced else { return };
+    pub(in crate::kernel) unsafe fn sort_a_step(&mut self) {
         // SAFETY: these are all in the list. The first is no later than `node`, so the walk ends
         // before it, and `later` is never the first.
         unsafe {
+            let node = self.misplaced.unwrap_unchecked();
             let (at, mut later) = (node.as_ref().at(), node);
             for _ in 0..STEP {
                 let earlier = List::<Deadline>::previous(later);
@@ -81,7 +85,11 @@ impl TimerStore {
             self.list.push_back(node);
             let first = self.list.first().unwrap_unchecked();
             let is_first = first == node || node.as_ref().at() < first.as_ref().at();
-            if is_first { self.list.rotate_to(node) } else { self.misplaced = Some(node) }
+            if is_first {
+                self.list.rotate_to(node)
+            } else {
+                self.misplaced = Some(node)
+            }
             is_first
         }
     }

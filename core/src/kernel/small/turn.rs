@@ -142,7 +142,10 @@ impl<'a> Lent<'_, 'a> {
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
 /// Without `lifecycle`, a turn that leaves no work passes its last section on.
 #[inline(always)]
-pub(in crate::kernel) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Option<Section>) {
+pub(in crate::kernel) fn run<'a>(
+    mut turn: Turn<'a>,
+    ready: ReadyGuard<'a>,
+) -> (Tally, Option<Section>) {
     if !LIFECYCLE {
         let (mailbox, has_work) = turn.serve(Guard::within(turn.header, ready.into_section()));
         return (turn.tally, turn.give_back_plainly(mailbox, has_work));

@@ -418,7 +418,8 @@ mod by_number {
             may_deliver: impl FnOnce(&mut Locked<'a>) -> Option<R>,
         ) -> Option<(Locked<'a>, R)> {
             let index = (number as u32).wrapping_sub(1) as usize;
-            let entries = self.table.entries.or(None).filter(|_| index < self.table.fresh as usize)?;
+            let entries =
+                self.table.entries.or(None).filter(|_| index < self.table.fresh as usize)?;
             // SAFETY: the index is in bounds, and the entries live as long as the dispatcher.
             let source = unsafe { SourcePtr::new(entries.add(index).cast()) };
             // SAFETY: it came from the table.

@@ -155,7 +155,10 @@ impl<'a> Turn<'a> {
         drop(mailbox);
         let now = clock.map_or(first, Platform::now);
         let (deadline, missed) = catch_up(first, period, now);
-        self.restart(source, deadline.plus_nanos(period));
+        // One with no next deadline stays as it is: pending, and never due.
+        if let Some(next) = deadline.as_nanos().checked_add(period) {
+            self.restart(source, Instant::from_nanos(next));
+        }
         Firing { key: 0, deadline, value: missed }
     }
 
