@@ -34,8 +34,8 @@ impl<V> Promise<V> {
                 )
             };
             // If the constructor panics, dropping the reservation frees the slot.
-            if let Some(message) = value.map(constructor) {
-                slot.fill(message, Arrival::Completion);
+            if let Some(value) = value {
+                slot.fill(constructor(value), Arrival::Completion);
             }
         }
 

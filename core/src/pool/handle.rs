@@ -58,16 +58,13 @@ impl<T> PoolHandle<T> {
     /// [`Refusal::Full`] if every slot is in use. The refusal is counted.
     #[inline]
     pub fn vacancy(&self) -> Result<Vacancy<T>, Refusal> {
-        self.try_vacancy().ok_or_else(|| {
-            self.header.count_refusal();
-            Refusal::Full
-        })
+        self.try_vacancy(true).ok_or(Refusal::Full)
     }
 
     /// Waits for a free slot. Any number may wait, and the future may be dropped at any point.
     #[cfg(feature = "async")]
     pub async fn room(&self) -> Vacancy<T> {
-        self.header.room.until(|| self.try_vacancy()).await
+        self.header.room.until(|| self.try_vacancy(false)).await
     }
 
     /// The pool's load.
@@ -76,9 +73,9 @@ impl<T> PoolHandle<T> {
     }
 
     #[inline]
-    fn try_vacancy(&self) -> Option<Vacancy<T>> {
+    fn try_vacancy(&self, is_final: bool) -> Option<Vacancy<T>> {
         // SAFETY: the pool's slots are for `T`, and the one acquired is ours alone.
-        unsafe { self.header.borrow().acquire().map(|slot| Vacancy::new(slot)) }
+        unsafe { self.header.borrow().acquire(is_final).map(|slot| Vacancy::new(slot)) }
     }
 }
 

@@ -90,10 +90,6 @@ impl Header {
         self.capacity.store(capacity, Relaxed);
     }
 
-    pub(super) fn count_refusal(&self) {
-        self.state.lock().refused.add(1);
-    }
-
     #[cfg(feature = "async")]
     pub(super) fn count_discarded(&self) {
         self.state.lock().discarded.add(1);
@@ -119,13 +115,14 @@ impl Header {
 }
 
 impl Borrowed<'_, Header> {
-    /// Takes a slot. While any is out, the pool keeps a reference to itself.
+    /// Takes a slot. While any is out, the pool keeps a reference to itself. Finding none is
+    /// counted as a refusal if the attempt `is_final`.
     ///
     /// # Safety
     ///
     /// The block has slots for `T`, as many as its capacity says.
     #[inline]
-    pub(super) unsafe fn acquire<T>(self) -> Option<NonNull<Slot<T>>> {
+    pub(super) unsafe fn acquire<T>(self, is_final: bool) -> Option<NonNull<Slot<T>>> {
         let mut state = self.state.lock();
         // SAFETY: a free slot's tag is guarded by the lock, and a fresh index is in bounds.
         let tag = unsafe {
@@ -138,7 +135,10 @@ impl Borrowed<'_, Header> {
                     state.fresh += 1;
                     self.element::<Slot<T>>(state.fresh as usize - 1).cast()
                 }
-                None => return None,
+                None => {
+                    state.refused.add(is_final.into());
+                    return None;
+                }
             };
             tag.as_ref().link.set(Some(self.as_raw().cast()));
             tag
@@ -167,6 +167,7 @@ impl Tag {
     /// # Safety
     ///
     /// The caller has the slot to itself, and is done with it. It holds a value only if `kept`.
+    #[cfg_attr(not(feature = "host"), inline(never))]
     pub(super) unsafe fn release(tag: NonNull<Self>) {
         // SAFETY: the slot is in use until the lock is given up, after which the pool is touched
         // only through a reference of our own.

@@ -131,18 +131,24 @@ impl Locked<'_> {
     pub(in crate::kernel) fn source_is_next(&mut self) -> bool {
         if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
             && TIMEOUTS.get(&()).is_some()
-            && !self.is_waiting(timeout.behind.get())
         {
-            timeout.stage.set(Stage::Due);
-            // SAFETY: it leaves one list for the other, as its stage now says.
-            unsafe {
-                self.due.timeouts.remove(timeout.0);
-                self.due.ready.push_back(timeout.0);
-            }
+            self.release_timeout(timeout);
         }
         !self.due.ready.is_empty() && {
             *self.messages_first = !(self.depth() > 0 && *self.messages_first);
             *self.messages_first
+        }
+    }
+
+    /// Makes the first timeout due, if the messages before it have been taken.
+    #[cold]
+    #[inline(never)]
+    fn release_timeout(&mut self, first: SourcePtr) {
+        if !self.is_waiting(first.behind.get()) {
+            self.due.timeouts.pop_front();
+            first.stage.set(Stage::Due);
+            // SAFETY: it has left one list for the other, as its stage now says.
+            unsafe { self.due.ready.push_back(first.0) };
         }
     }
 
@@ -267,7 +273,12 @@ impl<'a> Turn<'a> {
     pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
         mailbox.pop_due(source);
         mailbox.totals.accepted.add(1);
-        self.header.delivering.store(source.id(), Relaxed);
         self.tally.taken += 1;
+    }
+
+    /// Says, under the lock that it was taken with, that a source which lives on is being delivered.
+    #[inline(always)]
+    pub(super) fn begin_delivery(&self, source: SourcePtr) {
+        self.header.delivering.store(source.id(), Relaxed);
     }
 }

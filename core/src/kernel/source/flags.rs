@@ -68,6 +68,7 @@ impl Turn<'_> {
         let value = flags.value();
         flags.set_value(value >> 32 << 32);
         self.take_source(mailbox, flags);
+        self.begin_delivery(flags);
         Firing { key: 0, deadline: Instant::ZERO, value: value as u32 }
     }
 }

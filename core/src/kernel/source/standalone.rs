@@ -275,6 +275,7 @@ impl<'a> Turn<'a> {
         let source = mailbox.first_due()?;
         let (stage, at, period) = (source.stage.get(), source.deadline.at(), source.value());
         if stage == Stage::Due && period == 0 {
+            self.begin_delivery(source);
             return Some(self.take_timeout(&mut mailbox, source));
         }
         if stage == Stage::Due {

@@ -151,7 +151,10 @@ impl<M> Handle<M> {
         expect_timer(period);
         let deliver = if period == 0 { deliver_timeout::<E, M> } else { deliver_tick::<E, M> };
         let recipe = Recipe { key: Packed(key), constructor: constructor as *const () };
-        add(self.header(), deliver, recipe, Some((delay, period)))
+        add::<true>(
+            self.header(),
+            &Plan { deliver, period: Packed(period), recipe, delay: Packed(delay) },
+        )
     }
 
     #[inline(always)]
@@ -161,50 +164,53 @@ impl<M> Handle<M> {
         constructor: fn(E) -> M,
     ) -> Result<TableHandle, SourceError> {
         let recipe = Recipe { key: Packed(key), constructor: constructor as *const () };
-        add(self.header(), deliver_flags::<R, E, M>, recipe, None)
+        let deliver = deliver_flags::<R, E, M>;
+        add::<false>(self.header(), &Plan { deliver, period: Packed(0), recipe, delay: Packed(0) })
     }
 }
 
-/// `deliver` is for `header`'s messages, and for the recipe's constructor.
-#[inline(always)]
-fn add(
-    header: Borrowed<'_, Header>,
+/// A source that is to be added. Its `deliver` is for the mailbox's messages and for its recipe.
+struct Plan {
     deliver: Deliver,
+    period: Packed<u64>,
     recipe: Recipe,
-    timing: Option<(u64, u64)>,
+    delay: Packed<u64>,
+}
+
+#[inline(always)]
+fn add<const IS_TIMER: bool>(
+    header: Borrowed<'_, Header>,
+    plan: &Plan,
 ) -> Result<TableHandle, SourceError> {
-    // Returned in a `Result`, the handle would be moved by a call to `memcpy`, which is 700 bytes.
+    // Unless it is rebuilt from its fields, the handle is moved by `memcpy`, which is 700 bytes.
     let mut handle = None;
-    add_to(&mut handle, header, deliver, recipe, timing)?;
+    add_to::<IS_TIMER>(&mut handle, header, plan)?;
     let TableHandle { scheduler, source, generation } = handle.ok_or(SourceError::TableFull)?;
     Ok(TableHandle { scheduler, source, generation: Packed(generation.get()) })
 }
 
 /// It leaves `handle` empty if the table is full.
-fn add_to(
+fn add_to<const IS_TIMER: bool>(
     handle: &mut Option<TableHandle>,
     header: Borrowed<'_, Header>,
-    deliver: Deliver,
-    recipe: Recipe,
-    timing: Option<(u64, u64)>,
+    plan: &Plan,
 ) -> Result<(), SourceError> {
     let mailbox = header.lock();
     let scheduler = mailbox.scheduler.clone().ok_or(SourceError::Unregistered)?;
     let clock = scheduler.platform_under(&mailbox);
     drop(mailbox);
-    let (at, period) = match (timing, clock) {
-        (None, _) => (None, 0),
-        (Some((delay, period)), Some(clock)) => (Some(Expiry::after(clock, delay).1), period),
-        (Some(_), None) => return Err(SourceError::NoClock),
+    let at = match IS_TIMER {
+        true => Some(Expiry::after(clock.ok_or(SourceError::NoClock)?, plan.delay.get()).1),
+        false => None,
     };
     let mut deadlines = Guard::new(&*scheduler);
     let source = deadlines.table.allocate(scheduler.borrow()).inspect(|source| {
         // SAFETY: it came from the table.
-        unsafe { source.entry() }.recipe.set(recipe);
-        source.deliver.set(Some(deliver));
+        unsafe { source.entry() }.recipe.set(plan.recipe);
+        source.deliver.set(Some(plan.deliver));
         source.stage.set(Stage::Idle);
-        source.is_timer.set(timing.is_some());
-        source.set_value(period);
+        source.is_timer.set(IS_TIMER);
+        source.value.set(plan.period);
         source.home.get().into_iter().for_each(|home| home.set(Home::Table));
     });
     if !LIFECYCLE && source.is_none() {
@@ -342,11 +348,8 @@ impl<'a> Turn<'a> {
         let (source, recipe) = unsafe { first_entry(&mailbox) };
         let firing = self.take_timeout(&mut mailbox, source);
         mailbox.disown(source);
-        drop(mailbox);
-        // Its entry may be reused during the call, which must not then seem to be the new source's.
-        self.end_delivery();
         // SAFETY: it has left every list, and its handle will not touch one that is delivered.
-        unsafe { Guard::new(self.scheduler).table.release(source) };
+        unsafe { Guard::within(self.scheduler, mailbox.into_section()).table.release(source) };
         (recipe, firing)
     }
 }

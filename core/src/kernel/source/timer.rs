@@ -43,10 +43,11 @@ impl Locked<'_> {
     /// Leaves `source` idle, whatever its stage. `deadlines` are its dispatcher's, and are sorted.
     #[inline]
     pub(super) fn disarm(&mut self, source: SourcePtr, deadlines: &mut DeadlinesHeld<'_>) {
-        self.unqueue(source);
         if source.is_armed() {
             // SAFETY: an armed source is in its dispatcher's store, or has free links.
             unsafe { deadlines.store.remove(source.as_raw().cast()) };
+        } else {
+            self.unqueue(source);
         }
         source.stage.set(Stage::Idle);
     }
@@ -80,9 +81,7 @@ pub(super) fn arm<'a>(
 ) {
     debug_assert!(source.stage.get() == Stage::Idle);
     source.stage.set(if immediate { Stage::ArmedForNow } else { Stage::Armed });
-    if immediate {
-        mailbox.put_behind_messages(source);
-    }
+    mailbox.put_behind_messages(source);
     let (rank, unsettled) = (rank_of(&mailbox), mailbox.unsettled());
     drop(mailbox);
     store(deadlines, source, at, rank);
@@ -150,6 +149,7 @@ impl<'a> Turn<'a> {
     pub(super) fn take_tick(&mut self, mut mailbox: MailboxGuard<'a>, source: SourcePtr) -> Firing {
         let (first, period) = (source.deadline.at(), source.value());
         self.take_source(&mut mailbox, source);
+        self.begin_delivery(source);
         source.stage.set(Stage::Restarting);
         let clock = self.scheduler.platform_under(&mailbox);
         drop(mailbox);
