@@ -116,7 +116,7 @@ impl Scheduler {
 
     /// When `delay` nanoseconds will have passed. No lock may be held.
     pub(super) fn deadline_in(&self, delay: u64) -> Instant {
-        self.platform().map_or(Instant::from_nanos(delay), |clock| read_for(clock, delay).1)
+        read_for(self.platform(), delay).1
     }
 
     /// Runs user code, and returns whether it finished.
@@ -137,7 +137,8 @@ impl Scheduler {
 /// The time, and the first reading of `clock` at which `delay` nanoseconds from it have surely
 /// passed.
 #[inline]
-pub(super) fn read_for(clock: &dyn Platform, delay: u64) -> (Instant, Instant) {
+pub(super) fn read_for(clock: Option<&dyn Platform>, delay: u64) -> (Instant, Instant) {
+    let Some(clock) = clock else { return (Instant::ZERO, Instant::from_nanos(delay)) };
     let lag = if delay == 0 { 0 } else { clock.resolution_nanos() };
     let now = clock.now();
     (now, now.plus_nanos(delay.saturating_add(lag.into())))

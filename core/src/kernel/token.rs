@@ -23,7 +23,7 @@ use core::ptr::NonNull;
 use super::header::{Header, Locked, MailboxGuard};
 use super::ready::Ready;
 use super::sleep::{Rouse, Wake};
-use crate::features::{IfLifecycle, LIFECYCLE};
+use crate::features::{HOST, IfLifecycle, LIFECYCLE};
 use crate::options::Priority;
 use crate::storage::counted::Borrowed;
 
@@ -211,6 +211,19 @@ impl MailboxGuard<'_> {
         };
         drop(self);
         wake.fire();
+    }
+
+    /// Like [`settle_and_unlock`](Self::settle_and_unlock), when a source has just become due.
+    #[inline(always)]
+    pub(super) fn settle_with_work(mut self) {
+        if !LIFECYCLE {
+            return self.queue_and_unlock();
+        }
+        // Only a static mailbox is sure to outlive its lock.
+        if !HOST {
+            self.allow_interrupts();
+        }
+        self.settle_and_unlock(Rouse::Sleeper);
     }
 
     /// What settling comes to for a mailbox that has work, where nothing can be held or removed.

@@ -34,6 +34,12 @@ pub(super) fn expect_timer(period: u64) {
     }
 }
 
+/// Whether a timer that has this period is delivered once.
+#[inline(always)]
+pub(super) fn is_one_shot(period: u64) -> bool {
+    period == 0 && TIMEOUTS.get(&()).is_some()
+}
+
 /// Points to a source in a static, or in the table of a dispatcher that outlives this.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct SourcePtr(NonNull<Source>);
@@ -176,7 +182,7 @@ impl Locked<'_> {
     /// The stage for a timer that has just expired. A one-shot goes behind the messages that wait.
     #[inline]
     pub(super) fn place_timer(&self, source: SourcePtr) -> Stage {
-        if source.value() != 0 || TIMEOUTS.get(&()).is_none() {
+        if !is_one_shot(source.value()) {
             return Stage::Due;
         }
         if source.stage.get() == Stage::Armed {
@@ -268,10 +274,9 @@ impl<'a> Turn<'a> {
         self.lend(|turn| unsafe { source.deliver.get().unwrap_unchecked()(mailbox, turn) });
     }
 
-    /// Takes the first due source for delivery, and counts it as a message.
-    #[inline]
-    pub(super) fn take_source(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) {
-        mailbox.pop_due(source);
+    /// Counts a source that has been taken as a message.
+    #[inline(always)]
+    pub(super) fn count_delivery(&mut self, mailbox: &mut Locked<'_>) {
         mailbox.totals.accepted.add(1);
         self.tally.taken += 1;
     }

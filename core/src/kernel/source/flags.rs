@@ -67,7 +67,8 @@ impl Turn<'_> {
     pub(super) fn take_flags(&mut self, mailbox: &mut Locked<'_>, flags: SourcePtr) -> Firing {
         let value = flags.value();
         flags.set_value(value >> 32 << 32);
-        self.take_source(mailbox, flags);
+        mailbox.pop_due(flags);
+        self.count_delivery(mailbox);
         self.begin_delivery(flags);
         Firing { key: 0, deadline: Instant::ZERO, value: value as u32 }
     }

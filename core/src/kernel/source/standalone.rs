@@ -3,21 +3,18 @@
 
 use core::ptr::{self, NonNull};
 
-use super::due::{SourcePtr, expect_timer};
-use super::timer::{Expiry, rearm};
+use super::due::{SourcePtr, expect_timer, is_one_shot};
+use super::timer::{Expiry, rearm, tick_at, timeout_of};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::SourceError;
 use crate::features::LIFECYCLE;
 use crate::kernel::build::{Lent, Taken};
-use crate::kernel::expiry::DeadlinesHeld;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
-use crate::kernel::scheduler::Scheduler;
-use crate::kernel::sleep::Rouse;
+use crate::kernel::scheduler::{Scheduler, read_for};
 use crate::kernel::slots::Block;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
 use crate::storage::counted::Borrowed;
-use crate::sync::lock::{Guard, Held, Section};
 use crate::time::Instant;
 
 /// How a [`StaticTimer`](crate::StaticTimer) stood when it was set again.
@@ -57,10 +54,10 @@ pub(crate) enum Start {
 impl Start {
     /// The time, and the deadline.
     #[inline(always)]
-    fn resolve(self, clock: &dyn Platform) -> (Instant, Expiry) {
+    fn resolve(self, clock: Option<&dyn Platform>) -> (Instant, Expiry) {
         match self {
             Self::After(delay) => Expiry::after(clock, delay),
-            Self::At(at) => (clock.now(), Expiry { at, immediate: false }),
+            Self::At(at) => (read_for(clock, 0).0, Expiry { at, immediate: false }),
         }
     }
 }
@@ -124,15 +121,14 @@ impl Standalone {
             let mailbox = header.lock();
             let scheduler = mailbox.scheduler.clone();
             let clock = scheduler.as_deref().and_then(|it| it.platform_under(&mailbox));
-            drop(mailbox);
-            let outcome = match scheduler.as_deref().zip(clock) {
-                Some((scheduler, clock)) => {
-                    let (now, expiry) = start.resolve(clock);
-                    start_now(source, scheduler, now, expiry, period)
-                }
-                None => start_later(source, scheduler.as_deref(), start, period),
+            // One that a turn has armed by a clock that stands still goes on by that.
+            let may_arm = || clock.is_some() || !source.is_unstarted();
+            let Some(scheduler) = scheduler.as_deref().filter(|_| may_arm()) else {
+                return start_later(mailbox, source, start, period);
             };
-            if let Some(before) = outcome {
+            drop(mailbox);
+            let (now, expiry) = start.resolve(clock);
+            if let Some(before) = start_now(source, scheduler, now, expiry, period) {
                 return before;
             }
         }
@@ -142,11 +138,18 @@ impl Standalone {
         let (source, header) = self.parts();
         loop {
             let scheduler = header.scheduler();
-            let Some(mut locks) = BothLocks::new(header, scheduler.as_deref()) else { continue };
-            let race = if source.is_pending() { locks.mailbox.race(source) } else { Race::TooLate };
-            locks.stop(source);
-            let unsettled = locks.mailbox.unsettled();
-            drop(locks);
+            let mut deadlines = scheduler.as_deref().map(Scheduler::lock_deadlines);
+            let mut mailbox = header.lock();
+            if !mailbox.has_scheduler(scheduler.as_deref()) {
+                continue;
+            }
+            let race = if source.is_pending() { mailbox.race(source) } else { Race::TooLate };
+            match &mut deadlines {
+                Some(deadlines) => mailbox.disarm(source, deadlines),
+                None => mailbox.unqueue(source),
+            }
+            let unsettled = mailbox.unsettled();
+            drop((mailbox, deadlines));
             unsettled.settle();
             return race;
         }
@@ -165,31 +168,21 @@ impl Standalone {
     }
 }
 
-/// A mailbox, and the deadlines of its dispatcher if it has one. The fields drop in this order.
-struct BothLocks<'a> {
-    mailbox: Locked<'a>,
-    deadlines: Option<DeadlinesHeld<'a>>,
-    section: Section,
-}
-
-impl<'a> BothLocks<'a> {
-    /// Gives `None` if `scheduler` is no longer the mailbox's.
+impl Source {
+    /// Whether it is idle, or waits for a turn to arm it.
     #[inline(always)]
-    fn new(header: Borrowed<'a, Header>, scheduler: Option<&'a Scheduler>) -> Option<Self> {
-        let (deadlines, section) = match scheduler.map(|it| it.lock_deadlines().into_parts()) {
-            Some((deadlines, section)) => (Some(deadlines), section),
-            None => (None, Section::enter()),
-        };
-        let locks = Self { mailbox: Held::within(header, &section), deadlines, section };
-        locks.mailbox.has_scheduler(scheduler).then_some(locks)
+    fn is_unstarted(&self) -> bool {
+        matches!(self.stage.get(), Stage::Idle | Stage::UnstartedAfter | Stage::UnstartedAt)
     }
 
-    /// With no dispatcher, the timer cannot be armed.
     #[inline(always)]
-    fn stop(&mut self, source: SourcePtr) {
-        match &mut self.deadlines {
-            Some(deadlines) => self.mailbox.disarm(source, deadlines),
-            None => self.mailbox.unqueue(source),
+    fn standing_at(&self, now: Instant) -> Rearm {
+        match self.stage.get() {
+            Stage::Armed if self.deadline.at() > now => Rearm::InTime,
+            Stage::Idle => Rearm::Idle,
+            Stage::Delivered => Rearm::Delivered,
+            Stage::Restarting | Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
+            Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
         }
     }
 }
@@ -198,26 +191,6 @@ impl Locked<'_> {
     #[inline(always)]
     fn has_scheduler(&self, scheduler: Option<&Scheduler>) -> bool {
         self.scheduler.as_deref().map(ptr::from_ref) == scheduler.map(ptr::from_ref)
-    }
-
-    /// Gives a static timer its period, and says how it stood at `now`. It is to be set unless this
-    /// says `Closed`.
-    #[inline(always)]
-    fn prepare_to_start(&mut self, source: SourcePtr, now: Instant, period: u64) -> Rearm {
-        if !self.is_open() {
-            return Rearm::Closed;
-        }
-        source.set_value(period);
-        self.adopt(source);
-        if source.stage.get() == Stage::Armed && source.deadline.at() > now {
-            return Rearm::InTime;
-        }
-        match source.stage.get() {
-            Stage::Idle => Rearm::Idle,
-            Stage::Delivered => Rearm::Delivered,
-            Stage::Restarting | Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
-            Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
-        }
     }
 }
 
@@ -236,57 +209,69 @@ fn start_now(
     if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
         return None;
     }
-    let before = mailbox.prepare_to_start(source, now, period);
-    if before != Rearm::Closed {
-        rearm(deadlines, mailbox, source, expiry);
+    if !mailbox.is_open() {
+        return Some(Rearm::Closed);
     }
+    let before = source.standing_at(now);
+    source.set_value(period);
+    mailbox.adopt(source);
+    rearm(deadlines, mailbox, source, expiry);
     Some(before)
 }
 
-/// With no clock to read, leaves a static timer for the mailbox's next turn to arm. It gives `None` if
-/// the mailbox has got a dispatcher meanwhile.
+/// With no clock to read, leaves an unstarted timer for the mailbox's next turn to arm.
 #[cold]
-fn start_later(
-    source: SourcePtr,
-    scheduler: Option<&Scheduler>,
-    start: Start,
-    period: u64,
-) -> Option<Rearm> {
-    // SAFETY: a static source's mailbox is static.
-    let mut locks = BothLocks::new(unsafe { source.mailbox() }, scheduler)?;
-    let before = locks.mailbox.prepare_to_start(source, Instant::ZERO, period);
-    if before != Rearm::Closed {
-        locks.stop(source);
-        let (stage, at) = match start {
-            Start::After(delay) => (Stage::UnstartedAfter, Instant::from_nanos(delay)),
-            Start::At(at) => (Stage::UnstartedAt, at),
-        };
-        source.deadline.set_at(at);
-        locks.mailbox.queue(source, stage);
-        drop(locks.deadlines);
-        Guard::from_parts(locks.mailbox, locks.section).settle_and_unlock(Rouse::Sleeper);
+fn start_later(mut mailbox: MailboxGuard<'_>, source: SourcePtr, start: Start, period: u64) -> Rearm {
+    if !mailbox.is_open() {
+        return Rearm::Closed;
     }
-    Some(before)
+    let was_idle = source.stage.get() == Stage::Idle;
+    let (stage, at) = match start {
+        Start::After(delay) => (Stage::UnstartedAfter, Instant::from_nanos(delay)),
+        Start::At(at) => (Stage::UnstartedAt, at),
+    };
+    source.set_value(period);
+    source.deadline.set_at(at);
+    source.stage.set(stage);
+    if !was_idle {
+        return Rearm::InTime;
+    }
+    mailbox.adopt(source);
+    mailbox.queue(source, stage);
+    mailbox.settle_with_work();
+    Rearm::Idle
 }
 
 impl<'a> Turn<'a> {
-    /// The first due source is a static timer.
-    fn take_static_timer(&mut self, mut mailbox: MailboxGuard<'a>) -> Option<Firing> {
-        let source = mailbox.first_due()?;
+    /// # Safety
+    ///
+    /// A source is due, and the first is a static timer.
+    #[inline]
+    unsafe fn take_static_timer(&mut self, mut mailbox: MailboxGuard<'a>) -> Option<Firing> {
+        // SAFETY: the caller vouches for it.
+        let source = unsafe { mailbox.first_due().unwrap_unchecked() };
         let (stage, at, period) = (source.stage.get(), source.deadline.at(), source.value());
-        if stage == Stage::Due && period == 0 {
-            self.begin_delivery(source);
-            return Some(self.take_timeout(&mut mailbox, source));
-        }
-        if stage == Stage::Due {
-            return Some(self.take_tick(mailbox, source));
-        }
         mailbox.pop_due(source);
-        source.stage.set(Stage::Restarting);
-        drop(mailbox);
-        let is_delay = stage == Stage::UnstartedAfter;
-        self.restart(source, if is_delay { self.scheduler.deadline_in(at.as_nanos()) } else { at });
-        None
+        if stage == Stage::Due {
+            self.count_delivery(&mut mailbox);
+            self.begin_delivery(source);
+            if is_one_shot(period) {
+                return Some(timeout_of(source));
+            }
+        }
+        let clock = self.begin_restart(mailbox, source);
+        let delay = if stage == Stage::UnstartedAfter { at.as_nanos() } else { 0 };
+        let (now, after_delay) = read_for(clock, delay);
+        let (firing, next) = match stage {
+            Stage::UnstartedAfter => (None, Some(after_delay)),
+            Stage::UnstartedAt => (None, Some(at)),
+            _ => {
+                let (tick, next) = tick_at(at, period, now);
+                (Some(tick), next)
+            }
+        };
+        self.restart(source, next);
+        firing
     }
 
     /// # Safety
@@ -304,9 +289,12 @@ unsafe fn deliver_timer<'a, E: Event, M, F: Fn(E) -> M>(
     turn: Lent<'_, 'a>,
 ) -> Taken {
     turn.with(mailbox, |turn, mailbox| {
-        if let Some(firing) = turn.take_static_timer(mailbox) {
-            // SAFETY: `Standalone::timer` was given an `F`, and this mailbox of `M`s.
-            unsafe { turn.construct_and_call::<E, M, F>(firing) }
+        // SAFETY: `Standalone::timer` gave the first due source this function, and was given an `F`
+        // and this mailbox of `M`s.
+        unsafe {
+            if let Some(firing) = turn.take_static_timer(mailbox) {
+                turn.construct_and_call::<E, M, F>(firing);
+            }
         }
     })
 }

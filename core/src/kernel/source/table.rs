@@ -8,7 +8,7 @@ use core::mem::transmute;
 use core::ptr::{self, NonNull};
 
 use super::due::{SourcePtr, expect_timer};
-use super::timer::{Expiry, arm, rearm};
+use super::timer::{Expiry, arm, rearm, timeout_of};
 use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
 use crate::error::{Refusal, SourceError};
 use crate::features::{HOST, IfHost, LIFECYCLE, Optional};
@@ -200,7 +200,7 @@ fn add_to<const IS_TIMER: bool>(
     let clock = scheduler.platform_under(&mailbox);
     drop(mailbox);
     let at = match IS_TIMER {
-        true => Some(Expiry::after(clock.ok_or(SourceError::NoClock)?, plan.delay.get()).1),
+        true => Some(Expiry::after(Some(clock.ok_or(SourceError::NoClock)?), plan.delay.get()).1),
         false => None,
     };
     let mut deadlines = Guard::new(&*scheduler);
@@ -271,9 +271,7 @@ impl TableHandle {
 
     #[inline]
     pub(crate) fn reset(&self, delay: u64) -> Race {
-        // It was made with a clock, which cannot be taken away.
-        let Some(clock) = self.scheduler.platform() else { return Race::TooLate };
-        let (_, at) = Expiry::after(clock, delay);
+        let (_, at) = Expiry::after(self.scheduler.platform(), delay);
         let Some((deadlines, mailbox)) = self.lock() else { return Race::TooLate };
         if !mailbox.is_open() {
             return Race::TooLate;
@@ -346,7 +344,9 @@ impl<'a> Turn<'a> {
     unsafe fn take_last(&mut self, mut mailbox: MailboxGuard<'a>) -> (Recipe, Firing) {
         // SAFETY: the caller vouches for the source.
         let (source, recipe) = unsafe { first_entry(&mailbox) };
-        let firing = self.take_timeout(&mut mailbox, source);
+        mailbox.pop_due(source);
+        self.count_delivery(&mut mailbox);
+        let firing = timeout_of(source);
         mailbox.disown(source);
         // SAFETY: it has left every list, and its handle will not touch one that is delivered.
         unsafe { Guard::within(self.scheduler, mailbox.into_section()).table.release(source) };

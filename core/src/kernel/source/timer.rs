@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use super::due::SourcePtr;
 use super::{Firing, Stage};
-use crate::features::{HOST, LIFECYCLE};
+use crate::features::HOST;
 use crate::kernel::deadline::Deadline;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
@@ -64,7 +64,7 @@ pub(super) struct Expiry {
 impl Expiry {
     /// The time too. No lock may be held.
     #[inline(always)]
-    pub(super) fn after(clock: &dyn Platform, delay: u64) -> (Instant, Self) {
+    pub(super) fn after(clock: Option<&dyn Platform>, delay: u64) -> (Instant, Self) {
         let (now, at) = read_for(clock, delay);
         (now, Self { at, immediate: delay == 0 })
     }
@@ -129,12 +129,7 @@ pub(in crate::kernel) unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonN
     let mut mailbox = deadlines.nest(header);
     let stage = mailbox.place_timer(source);
     mailbox.queue(source, stage);
-    let mut mailbox = Guard::from_parts(mailbox, deadlines.into_section());
-    // Only a static mailbox is sure to outlive its lock.
-    if LIFECYCLE && !HOST {
-        mailbox.allow_interrupts();
-    }
-    if LIFECYCLE { mailbox.settle_and_unlock(Rouse::Sleeper) } else { mailbox.queue_and_unlock() }
+    Guard::from_parts(mailbox, deadlines.into_section()).settle_with_work();
 }
 
 /// The summary's bit for a mailbox's timers. Only the multicore build keeps track.
@@ -143,28 +138,51 @@ fn rank_of(mailbox: &Locked<'_>) -> u8 {
     if HOST { bits::lane(mailbox.priority) } else { 0 }
 }
 
+/// What a one-shot timer that has been taken has to say.
+#[inline(always)]
+pub(super) fn timeout_of(source: SourcePtr) -> Firing {
+    source.stage.set(Stage::Delivered);
+    Firing { key: 0, deadline: source.deadline.at(), value: 0 }
+}
+
+/// The tick of a periodic timer that fell due at `first`, and its next deadline if there is one.
+#[inline(always)]
+pub(super) fn tick_at(first: Instant, period: u64, now: Instant) -> (Firing, Option<Instant>) {
+    let (deadline, missed) = catch_up(first, period, now);
+    let next = deadline.as_nanos().checked_add(period).map(Instant::from_nanos);
+    (Firing { key: 0, deadline, value: missed }, next)
+}
+
 impl<'a> Turn<'a> {
     /// Takes a periodic timer's tick, and arms it for the next.
     #[inline]
     pub(super) fn take_tick(&mut self, mut mailbox: MailboxGuard<'a>, source: SourcePtr) -> Firing {
         let (first, period) = (source.deadline.at(), source.value());
-        self.take_source(&mut mailbox, source);
+        mailbox.pop_due(source);
+        self.count_delivery(&mut mailbox);
         self.begin_delivery(source);
-        source.stage.set(Stage::Restarting);
-        let clock = self.scheduler.platform_under(&mailbox);
-        drop(mailbox);
-        let now = clock.map_or(first, Platform::now);
-        let (deadline, missed) = catch_up(first, period, now);
-        // One with no next deadline stays as it is: pending, and never due.
-        if let Some(next) = deadline.as_nanos().checked_add(period) {
-            self.restart(source, Instant::from_nanos(next));
-        }
-        Firing { key: 0, deadline, value: missed }
+        let now = self.begin_restart(mailbox, source).map_or(first, Platform::now);
+        let (tick, next) = tick_at(first, period, now);
+        self.restart(source, next);
+        tick
     }
 
-    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since.
-    #[inline]
-    pub(super) fn restart(&mut self, source: SourcePtr, at: Instant) {
+    /// Unlocks, so that the clock can be read for a source that has been taken.
+    #[inline(always)]
+    pub(super) fn begin_restart(
+        &self,
+        mailbox: MailboxGuard<'a>,
+        source: SourcePtr,
+    ) -> Option<&'a dyn Platform> {
+        source.stage.set(Stage::Restarting);
+        self.scheduler.platform_under(&mailbox)
+    }
+
+    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since. With no
+    /// deadline it stays as it is: pending, and never due.
+    #[inline(always)]
+    pub(super) fn restart(&mut self, source: SourcePtr, at: Option<Instant>) {
+        let Some(at) = at else { return };
         let deadlines = self.scheduler.lock_deadlines();
         let mailbox = deadlines.nest(self.header);
         // Only a source that is still this mailbox's may be read.
@@ -175,12 +193,5 @@ impl<'a> Turn<'a> {
             drop(mailbox);
             store(deadlines, source, at, rank);
         }
-    }
-
-    #[inline]
-    pub(super) fn take_timeout(&mut self, mailbox: &mut Locked<'_>, source: SourcePtr) -> Firing {
-        self.take_source(mailbox, source);
-        source.stage.set(Stage::Delivered);
-        Firing { key: 0, deadline: source.deadline.at(), value: 0 }
     }
 }
