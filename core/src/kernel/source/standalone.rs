@@ -115,22 +115,10 @@ impl Standalone {
     /// Sets the timer, to go on every `period` unless that is zero.
     #[inline(always)]
     pub(crate) fn start(&'static self, start: Start, period: u64) -> Rearm {
-        let (source, header) = self.parts();
         expect_timer(period);
-        loop {
-            let mailbox = header.lock();
-            let scheduler = mailbox.scheduler.clone();
-            let clock = scheduler.as_deref().and_then(|it| it.platform_under(&mailbox));
-            // One that a turn has armed by a clock that stands still goes on by that.
-            let may_arm = || clock.is_some() || !source.is_unstarted();
-            let Some(scheduler) = scheduler.as_deref().filter(|_| may_arm()) else {
-                return start_later(mailbox, source, start, period);
-            };
-            drop(mailbox);
-            let (now, expiry) = start.resolve(clock);
-            if let Some(before) = start_now(source, scheduler, now, expiry, period) {
-                return before;
-            }
+        match start {
+            Start::After(delay) => set(self.parts().0, delay, period, Start::After),
+            Start::At(at) => set(self.parts().0, at, period, Start::At),
         }
     }
 
@@ -174,15 +162,17 @@ impl Source {
     fn is_unstarted(&self) -> bool {
         matches!(self.stage.get(), Stage::Idle | Stage::UnstartedAfter | Stage::UnstartedAt)
     }
+}
 
+impl Stage {
+    /// How a timer stands, unless it is armed for a time that has yet to come.
     #[inline(always)]
-    fn standing_at(&self, now: Instant) -> Rearm {
-        match self.stage.get() {
-            Stage::Armed if self.deadline.at() > now => Rearm::InTime,
-            Stage::Idle => Rearm::Idle,
-            Stage::Delivered => Rearm::Delivered,
-            Stage::Restarting | Stage::UnstartedAfter | Stage::UnstartedAt => Rearm::InTime,
-            Stage::Armed | Stage::ArmedForNow | Stage::Waiting | Stage::Due => Rearm::Overdue,
+    fn standing(self) -> Rearm {
+        match self {
+            Self::Idle => Rearm::Idle,
+            Self::Delivered => Rearm::Delivered,
+            Self::Restarting | Self::UnstartedAfter | Self::UnstartedAt => Rearm::InTime,
+            Self::Armed | Self::ArmedForNow | Self::Waiting | Self::Due => Rearm::Overdue,
         }
     }
 }
@@ -194,34 +184,47 @@ impl Locked<'_> {
     }
 }
 
-/// Arms a static timer. It gives `None` if its mailbox has got another dispatcher meanwhile.
-#[inline]
-fn start_now(
-    source: SourcePtr,
-    scheduler: &Scheduler,
-    now: Instant,
-    expiry: Expiry,
-    period: u64,
-) -> Option<Rearm> {
-    let deadlines = scheduler.lock_deadlines();
+/// Sets a static timer. There is a copy for each `kind` of start, so a program has only those it uses.
+fn set<T>(source: SourcePtr, time: T, period: u64, kind: impl Fn(T) -> Start) -> Rearm {
     // SAFETY: a static source's mailbox is static.
-    let mut mailbox = deadlines.nest(unsafe { source.mailbox() });
-    if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
-        return None;
+    let (header, start) = (unsafe { source.mailbox() }, kind(time));
+    loop {
+        let mailbox = header.lock();
+        let scheduler = mailbox.scheduler.clone();
+        let clock = scheduler.as_deref().and_then(|it| it.platform_under(&mailbox));
+        // One that a turn has armed by a clock that stands still goes on by that.
+        let may_arm = || clock.is_some() || !source.is_unstarted();
+        let Some(scheduler) = scheduler.as_deref().filter(|_| may_arm()) else {
+            return start_later(mailbox, source, start, period);
+        };
+        drop(mailbox);
+
+        let (now, expiry) = start.resolve(clock);
+        let deadlines = scheduler.lock_deadlines();
+        let mut mailbox = deadlines.nest(header);
+        if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
+            continue;
+        }
+        if !mailbox.is_open() {
+            return Rearm::Closed;
+        }
+        let stage = source.stage.get();
+        let is_ahead = stage == Stage::Armed && source.deadline.at() > now;
+        source.set_value(period);
+        mailbox.adopt(source);
+        rearm(deadlines, mailbox, source, expiry);
+        return if is_ahead { Rearm::InTime } else { stage.standing() };
     }
-    if !mailbox.is_open() {
-        return Some(Rearm::Closed);
-    }
-    let before = source.standing_at(now);
-    source.set_value(period);
-    mailbox.adopt(source);
-    rearm(deadlines, mailbox, source, expiry);
-    Some(before)
 }
 
 /// With no clock to read, leaves an unstarted timer for the mailbox's next turn to arm.
-#[cold]
-fn start_later(mut mailbox: MailboxGuard<'_>, source: SourcePtr, start: Start, period: u64) -> Rearm {
+#[inline(always)]
+fn start_later(
+    mut mailbox: MailboxGuard<'_>,
+    source: SourcePtr,
+    start: Start,
+    period: u64,
+) -> Rearm {
     if !mailbox.is_open() {
         return Rearm::Closed;
     }
@@ -260,41 +263,54 @@ impl<'a> Turn<'a> {
             }
         }
         let clock = self.begin_restart(mailbox, source);
-        let delay = if stage == Stage::UnstartedAfter { at.as_nanos() } else { 0 };
-        let (now, after_delay) = read_for(clock, delay);
-        let (firing, next) = match stage {
-            Stage::UnstartedAfter => (None, Some(after_delay)),
-            Stage::UnstartedAt => (None, Some(at)),
-            _ => {
-                let (tick, next) = tick_at(at, period, now);
-                (Some(tick), next)
+        let (mut from, mut wait, mut tick) = (Instant::ZERO, at.as_nanos(), None);
+        if let Some(clock) = clock.filter(|_| stage != Stage::UnstartedAt) {
+            from = clock.now();
+            if stage == Stage::UnstartedAfter {
+                from = from.plus_nanos(clock.resolution_nanos().into());
             }
-        };
-        self.restart(source, next);
-        firing
+        }
+        if stage == Stage::Due {
+            (from, wait) = (tick.insert(tick_at(at, period, from)).deadline, period);
+        }
+        self.restart(source, from, wait);
+        tick
     }
+}
 
-    /// # Safety
-    ///
-    /// `F` has no size and a value of it was given away, and the mailbox's messages are `M`s.
-    #[inline(always)]
-    unsafe fn construct_and_call<E: Event, M, F: Fn(E) -> M>(&mut self, firing: Firing) {
-        // SAFETY: any aligned address holds a value of no size, and the caller vouches for `M`.
-        unsafe { self.call_with(NonNull::<F>::dangling().as_ref()(E::new(firing))) }
-    }
+/// # Safety
+///
+/// `F` has no size, and a value of it was given away.
+#[inline]
+unsafe fn construct<E, M, F: Fn(E) -> M>(event: E) -> M {
+    // SAFETY: any aligned address holds a value of no size.
+    (unsafe { NonNull::<F>::dangling().as_ref() })(event)
 }
 
 unsafe fn deliver_timer<'a, E: Event, M, F: Fn(E) -> M>(
     mailbox: MailboxGuard<'a>,
     turn: Lent<'_, 'a>,
 ) -> Taken {
-    turn.with(mailbox, |turn, mailbox| {
-        // SAFETY: `Standalone::timer` gave the first due source this function, and was given an `F`
-        // and this mailbox of `M`s.
-        unsafe {
-            if let Some(firing) = turn.take_static_timer(mailbox) {
-                turn.construct_and_call::<E, M, F>(firing);
-            }
+    // SAFETY: `Standalone::timer` gave the first due source this function, and was given an `F` and
+    // this mailbox of `M`s.
+    unsafe { deliver_timer_with(mailbox, turn, construct::<E, M, F>) }
+}
+
+/// One copy serves all the timers that make `M`s.
+///
+/// # Safety
+///
+/// A source is due, and the first is a static timer. The mailbox's messages are `M`s, and `construct`
+/// may be called.
+unsafe fn deliver_timer_with<'a, E: Event, M>(
+    mailbox: MailboxGuard<'a>,
+    turn: Lent<'_, 'a>,
+    construct: unsafe fn(E) -> M,
+) -> Taken {
+    // SAFETY: the caller vouches for all three.
+    turn.with(mailbox, |turn, mailbox| unsafe {
+        if let Some(firing) = turn.take_static_timer(mailbox) {
+            turn.call_with(construct(E::new(firing)));
         }
     })
 }
@@ -308,6 +324,6 @@ unsafe fn deliver_flags<'a, E: Event, M, F: Fn(E) -> M>(
         let firing = turn.take_flags(&mut mailbox, source);
         drop(mailbox);
         // SAFETY: `Standalone::flags` was given an `F`, and this mailbox of `M`s.
-        unsafe { turn.construct_and_call::<E, M, F>(firing) }
+        unsafe { turn.call_with(construct::<E, M, F>(E::new(firing))) }
     })
 }

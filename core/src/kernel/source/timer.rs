@@ -145,12 +145,11 @@ pub(super) fn timeout_of(source: SourcePtr) -> Firing {
     Firing { key: 0, deadline: source.deadline.at(), value: 0 }
 }
 
-/// The tick of a periodic timer that fell due at `first`, and its next deadline if there is one.
+/// The tick of a periodic timer that fell due at `first`.
 #[inline(always)]
-pub(super) fn tick_at(first: Instant, period: u64, now: Instant) -> (Firing, Option<Instant>) {
+pub(super) fn tick_at(first: Instant, period: u64, now: Instant) -> Firing {
     let (deadline, missed) = catch_up(first, period, now);
-    let next = deadline.as_nanos().checked_add(period).map(Instant::from_nanos);
-    (Firing { key: 0, deadline, value: missed }, next)
+    Firing { key: 0, deadline, value: missed }
 }
 
 impl<'a> Turn<'a> {
@@ -162,8 +161,8 @@ impl<'a> Turn<'a> {
         self.count_delivery(&mut mailbox);
         self.begin_delivery(source);
         let now = self.begin_restart(mailbox, source).map_or(first, Platform::now);
-        let (tick, next) = tick_at(first, period, now);
-        self.restart(source, next);
+        let tick = tick_at(first, period, now);
+        self.restart(source, tick.deadline, period);
         tick
     }
 
@@ -178,11 +177,11 @@ impl<'a> Turn<'a> {
         self.scheduler.platform_under(&mailbox)
     }
 
-    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since. With no
-    /// deadline it stays as it is: pending, and never due.
+    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since. If the
+    /// wait is too long for the clock, it stays as it is: pending, and never due.
     #[inline(always)]
-    pub(super) fn restart(&mut self, source: SourcePtr, at: Option<Instant>) {
-        let Some(at) = at else { return };
+    pub(super) fn restart(&mut self, source: SourcePtr, from: Instant, wait: u64) {
+        let Some(at) = from.as_nanos().checked_add(wait).map(Instant::from_nanos) else { return };
         let deadlines = self.scheduler.lock_deadlines();
         let mailbox = deadlines.nest(self.header);
         // Only a source that is still this mailbox's may be read.
