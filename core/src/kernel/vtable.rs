@@ -13,6 +13,7 @@ use super::lifecycle::Generation;
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
 use super::slots::{Handle, read};
+use super::token::Place;
 use super::turn::Turn;
 use crate::error::{Refused, SetupError};
 use crate::features::*;
@@ -145,33 +146,37 @@ impl<M> Handle<M> {
         // Nothing can retire a concurrent handler: its other calls are still under way.
         let resume_after_panic = options.resume_after_panic || binding.concurrent;
         let options = Options { resume_after_panic, ..options };
-        // Declared first, so that the last reference to it is not dropped under the lock.
-        let mut previous = None;
-        let mut mailbox = self.header().lock();
-        if let Err(reason) = mailbox.occupy(scheduler, binding.vtable, &options, &mut previous) {
-            drop(mailbox);
-            return Err(Refused::new(reason, handler));
+        let room = HandlerRoom::empty();
+        // SAFETY: it fits, as checked above. It is then either copied into the mailbox or read back.
+        unsafe {
+            room.place::<H>().write(handler);
+            let copied = (size_of::<H>() > 0).then_some(&room);
+            let installed = self.header().install(scheduler, binding.vtable, &options, copied);
+            installed.map_err(|reason| Refused::new(reason, room.place::<H>().read()))
         }
-        // SAFETY: it fits, as checked above. There is no token yet, so the lock guards the room.
-        unsafe { self.header().handler.place::<H>().write(handler) };
-        Ok(mailbox.begin_serving())
     }
 }
 
-impl Locked<'_> {
-    /// Makes way for a handler, which the caller then puts in place under the same lock.
-    fn occupy(
-        &mut self,
+impl Borrowed<'_, Header> {
+    /// # Safety
+    ///
+    /// `vtable` is for this mailbox's messages and for the handler in `room`, which is moved out if
+    /// this succeeds. One of no size needs no room.
+    unsafe fn install(
+        self,
         scheduler: &Ref<Scheduler>,
         vtable: &'static HandlerVTable,
         options: &Options,
-        previous: &mut Option<Ref<Scheduler>>,
-    ) -> Result<(), SetupError> {
-        if self.token != super::token::Place::Nowhere {
+        room: Option<&HandlerRoom>,
+    ) -> Result<Generation, SetupError> {
+        // Declared first, so that the last reference to it is not dropped under the lock.
+        let _previous;
+        let mut mailbox = self.lock();
+        if mailbox.token != Place::Nowhere {
             return Err(SetupError::Occupied);
         }
         if LIFECYCLE {
-            self.enrol(scheduler, options.resume_after_panic)?;
+            mailbox.enrol(scheduler, options.resume_after_panic)?;
         }
         let installed = Installed {
             vtable: Some(vtable),
@@ -179,28 +184,27 @@ impl Locked<'_> {
             times_every_call: Optional::new(options.time_every_call),
         };
         // SAFETY: there is no token, and so no turn, and the lock keeps every other reader out.
-        self.header().installed.with_mut(|place| unsafe { place.write(installed) });
-        self.priority = options.priority;
-        *previous = self.scheduler.replace(scheduler.clone());
-        Ok(())
+        unsafe {
+            self.installed.with_mut(|place| place.write(installed));
+            if let Some(room) = room { self.handler.place::<HandlerRoom>().copy_from_nonoverlapping(room, 1); }
+        }
+        mailbox.priority = options.priority;
+        _previous = mailbox.scheduler.replace(scheduler.clone());
+        let generation = mailbox.generation();
+        mailbox.create_token();
+        if LIFECYCLE {
+            mailbox.allow_interrupts();
+        }
+        mailbox.settle_and_unlock(Rouse::Sleeper);
+        Ok(generation)
     }
+}
 
+impl Locked<'_> {
     #[inline(always)]
     pub(super) fn installed(&self) -> Installed {
         // SAFETY: it is written only under the lock, which is held.
         self.header().installed.with(|installed| unsafe { *installed })
-    }
-}
-
-impl MailboxGuard<'_> {
-    fn begin_serving(mut self) -> Generation {
-        let generation = self.generation();
-        self.create_token();
-        if LIFECYCLE {
-            self.allow_interrupts();
-        }
-        self.settle_and_unlock(Rouse::Sleeper);
-        generation
     }
 }
 

@@ -262,11 +262,8 @@ impl TableHandle {
     /// A one-shot timer that is still here has never been delivered.
     #[inline(always)]
     fn race(&self, mailbox: &Locked<'_>) -> Race {
-        if self.source.is_timer.get() && self.source.value() == 0 {
-            Race::Won
-        } else {
-            mailbox.race(self.source)
-        }
+        let race = mailbox.race(self.source);
+        if self.source.is_timer.get() && self.source.value() == 0 { Race::Won } else { race }
     }
 
     #[inline]
