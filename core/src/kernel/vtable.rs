@@ -186,7 +186,9 @@ impl Borrowed<'_, Header> {
         // SAFETY: there is no token, and so no turn, and the lock keeps every other reader out.
         unsafe {
             self.installed.with_mut(|place| place.write(installed));
-            if let Some(room) = room { self.handler.place::<HandlerRoom>().copy_from_nonoverlapping(room, 1); }
+            if let Some(room) = room {
+                self.handler.place::<HandlerRoom>().copy_from_nonoverlapping(room, 1);
+            }
         }
         mailbox.priority = options.priority;
         _previous = mailbox.scheduler.replace(scheduler.clone());

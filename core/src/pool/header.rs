@@ -123,6 +123,23 @@ impl Borrowed<'_, Header> {
     /// The block has slots for `T`, as many as its capacity says.
     #[inline]
     pub(super) unsafe fn acquire<T>(self, is_final: bool) -> Option<NonNull<Slot<T>>> {
+        // SAFETY: the caller vouches for the slots, and a pool has at least one.
+        unsafe {
+            self.acquire_from(self.element::<Slot<T>>(0).cast(), size_of::<Slot<T>>(), is_final)
+        }
+        .map(NonNull::cast)
+    }
+
+    /// # Safety
+    ///
+    /// The pool's slots begin at `first`, and have this size.
+    #[cfg_attr(feature = "host", inline)]
+    unsafe fn acquire_from(
+        self,
+        first: NonNull<Tag>,
+        size: usize,
+        is_final: bool,
+    ) -> Option<NonNull<Tag>> {
         let mut state = self.state.lock();
         // SAFETY: a free slot's tag is guarded by the lock, and a fresh index is in bounds.
         let tag = unsafe {
@@ -133,7 +150,7 @@ impl Borrowed<'_, Header> {
                 }
                 None if state.fresh < self.capacity() => {
                     state.fresh += 1;
-                    self.element::<Slot<T>>(state.fresh as usize - 1).cast()
+                    first.byte_add((state.fresh as usize - 1) * size)
                 }
                 None => {
                     state.refused.add(is_final.into());
@@ -148,7 +165,7 @@ impl Borrowed<'_, Header> {
         }
         state.used += 1;
         state.accepted.add(1);
-        Some(tag.cast())
+        Some(tag)
     }
 }
 

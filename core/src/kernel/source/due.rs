@@ -151,10 +151,12 @@ impl Locked<'_> {
     #[inline(never)]
     fn release_timeout(&mut self, first: SourcePtr) {
         if !self.is_waiting(first.behind.get()) {
-            self.due.timeouts.pop_front();
             first.stage.set(Stage::Due);
-            // SAFETY: it has left one list for the other, as its stage now says.
-            unsafe { self.due.ready.push_back(first.0) };
+            // SAFETY: it leaves one list for the other, as its stage now says.
+            unsafe {
+                self.due.timeouts.remove(first.0);
+                self.due.ready.push_back(first.0);
+            }
         }
     }
 

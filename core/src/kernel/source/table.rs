@@ -4,7 +4,7 @@
 //! have ended in the entry, so a [`TableHandle`] never reaches a later one.
 
 use core::cell::Cell;
-use core::mem::transmute;
+use core::mem::{MaybeUninit, transmute};
 use core::ptr::{self, NonNull};
 
 use super::due::{SourcePtr, expect_timer};
@@ -183,15 +183,16 @@ fn add<const IS_TIMER: bool>(
     plan: &Plan,
 ) -> Result<TableHandle, SourceError> {
     // Unless it is rebuilt from its fields, the handle is moved by `memcpy`, which is 700 bytes.
-    let mut handle = None;
+    let mut handle = MaybeUninit::uninit();
     add_to::<IS_TIMER>(&mut handle, header, plan)?;
-    let TableHandle { scheduler, source, generation } = handle.ok_or(SourceError::TableFull)?;
+    // SAFETY: it has succeeded.
+    let TableHandle { scheduler, source, generation } = unsafe { handle.assume_init() };
     Ok(TableHandle { scheduler, source, generation: Packed(generation.get()) })
 }
 
-/// It leaves `handle` empty if the table is full.
+/// It writes `handle` if it succeeds.
 fn add_to<const IS_TIMER: bool>(
-    handle: &mut Option<TableHandle>,
+    handle: &mut MaybeUninit<TableHandle>,
     header: Borrowed<'_, Header>,
     plan: &Plan,
 ) -> Result<(), SourceError> {
@@ -214,7 +215,7 @@ fn add_to<const IS_TIMER: bool>(
         source.home.get().into_iter().for_each(|home| home.set(Home::Table));
     });
     if !LIFECYCLE && source.is_none() {
-        return Ok(());
+        return Err(SourceError::TableFull);
     }
     if !HOST {
         // With no mailbox and no handle, the entry is out of everyone else's reach.
@@ -228,7 +229,7 @@ fn add_to<const IS_TIMER: bool>(
         source.into_iter().for_each(|source| unsafe { deadlines.table.release(source) });
         return Err(SourceError::Closed(reason));
     }
-    let Some(source) = source else { return Ok(()) };
+    let source = source.ok_or(SourceError::TableFull)?;
     source.mailbox.set(Some(header.as_raw()));
     mailbox.adopt(source);
     // SAFETY: it came from the table.
@@ -237,7 +238,7 @@ fn add_to<const IS_TIMER: bool>(
         Some(at) => arm(deadlines, mailbox, source, at),
         None => drop((mailbox, deadlines)),
     }
-    *handle = Some(TableHandle { scheduler, source, generation });
+    handle.write(TableHandle { scheduler, source, generation });
     Ok(())
 }
 
