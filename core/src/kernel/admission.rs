@@ -211,7 +211,7 @@ impl<'a> MailboxGuard<'a> {
         }
         // If the message has gone meanwhile, that costs an empty turn.
         match self.hooks() {
-            Some(hooks) => (hooks.settle)(&mut self, Rouse::Sleeper),
+            Some(hooks) => (hooks.settle)(self, Rouse::Sleeper),
             None => {
                 let lane = self.priority;
                 self.queue_token(lane, Rouse::Sleeper)

@@ -79,21 +79,15 @@ impl Scheduler {
     pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
         if LIFECYCLE {
             ready.activity.end_pass();
-            if let Some(reporter) = self.reporter(&ready).filter(|_| ready.is_quiet()) {
-                ready = (reporter.report_quiet)(self, ready);
-            }
-            if self.reporter(&ready).is_some()
-                && ready.activity.shutdown.has_stopped()
-                && !self.has_work()
-            {
-                return Status::Stopped;
+            if let Some(reporter) = self.reporter(&ready) {
+                return (reporter.end_pass)(self, ready);
             }
         }
         self.busy_or_idle(ready.into_section())
     }
 
     #[inline(always)]
-    fn busy_or_idle(&self, section: Section) -> Status {
+    pub(super) fn busy_or_idle(&self, section: Section) -> Status {
         if self.has_work() { Status::Busy } else { Status::idle_until(self.next_deadline(section)) }
     }
 }

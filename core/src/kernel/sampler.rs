@@ -109,9 +109,8 @@ impl Sampler {
         last_wait_nanos: Packed(0),
     };
 
-    pub(super) fn clear(&mut self) {
-        (self.marks, self.skipped) = (0, 0);
-        (self.seen_time, self.last_wait_nanos) = (Packed(0), Packed(0));
+    pub(super) fn forget_last_wait(&mut self) {
+        self.last_wait_nanos = Packed(0);
     }
 
     pub(super) fn last_wait_nanos(&self) -> u64 {
@@ -190,6 +189,15 @@ impl Locked<'_> {
     pub(super) fn lets_post_by(&mut self) -> bool {
         let Some(Countdown(left)) = self.countdown.get_mut() else { return true };
         left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+    }
+
+    /// For a mailbox whose backlog has been dropped.
+    pub(super) fn restart_sampling(&mut self) {
+        self.countdown.set(Countdown::NEW);
+        if let Some(sampler) = self.sampler.get_mut() {
+            (sampler.marks, sampler.skipped, sampler.seen_time) = (0, 0, Packed(0));
+        }
+        self.publish_next_mark();
     }
 
     fn wants_mark(&self) -> bool {

@@ -93,13 +93,13 @@ impl<'a> Locked<'a> {
     }
 
     /// 2: puts the token, if it rests, at the back of `lane`.
-    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
+    #[inline(always)]
     pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
         if self.token_rests() { self.queue_resting_token(lane, rouse) } else { Wake::NONE }
     }
 
-    #[inline(always)]
-    fn queue_resting_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
+    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
+    pub(super) fn queue_resting_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
         debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
         if LIFECYCLE {
@@ -198,10 +198,11 @@ impl MailboxGuard<'_> {
             return;
         }
         self.publish_attention();
+        if let Some(hooks) = self.hooks() {
+            return (hooks.settle)(self, rouse).fire();
+        }
         let lane = self.priority;
-        let wake = if let Some(hooks) = self.hooks() {
-            (hooks.settle)(&mut self, rouse)
-        } else if !self.token_rests() {
+        let wake = if !self.token_rests() {
             Wake::NONE
         } else if self.has_work() {
             self.queue_token(lane, rouse)

@@ -162,6 +162,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Like [`contain`](Self::contain), with one copy of the code for every step.
+    #[inline(never)]
     pub(super) fn contain_step(&mut self, step: fn(&mut Turn<'_>)) {
         self.contain(step);
     }
@@ -200,14 +201,16 @@ impl<'a> Turn<'a> {
     #[cfg_attr(not(feature = "host"), inline(never))]
     pub(super) fn give_back(&mut self, mut mailbox: MailboxGuard<'a>) {
         mailbox.book(&self.tally);
-        if self.token.is_some() {
-            mailbox.allow_interrupts();
-        }
         if let Some(mut token) = self.token.take() {
             mailbox.rewind(&mut token);
             mailbox.return_token(token);
         }
-        if self.has_waiters() {
+        let has_waiters = self.has_waiters();
+        // Only a static mailbox is sure to outlive its lock.
+        if !HOST && (has_waiters || mailbox.hooks().is_some()) {
+            mailbox.allow_interrupts();
+        }
+        if has_waiters {
             return tell_waiters(mailbox);
         }
         mailbox.settle_and_unlock(Rouse::Nobody);

@@ -7,8 +7,8 @@ use core::mem::offset_of;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use super::life::work;
-use super::{Gate, Generation, Hooks};
+use super::life::Work;
+use super::{Gate, Generation, Hooks, Life};
 use crate::error::{ControlError, Refusal};
 use crate::features::{HOST, SOURCES};
 use crate::figures::Totals;
@@ -17,7 +17,7 @@ use crate::kernel::deadline::{Deadline, Home};
 use crate::kernel::expiry::DeadlinesGuard;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::ready::bits;
-use crate::kernel::sampler::{Countdown, Sampler};
+use crate::kernel::sampler::Sampler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
 use crate::kernel::turn::{Tally, Turn};
@@ -46,28 +46,39 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
     }
 }
 
-fn settle(mailbox: &mut MailboxGuard<'_>, rouse: Rouse) -> Wake {
-    loop {
-        let (lane, owed) = plan(mailbox);
-        match (mailbox.token, lane) {
-            (Place::Nowhere, _) => return Wake::NONE,
-            (Place::Out, _) if lane == Some(mailbox.life.lane) => return Wake::NONE,
-            (Place::Out, _) if !mailbox.recall_token() => return Wake::NONE,
-            // Only a static mailbox is sure to outlive its lock.
-            (Place::Out, _) if HOST => {}
-            (Place::Out, _) => mailbox.allow_interrupts(),
-            (_, Some(lane)) => return mailbox.queue_token(lane, rouse),
-            (_, None) => return mailbox.rest_token(owed, rouse),
-        }
+fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
+    let lane = plan(&mut mailbox);
+    let is_misplaced = mailbox.token == Place::Out && lane != Some(mailbox.life.lane);
+    if !(mailbox.token_rests() || is_misplaced && mailbox.recall_token()) {
+        return Wake::NONE;
+    }
+    // Whoever changes the mailbox while interrupts are let in puts their plan in place of this one.
+    (mailbox.life.wants_turn, mailbox.life.lane) = (lane.is_some(), lane.unwrap_or_default());
+    // Only a static mailbox is sure to outlive its lock.
+    if !HOST {
+        mailbox.allow_interrupts();
+    }
+    let Life { wants_turn, lane, .. } = *mailbox.life;
+    if !mailbox.token_rests() {
+        Wake::NONE
+    } else if wants_turn {
+        mailbox.queue_resting_token(lane, rouse)
+    } else {
+        let owed = is_owed_a_call(&mailbox);
+        mailbox.rest_token(owed, rouse)
     }
 }
 
-/// The lane that the token belongs in, if any, and otherwise whether work is owed to the mailbox.
+/// Ends a drain that is over, and returns the lane that the token belongs in, if any.
 #[inline(always)]
-fn plan(mailbox: &mut Locked<'_>) -> (Option<Priority>, bool) {
-    let work = (u8::from(mailbox.depth() > 0) * work::MESSAGES)
-        | (u8::from(mailbox.has_due_source()) * work::DUE_SOURCES)
-        | (u8::from(mailbox.expects_outcome()) * work::OUTCOMES);
+fn plan(mailbox: &mut Locked<'_>) -> Option<Priority> {
+    let work = if mailbox.has_work() {
+        Work::Waiting
+    } else if mailbox.expects_outcome() {
+        Work::Expected
+    } else {
+        Work::Nothing
+    };
     // A token that is out may have claimed a batch that it has yet to count.
     if mailbox.life.is_drained(work) && mailbox.token_rests() {
         mailbox.life.advance(Gate::Discarding, Refusal::Removed);
@@ -75,12 +86,14 @@ fn plan(mailbox: &mut Locked<'_>) -> (Option<Priority>, bool) {
         mailbox.hooks.set(None);
     }
     mailbox.publish_attention();
-    let lane = mailbox.life.lane_for(work, mailbox.priority);
-    // Due flags are not owed a call, since a held handler's descriptor may be ready for ever.
-    let owed = lane.is_none()
-        && !mailbox.life.discards()
-        && (work & !work::DUE_SOURCES != 0 || mailbox.has_due_timer());
-    (lane, owed)
+    mailbox.life.lane_for(work, mailbox.priority)
+}
+
+/// Due flags are not, since a held handler's descriptor may be ready for ever.
+#[inline(always)]
+fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
+    !mailbox.life.discards()
+        && (mailbox.depth() > 0 || mailbox.expects_outcome() || mailbox.has_due_timer())
 }
 
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
@@ -103,9 +116,7 @@ fn reopen(mailbox: &mut Locked<'_>) {
     mailbox.hooks.set(None);
     mailbox.room.reset_peak();
     mailbox.totals.clear();
-    mailbox.countdown.set(Countdown::NEW);
-    mailbox.sampler.get_mut().into_iter().for_each(Sampler::clear);
-    mailbox.publish_next_mark();
+    mailbox.sampler.get_mut().into_iter().for_each(Sampler::forget_last_wait);
 }
 
 impl Locked<'_> {
@@ -166,7 +177,7 @@ impl MailboxGuard<'_> {
     pub(super) fn apply(mut self) {
         self.allow_interrupts();
         let (header, open) = (self.header(), self.is_open());
-        self.settle_and_unlock(Rouse::Sleeper);
+        settle(self, Rouse::Sleeper).fire();
         header.tell_of_change(open);
     }
 }
@@ -280,6 +291,7 @@ impl Turn<'_> {
         unsafe { self.scheduler.lock_deadlines().store.remove(self.header.drain_node()) };
         let mut mailbox = self.header.lock();
         mailbox.book(&self.tally);
+        mailbox.restart_sampling();
         mailbox.allow_interrupts();
         let Some(token) = self.token.take() else { return };
         let reserved = mailbox.room.reserved();

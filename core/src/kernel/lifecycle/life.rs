@@ -57,12 +57,14 @@ pub(crate) enum Gate {
     Closed,
 }
 
-/// What a mailbox has for its handler, as a set of these bits.
-pub(super) mod work {
-    pub(crate) const MESSAGES: u8 = 1;
-    pub(crate) const DUE_SOURCES: u8 = 2;
+/// What a mailbox has for its handler.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Work {
+    Nothing,
     /// A reservation is out, whose outcome will be a message.
-    pub(crate) const OUTCOMES: u8 = 4;
+    Expected,
+    /// A message waits, or a source is due.
+    Waiting,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +72,10 @@ pub(crate) struct Life {
     gate: Gate,
     /// What posts are told while the gate is not open.
     cause: Refusal,
-    /// The lane that the token was last put in.
+    /// The lane that the token was last put in, or is about to be.
     pub(in crate::kernel) lane: Priority,
+    /// Whether the latest plan for a resting token was to queue it.
+    pub(super) wants_turn: bool,
     resumes_after_panic: bool,
     /// There was a handler before this one. If not, this one gets what was reserved before it came.
     has_predecessor: bool,
@@ -87,6 +91,7 @@ impl Life {
         gate: Gate::Open,
         cause: Refusal::Full,
         lane: Priority::High,
+        wants_turn: false,
         resumes_after_panic: false,
         has_predecessor: false,
         holds: 0,
@@ -143,21 +148,21 @@ impl Life {
 
     /// The lane that the token belongs in, if any.
     #[inline]
-    pub(super) fn lane_for(&self, work: u8, priority: Priority) -> Option<Priority> {
-        let ready = match self.gate {
-            Gate::Open | Gate::Closing | Gate::Draining if self.is_held() => false,
-            Gate::Dropping | Gate::Closed => false,
-            _ if work & (work::MESSAGES | work::DUE_SOURCES) != 0 => true,
-            Gate::Discarding => !self.has_batches(),
-            _ => self.is_drained(work),
+    pub(super) fn lane_for(&self, work: Work, priority: Priority) -> Option<Priority> {
+        let has_calls = work == Work::Waiting;
+        let ready = if self.discards() {
+            let has_only_handler = || self.gate == Gate::Discarding && !self.has_batches();
+            self.gate < Gate::Dropping && (has_calls || has_only_handler())
+        } else {
+            !self.is_held() && (has_calls || self.is_drained(work))
         };
         // A removal runs at the top, so that a busy handler cannot keep it from finishing.
         ready.then_some(if self.gate <= Gate::Closing { priority } else { Priority::High })
     }
 
     #[inline]
-    pub(super) fn is_drained(&self, work: u8) -> bool {
-        self.gate == Gate::Draining && work == 0 && !self.has_batches()
+    pub(super) fn is_drained(&self, work: Work) -> bool {
+        self.gate == Gate::Draining && work == Work::Nothing && !self.has_batches()
     }
 
     /// Moves on to `gate`, unless it is past that already.
@@ -232,16 +237,16 @@ mod tests {
         for (gate, lane) in [(Gate::Draining, None), (Gate::Discarding, Some(Priority::High))] {
             let mut life = at(gate);
             assert!(life.add_hold() && !life.may_call());
-            assert_eq!(life.lane_for(work::MESSAGES, Priority::Low), lane);
+            assert_eq!(life.lane_for(Work::Waiting, Priority::Low), lane);
         }
     }
 
     #[test]
     fn a_drain_waits_for_outcomes_and_batches() {
         let mut life = at(Gate::Draining);
-        assert!(life.is_drained(0) && !life.is_drained(work::OUTCOMES));
+        assert!(life.is_drained(Work::Nothing) && !life.is_drained(Work::Expected));
         life.begin_batch();
-        assert_eq!(life.lane_for(0, Priority::Low), None);
+        assert_eq!(life.lane_for(Work::Nothing, Priority::Low), None);
     }
 
     #[test]

@@ -32,7 +32,8 @@ use crate::features::LIFECYCLE;
 pub(crate) struct Hooks {
     /// Passes the lock back if a post or a reservation may go on.
     pub(super) admit: for<'a> fn(MailboxGuard<'a>) -> Result<MailboxGuard<'a>, Refusal>,
-    pub(super) settle: fn(&mut MailboxGuard<'_>, Rouse) -> Wake,
+    /// Puts the token where it belongs, and unlocks.
+    pub(super) settle: fn(MailboxGuard<'_>, Rouse) -> Wake,
     pub(super) end_turn: for<'a> fn(&mut Turn<'a>, MailboxGuard<'a>),
     /// Forgets the last handler, as the next is registered.
     reopen: fn(&mut Locked<'_>),

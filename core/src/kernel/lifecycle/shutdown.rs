@@ -14,6 +14,7 @@
 
 use super::Gate;
 use crate::kernel::expiry::DeadlinesHeld;
+use crate::kernel::pass::Status;
 use crate::kernel::ready::{Ready, ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::platform::Platform;
@@ -153,8 +154,8 @@ impl DeadlinesHeld<'_> {
 
 /// What a dispatcher does for those who wait for it to be idle, or to shut down.
 pub(in crate::kernel) struct Reporter {
-    /// For the last pass to end.
-    pub(in crate::kernel) report_quiet: for<'a> fn(&'a Scheduler, ReadyGuard<'a>) -> ReadyGuard<'a>,
+    /// For a pass that has ended. It says what remains.
+    pub(in crate::kernel) end_pass: for<'a> fn(&'a Scheduler, ReadyGuard<'a>) -> Status,
     /// For whoever has ended what was owed to a resting mailbox. Returns whether it asked for a pass.
     pub(in crate::kernel) ask_for_report: fn(&mut Ready<'_>) -> bool,
     /// For a pass that finds `SWEEP` raised.

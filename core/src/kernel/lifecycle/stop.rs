@@ -5,22 +5,29 @@ use super::registry::Walk;
 use super::shutdown::Reporter;
 use crate::error::Refusal;
 use crate::kernel::expiry::DeadlinesGuard;
+use crate::kernel::pass::Status;
 use crate::kernel::ready::{Ready, ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::token::Place;
 use crate::sync::lock::Guard;
 use crate::time::Instant;
 
-pub(super) static CODE: Reporter = Reporter { report_quiet, ask_for_report, sweep };
+pub(super) static CODE: Reporter = Reporter { end_pass, ask_for_report, sweep };
 
-fn report_quiet<'a>(scheduler: &'a Scheduler, ready: ReadyGuard<'a>) -> ReadyGuard<'a> {
-    let idle = ready.activity.expecting == 0;
-    drop(ready);
-    scheduler.end_phase_if_over();
-    if idle {
-        scheduler.idle_waiters.wake_all();
+fn end_pass<'a>(scheduler: &'a Scheduler, mut ready: ReadyGuard<'a>) -> Status {
+    if ready.is_quiet() {
+        let idle = ready.activity.expecting == 0;
+        drop(ready);
+        scheduler.end_phase_if_over();
+        if idle {
+            scheduler.idle_waiters.wake_all();
+        }
+        ready = scheduler.ready.lock();
     }
-    scheduler.ready.lock()
+    if ready.activity.shutdown.has_stopped() && !scheduler.has_work() {
+        return Status::Stopped;
+    }
+    scheduler.busy_or_idle(ready.into_section())
 }
 
 fn ask_for_report(ready: &mut Ready<'_>) -> bool {
