@@ -18,7 +18,7 @@ use crate::time::Instant;
 /// The fewest messages from one mark to the next.
 const CLOSEST: usize = 4;
 const MARKS: usize = if HOST { 4 } else { 2 };
-/// How many posts go by between samples that are close, to begin with.
+/// How many posts go by between samples that are close. On a host it doubles each time.
 const FEWEST_SKIPPED: u8 = if HOST { 1 } else { 15 };
 /// Samples closer than this, in units of 1,024 ns, are made rarer.
 const BUSY_GAP: u32 = if HOST { 50 } else { 50_000 };
@@ -162,7 +162,8 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     drop(scheduler);
 
     let mut mailbox = header.lock();
-    let skipped = if busy { mailbox.sampler.skipped.saturating_mul(2) | FEWEST_SKIPPED } else { 0 };
+    let doubled = if HOST { mailbox.sampler.skipped.saturating_mul(2) } else { 0 };
+    let skipped = if busy { doubled | FEWEST_SKIPPED } else { 0 };
     (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
     // The lock is kept from here to the post, so that the position is this post's.
     let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));

@@ -109,7 +109,7 @@ impl Scheduler {
     }
 
     /// The time, which stands at zero with no platform. No lock may be held.
-    #[inline]
+    #[cfg_attr(feature = "lifecycle", inline(never))]
     pub(super) fn read_clock(&self) -> Instant {
         self.platform().map_or(Instant::ZERO, Platform::now)
     }

@@ -117,12 +117,6 @@ pub(crate) struct Held<'a, P> {
 }
 
 impl<'a, P: Lockable<'a>> Held<'a, P> {
-    /// Takes a lock in a section that has been entered.
-    #[inline(always)]
-    pub(crate) fn within(owner: P, _: &Section) -> Self {
-        Self::take(owner)
-    }
-
     /// Takes a lock in the application's critical section, which must outlast it.
     #[cfg(feature = "platform")]
     #[inline(always)]
@@ -188,11 +182,6 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
     #[inline(always)]
     pub(crate) fn into_section(self) -> Section {
         self.section
-    }
-
-    #[inline(always)]
-    pub(crate) fn into_parts(self) -> (Held<'a, P>, Section) {
-        (self.held, self.section)
     }
 
     /// Makes an outermost lock of one that was nested in `section`.
