@@ -148,7 +148,8 @@ impl Totals {
     }
 
     pub(crate) fn clear(&mut self) {
-        // In two parts, or a microcontroller would link `memset`, and run it with interrupts masked.
+        // In two parts, or a microcontroller would link `memset`, and run it with interrupts
+        // masked.
         self.slowest_call_nanos.set(Packed(core::hint::black_box(0)));
         *self = Self { slowest_call_nanos: self.slowest_call_nanos, ..Self::ZERO };
     }

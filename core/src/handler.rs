@@ -109,9 +109,9 @@ pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<
 
 /// Makes a [`Handler`] of a reference to one, which takes one word of a mailbox's two.
 ///
-/// It is how a handler of any size is stored with no heap and no [`Pool`](crate::Pool). The result is
-/// `Send` only if `H` is, so a [`LocalDispatcher`](crate::LocalDispatcher) takes one that is not.
-/// Firmware gets the reference from `static_cell`, or from `cortex_m::singleton!`.
+/// It is how a handler of any size is stored with no heap and no [`Pool`](crate::Pool). The result
+/// is `Send` only if `H` is, so a [`LocalDispatcher`](crate::LocalDispatcher) takes one that is
+/// not. Firmware gets the reference from `static_cell`, or from `cortex_m::singleton!`.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -130,11 +130,13 @@ pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<
 /// static PIXELS: Mailbox<usize, 16> = Mailbox::new();
 /// static DISPATCHER: LocalDispatcher = LocalDispatcher::new();
 ///
-/// let display: &'static mut Display = Box::leak(Box::new(Display { pixels: [0; 1024], bus: Rc::new(()) }));
+/// let display = Display { pixels: [0; 1024], bus: Rc::new(()) };
+/// let display: &'static mut Display = Box::leak(Box::new(display));
 /// assert!(DISPATCHER.claim()?.register(&PIXELS, by_ref(display)).is_ok());
 /// # Ok::<(), SetupError>(())
 /// ```
-// `&mut H` cannot itself be a handler: a reference to a closure is a closure, so that would overlap.
+// `&mut H` cannot itself be a handler: a reference to a closure is a closure, so that would
+// overlap.
 pub fn by_ref<M, H: Handler<M> + ?Sized>(handler: &'static mut H) -> impl Handler<M> {
     with_context(move |message, cx| handler.handle(message, cx))
 }

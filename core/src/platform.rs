@@ -49,8 +49,8 @@ pub trait Platform: Sync {
     }
 
     /// Wakes one runner that [prepared to sleep](crate::Scheduler::prepare_to_sleep). It may not
-    /// be asleep yet, so the wake-up must be remembered. If only one of several sleepers waits for the
-    /// nearest deadline, choose that one last.
+    /// be asleep yet, so the wake-up must be remembered. If only one of several sleepers waits for
+    /// the nearest deadline, choose that one last.
     fn wake(&self) {}
 
     /// Runs `user_code`, which calls handlers or their destructors, and returns whether it

@@ -68,7 +68,8 @@ impl Level {
     pub fn serve(&self, runner: &Runner) {
         loop {
             while runner.poll() == Status::Busy {}
-            // The alarm may be no more urgent than this, so handlers cannot count on it to interrupt.
+            // The alarm may be no more urgent than this, so handlers cannot count on it to
+            // interrupt.
             match (runner.prepare_to_sleep(), self.clock) {
                 (Status::Busy, _) => {}
                 (Status::IdleUntil(deadline), Some(clock)) => return clock.wake_by(deadline),

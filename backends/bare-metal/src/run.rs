@@ -55,11 +55,12 @@ impl<F: FnMut()> Idle for F {
     }
 }
 
-/// An idle step that calls its closure outside the critical section, just after a last check for work.
+/// An idle step that calls its closure outside the critical section, just after a last check for
+/// work.
 ///
-/// An interrupt can post between the two, so the closure must return at once if any has run since it
-/// last did. `cortex_m::asm::wfe` does, and `wfi` does not.
-/// It sets no alarm: for timers, see `Clock::idle_unmasked`.
+/// An interrupt can post between the two, so the closure must return at once if any has run since
+/// it last did. `cortex_m::asm::wfe` does, and `wfi` does not. It sets no alarm: for timers, see
+/// `Clock::idle_unmasked`.
 ///
 /// ```no_run
 /// # use postlude_core::*;

@@ -59,7 +59,8 @@ pub struct DeviceReport {
 }
 
 impl Device {
-    /// Opens the primary context of the GPU with this number, which CUDA's runtime library uses too.
+    /// Opens the primary context of the GPU with this number, which CUDA's runtime library uses
+    /// too.
     ///
     /// # Errors
     ///

@@ -117,8 +117,8 @@ impl EventLoop {
         self.wait(self.idle(), limit)
     }
 
-    /// [Shuts down](postlude_core::Scheduler::request_shutdown), running handlers for up to `limit`.
-    /// If the OS fails the loop meanwhile, the deadline is then.
+    /// [Shuts down](postlude_core::Scheduler::request_shutdown), running handlers for up to
+    /// `limit`. If the OS fails the loop meanwhile, the deadline is then.
     ///
     /// # Blocking
     ///

@@ -32,7 +32,8 @@ impl Worker {
         }
     }
 
-    /// Spinning is no use if the poster is waiting for this very CPU, so it is offered between spins.
+    /// Spinning is no use if the poster is waiting for this very CPU, so it is offered between
+    /// spins.
     fn finds_work(&self) -> bool {
         for _ in 0..self.rounds {
             if self.runner.spin(self.spins) {

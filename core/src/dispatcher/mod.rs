@@ -1,4 +1,5 @@
-//! Dispatchers as applications see them: where they are stored, and the right to run their handlers.
+//! Dispatchers as applications see them: where they are stored, and the right to run their
+//! handlers.
 
 #[cfg(feature = "async")]
 mod future;

@@ -8,7 +8,7 @@ use crate::error::{Refused, SetupError};
 use crate::handler::{ConcurrentHandler, Handler};
 use crate::kernel::Status;
 use crate::kernel::scheduler::Scheduler;
-use crate::kernel::vtable::Binding;
+use crate::kernel::vtable::{Binding, Runnable};
 use crate::mailbox::Address;
 use crate::options::Options;
 use crate::registration::Registration;
@@ -164,15 +164,19 @@ impl<K> Runner<K> {
     /// sleeps. A thread pool's pass may be 16 times as long, while only one mailbox has work.
     #[inline]
     pub fn poll(&self) -> Status {
+        self.runnable().pass(self.scheduler.turn()).0
+    }
+
+    #[inline(always)]
+    pub(crate) fn runnable(&self) -> Runnable<'_> {
         // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
-        unsafe { self.scheduler.pass(self.scheduler.turn()) }.0
+        unsafe { Runnable::new(&self.scheduler) }
     }
 
     /// Runs until a handler has been called once. Returns `false` if there was no call to make.
     pub fn step(&self) -> bool {
         loop {
-            // SAFETY: as in `poll`.
-            match unsafe { self.scheduler.pass(1) } {
+            match self.runnable().pass(1) {
                 (Status::Busy, 0) => {}
                 (_, calls) => return calls > 0,
             }

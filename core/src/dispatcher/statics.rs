@@ -13,6 +13,7 @@ use crate::kernel::Status;
 use crate::kernel::build::StoreSlot;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::source::table::Entry;
+use crate::kernel::vtable::Runnable;
 use crate::mailbox::Address;
 use crate::options::Options;
 use crate::registration::Registration;
@@ -140,7 +141,7 @@ impl<const SOURCES: usize> Dispatcher<SOURCES> {
     #[inline]
     pub fn poll(&self) -> Status {
         // SAFETY: every handler here is `Send`.
-        unsafe { self.pass(self.turn()) }.0
+        unsafe { Runnable::new(self) }.pass(self.turn()).0
     }
 }
 

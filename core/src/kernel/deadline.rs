@@ -1,8 +1,8 @@
 //! Something that is to happen at a time.
 //!
-//! A [`Deadline`] is a field of whatever it belongs to, a timer or a draining mailbox, so setting one
-//! takes no room elsewhere and cannot fail. While it is set it is in its dispatcher's store, and that
-//! dispatcher's lock on deadlines guards it.
+//! A [`Deadline`] is a field of whatever it belongs to, a timer or a draining mailbox, so setting
+//! one takes no room elsewhere and cannot fail. While it is set it is in its dispatcher's store,
+//! and that dispatcher's lock on deadlines guards it.
 
 use core::cell::Cell;
 use core::ptr::NonNull;

@@ -2,8 +2,8 @@
 //!
 //! No deadline is overlooked. Whenever the earliest comes nearer, `UNWATCHED` is raised and a
 //! sleeper is woken. While that bit is up, runners read the clock between
-//! calls. It is lowered when there is no deadline left, or when a backend has set an alarm. That alarm's
-//! nudge brings a service, which raises it again if there is another deadline.
+//! calls. It is lowered when there is no deadline left, or when a backend has set an alarm. That
+//! alarm's nudge brings a service, which raises it again if there is another deadline.
 
 use core::ptr::NonNull;
 

@@ -28,8 +28,8 @@ use crate::wait_list::WaitList;
 /// Two words, even if each is a handle that `lifecycle` has made larger.
 pub(crate) type HandlerRoom = Inline<{ 2 * size_of::<usize>() }, { 2 * size_of::<Generation>() }>;
 
-/// The fields are grouped by who writes them, so that posting and handling do not fight over a cache
-/// line, and ordered to leave no gaps on a microcontroller. There, a new one is all zeros.
+/// The fields are grouped by who writes them, so that posting and handling do not fight over a
+/// cache line, and ordered to leave no gaps on a microcontroller. There, a new one is all zeros.
 #[repr(C)]
 pub(crate) struct Header {
     /// Reached through the token, or under the lock while there is no handler.

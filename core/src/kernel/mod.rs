@@ -10,7 +10,7 @@
 //! | `build` supplies | `small` | `multicore` |
 //! |---|---|---|
 //! | `Ring`, `Tail`, `Cursor` | an index and a length, under the lock | a head and a tail on their own cache lines |
-//! | `serve`, `Calls`, `Pace` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
+//! | `run`, `Calls`, `Pace`, `Lent` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
 //! | `TimerStore`, `Rank` | a sorted list | an indexed heap, and a linked one for deadlines outside the table |
 //!
 //! `docs/architecture.md` draws the states, and says where a new feature goes.

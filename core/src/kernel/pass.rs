@@ -4,6 +4,7 @@ use super::build;
 use super::ready::{ReadyGuard, bits};
 use super::scheduler::Scheduler;
 use super::turn::Turn;
+use super::vtable::Runnable;
 use crate::features::{LIFECYCLE, PLATFORM};
 use crate::sync::lock::Section;
 use crate::time::Instant;
@@ -37,16 +38,11 @@ impl Status {
     }
 }
 
-impl Scheduler {
+impl Runnable<'_> {
     /// Gives turns of up to `turn` messages, until that many have been taken in all. Returns the
     /// number of calls too.
-    ///
-    /// # Safety
-    ///
-    /// The handlers registered here may be called and dropped in the caller's context.
-    #[allow(unsafe_code)]
     #[inline]
-    pub(crate) unsafe fn pass(&self, turn: usize) -> (Status, usize) {
+    pub(crate) fn pass(&self, turn: usize) -> (Status, usize) {
         let (mut spent, mut calls, mut counted) = (0, 0, !LIFECYCLE);
         loop {
             if PLATFORM && self.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED) {
@@ -74,7 +70,9 @@ impl Scheduler {
             calls += tally.handled();
         }
     }
+}
 
+impl Scheduler {
     #[inline]
     pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
         if LIFECYCLE {

@@ -1,9 +1,9 @@
 //! The ready queue: which mailboxes wait for a turn, and what else a pass must see to.
 //!
 //! Its lock also guards the count of sleepers, so that no wake-up is lost, and the count of what is
-//! running or owed, so that idleness is exact. A byte sums it up for those who do not hold the lock.
-//! That byte is changed only under the lock, and has a lane's bit exactly while the lane has a
-//! token.
+//! running or owed, so that idleness is exact. A byte sums it up for those who do not hold the
+//! lock. That byte is changed only under the lock, and has a lane's bit exactly while the lane has
+//! a token.
 
 use core::num::NonZeroU8;
 

@@ -49,11 +49,12 @@ impl Scheduler {
     }
 
     /// What a lone runner does next, if any interrupt ends its sleep and it has an alarm that can
-    /// interrupt its handlers. That spares it reading the clock between calls. No wake-up is arranged,
-    /// so it asks and sleeps with interrupts masked.
+    /// interrupt its handlers. That spares it reading the clock between calls. No wake-up is
+    /// arranged, so it asks and sleeps within one critical section, which is `masked`.
     ///
-    /// After [`Status::IdleUntil`] it must see that [`nudge`](Self::nudge) is called by that time,
-    /// which may be [`Instant::MAX`], whatever happens meanwhile, and may then ask again. After [`Status::Idle`] it may sleep.
+    /// After [`Status::Idle`] it may sleep. After [`Status::IdleUntil`] it must first see that
+    /// [`nudge`](Self::nudge) is called by that time, which may be [`Instant::MAX`], whatever
+    /// happens meanwhile.
     #[inline]
     pub fn status_with_alarm(&self, masked: CriticalSection<'_>) -> Status {
         let stopped =

@@ -90,8 +90,8 @@ pub(super) struct Sampler {
     marks: u8,
     /// What the countdown starts from.
     skipped: u8,
-    /// With no mark to go by, a reading notes the newest message and the time, for the next reading.
-    /// That is not when it was posted, so it is never taken for a mark.
+    /// With no mark to go by, a reading notes the newest message and the time, for the next
+    /// reading. That is not when it was posted, so it is never taken for a mark.
     seen_position: Count,
     /// That time, plus one nanosecond. Zero is none.
     seen_time: Packed<u64>,

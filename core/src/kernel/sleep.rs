@@ -16,8 +16,8 @@ use crate::sync::{AtomicCount, CacheLine, Count};
 /// A runner that any interrupt wakes never counts itself, and needs no code to wake it.
 static SLEEPING: Rare<()> = Rare::new();
 
-/// The runners that prepared to sleep, and that nobody has set out to wake. It is changed only under
-/// the ready queue's lock, and kept beside that to use a microcontroller's spare byte.
+/// The runners that prepared to sleep, and that nobody has set out to wake. It is changed only
+/// under the ready queue's lock, and kept beside that to use a microcontroller's spare byte.
 pub(super) struct Sleepers {
     /// The small build counts no further than one.
     any: Optional<AtomicBool, { (PLATFORM && !HOST) as usize }>,
@@ -96,7 +96,8 @@ impl Ready<'_> {
         !(HOST && (self.sleeper_count.count == 0 || spinning())) && self.claim_sleeper()
     }
 
-    /// The deadline has come nearer than the sleepers were told, or the one that watched it has got up.
+    /// The deadline has come nearer than the sleepers were told, or the one that watched it has got
+    /// up.
     #[inline(always)]
     pub(super) fn note_deadline_unwatched(&mut self) {
         if HOST {
@@ -137,7 +138,8 @@ impl Wake {
         Self((wanted && ready.claim_helper()).then(|| scheduler.clone()))
     }
 
-    /// If the dispatcher has become idle outside a pass and someone cares, asks for a pass to say so.
+    /// If the dispatcher has become idle outside a pass and someone cares, asks for a pass to say
+    /// so.
     pub(super) fn if_idle(scheduler: &Ref<Scheduler>, ready: &mut Ready<'_>, rouse: Rouse) -> Self {
         let asked =
             scheduler.reporter(ready).is_some_and(|reporter| (reporter.ask_for_report)(ready));

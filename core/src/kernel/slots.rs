@@ -1,7 +1,7 @@
 //! A mailbox's slots, and the only handles that know what type of message they hold.
 //!
-//! A mailbox is one block: a [`Header`], and then a slot for each message. A [`Handle<M>`] points to
-//! a block whose slots are for `M`, as many as its capacity says. With that, and with an
+//! A mailbox is one block: a [`Header`], and then a slot for each message. A [`Handle<M>`] points
+//! to a block whose slots are for `M`, as many as its capacity says. With that, and with an
 //! [`Admitted`] to prove that the tail's slot is free, posting is safe.
 
 use core::marker::PhantomData;
@@ -245,8 +245,8 @@ mod on_heap {
         type Element = Slot<M>;
 
         unsafe fn empty(header: Borrowed<'_, Header>) {
-            // SAFETY: nobody else can reach the mailbox, whose slots are for `M`. Its handler, if it
-            // ever had one, was dropped before the registry let go.
+            // SAFETY: nobody else can reach the mailbox, whose slots are for `M`. Its handler, if
+            // it ever had one, was dropped before the registry let go.
             unsafe {
                 let mut token = Token::of_last_reference(header);
                 while token.waiting() > 0 {

@@ -137,8 +137,8 @@ impl<'a> Locked<'a> {
     }
 
     /// 5: takes the token out of its lane, and returns whether it was there. If a runner holds it
-    /// instead, the end of that turn settles it. The caller settles one that was recalled, which until
-    /// then keeps the dispatcher from seeming idle.
+    /// instead, the end of that turn settles it. The caller settles one that was recalled, which
+    /// until then keeps the dispatcher from seeming idle.
     pub(super) fn recall_token(&mut self) -> bool {
         let Some(scheduler) = &self.scheduler else { return false };
         let (mut ready, lane) = (self.nest(&scheduler.ready), self.life.lane);
@@ -186,8 +186,8 @@ impl<'a> Locked<'a> {
 }
 
 impl MailboxGuard<'_> {
-    /// Puts the token where the mailbox's state says that it should be, and unlocks, after which the
-    /// mailbox may be freed. Call it after every change.
+    /// Puts the token where the mailbox's state says that it should be, and unlocks, after which
+    /// the mailbox may be freed. Call it after every change.
     #[cfg_attr(feature = "lifecycle", inline(never))]
     #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn settle_and_unlock(mut self, rouse: Rouse) {
@@ -339,8 +339,8 @@ impl Lanes {
         if self.first(lane) == Some(raw) {
             return self.pop(lane).map(|(token, _)| token);
         }
-        // SAFETY: it is queued, so it and its neighbours are in this lane. Its token leaves the lane,
-        // so there is still only one.
+        // SAFETY: it is queued, so it and its neighbours are in this lane. Its token leaves the
+        // lane, so there is still only one.
         unsafe {
             let next = links(raw).next.get().unwrap_unchecked();
             links(previous).next.set(Some(next));

@@ -196,7 +196,8 @@ impl<'a> Turn<'a> {
         self.tally
     }
 
-    /// Books the turn, and gives the token back. The mailbox may be freed as soon as it is unlocked.
+    /// Books the turn, and gives the token back. The mailbox may be freed as soon as it is
+    /// unlocked.
     #[cfg_attr(feature = "host", inline)]
     #[cfg_attr(not(feature = "host"), inline(never))]
     pub(super) fn give_back(&mut self, mut mailbox: MailboxGuard<'a>) {

@@ -6,6 +6,7 @@
 
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
+use core::ops::Deref;
 
 use super::build::Calls;
 use super::header::{HandlerRoom, Header, Locked, MailboxGuard};
@@ -37,6 +38,29 @@ pub(crate) trait Concurrent<M>: Sync {
     type Address: OwnAddress<M>;
 
     fn call(&self, message: M, address: &Self::Address, scheduler: &Scheduler);
+}
+
+/// A scheduler whose handlers may be called and dropped where this is.
+#[derive(Clone, Copy)]
+pub(crate) struct Runnable<'a>(&'a Scheduler, PhantomData<*const ()>);
+
+impl<'a> Runnable<'a> {
+    /// # Safety
+    ///
+    /// Its handlers are `Send`, or were registered in the caller's context.
+    #[inline(always)]
+    pub(crate) unsafe fn new(scheduler: &'a Scheduler) -> Self {
+        Self(scheduler, PhantomData)
+    }
+}
+
+impl Deref for Runnable<'_> {
+    type Target = Scheduler;
+
+    #[inline(always)]
+    fn deref(&self) -> &Scheduler {
+        self.0
+    }
 }
 
 pub(crate) struct HandlerVTable {
@@ -147,7 +171,8 @@ impl<M> Handle<M> {
         let resume_after_panic = options.resume_after_panic || binding.concurrent;
         let options = Options { resume_after_panic, ..options };
         let room = HandlerRoom::empty();
-        // SAFETY: it fits, as checked above. It is then either copied into the mailbox or read back.
+        // SAFETY: it fits, as checked above. It is then either copied into the mailbox or read
+        // back.
         unsafe {
             room.place::<H>().write(handler);
             let copied = (size_of::<H>() > 0).then_some(&room);
@@ -246,8 +271,8 @@ impl<'a> Turn<'a> {
         drop(mailbox);
         self.contain_step(|turn| {
             if let Some(drop_handler) = turn.vtable().teardown.drop_handler {
-                // SAFETY: `begin_dropping` says so once, when no batch runs, and `close` then destroys
-                // the token. So the handler is not in use, and never will be.
+                // SAFETY: `begin_dropping` says so once, when no batch runs, and `close` then
+                // destroys the token. So the handler is not in use, and never will be.
                 unsafe { drop_handler(&turn.header.handler) }
             }
         });

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::error::SourceError;
-use crate::kernel::source::table::TableHandle;
+use crate::kernel::source::table::handle::TableHandle;
 use crate::kernel::source::{Change, Event, Firing, Race};
 use crate::mailbox::Address;
 

@@ -13,12 +13,13 @@ use crate::time::{Instant, nanos};
 
 /// A timer that is declared once, beside its mailbox, and can be set any number of times.
 ///
-/// It takes no place in a dispatcher's table, so setting it cannot fail for lack of room. It uses the
-/// clock of whichever dispatcher runs the mailbox, and keeps the same order as a
+/// It takes no place in a dispatcher's table, so setting it cannot fail for lack of room. It uses
+/// the clock of whichever dispatcher runs the mailbox, and keeps the same order as a
 /// [`Timer`](crate::Timer). Its ticks have the key 0.
 ///
 /// If it is set before the mailbox has a handler and a clock, its delay counts from the handler's
-/// first turn, so attach the clock before the first poll. It stops when the handler goes, and can be set again for the next.
+/// first turn, so attach the clock before the first poll. It stops when the handler goes, and can
+/// be set again for the next.
 ///
 /// # Interrupts
 ///
@@ -39,7 +40,7 @@ use crate::time::{Instant, nanos};
 /// static GAP: StaticTimer = StaticTimer::new(&LINE, |_| Line::FrameEnded);
 ///
 /// fn uart_interrupt(byte: u8) {
-///     // The gap has passed, but the handler has not heard: that tick is withdrawn, so tell it here.
+///     // A tick that the handler has not heard is withdrawn, so tell it here.
 ///     if GAP.after(Duration::from_millis(4)) == Rearm::Overdue {
 ///         let _ = LINE.post(Line::FrameEnded);
 ///     }
@@ -57,8 +58,8 @@ impl StaticTimer {
     const_fn! {
         /// A timer that is not set, whose ticks `constructor` turns into messages for `mailbox`.
         ///
-        /// `constructor` is the name of a function or a variant, or a closure that captures nothing.
-        /// Any other does not compile.
+        /// `constructor` is the name of a function or a variant, or a closure that captures
+        /// nothing. Any other does not compile.
         pub const fn new<M: Send + 'static, const N: usize>(
             mailbox: &'static Mailbox<M, N>,
             constructor: impl Fn(Tick) -> M + Copy + Sync + 'static,
@@ -79,9 +80,9 @@ impl StaticTimer {
         self.0.start(Start::At(deadline), 0)
     }
 
-    /// Sets it to be delivered every `period`, starting one period from now, in place of whatever was
-    /// pending. Lateness does not move later deadlines, and ticks that were missed are counted in the
-    /// next.
+    /// Sets it to be delivered every `period`, starting one period from now, in place of whatever
+    /// was pending. Lateness does not move later deadlines, and ticks that were missed are counted
+    /// in the next.
     ///
     /// # Errors
     ///
@@ -102,8 +103,8 @@ impl StaticTimer {
         checked(period).map(|period| self.0.set_period(period))
     }
 
-    /// Stops it, even if it has fallen due and waits to be delivered. It says [`Race::TooLate`] if it
-    /// was not pending.
+    /// Stops it, even if it has fallen due and waits to be delivered. It says [`Race::TooLate`] if
+    /// it was not pending.
     #[inline]
     pub fn cancel(&'static self) -> Race {
         self.0.cancel()
@@ -127,8 +128,8 @@ impl fmt::Debug for StaticTimer {
     }
 }
 
-/// [`Flags`](crate::Flags) that are declared once, beside their mailbox, so that an interrupt can reach
-/// them by name.
+/// [`Flags`](crate::Flags) that are declared once, beside their mailbox, so that an interrupt can
+/// reach them by name.
 ///
 /// They take no place in a dispatcher's table, and have the key 0. Bits that are raised before the
 /// mailbox has a handler wait for it. Those that wait when it goes are dropped.
@@ -159,8 +160,8 @@ impl StaticFlags {
     const_fn! {
         /// Flags with no bits, which `constructor` turns into messages for `mailbox`.
         ///
-        /// `constructor` is the name of a function or a variant, or a closure that captures nothing.
-        /// Any other does not compile.
+        /// `constructor` is the name of a function or a variant, or a closure that captures
+        /// nothing. Any other does not compile.
         pub const fn new<M: Send + 'static, const N: usize>(
             mailbox: &'static Mailbox<M, N>,
             constructor: impl Fn(Raised) -> M + Copy + Sync + 'static,

@@ -71,7 +71,6 @@ impl<K> Runner<K> {
     /// [`cancel_sleep`]: Scheduler::cancel_sleep
     /// [`raise`]: crate::Flags::raise
     /// [`prepare_to_sleep`]: Scheduler::prepare_to_sleep
-    #[allow(unsafe_code)]
     #[inline]
     pub fn deliver(
         &self,
@@ -79,7 +78,6 @@ impl<K> Runner<K> {
         mut next: impl FnMut(Status) -> Option<(Ticket, u32)>,
     ) -> bool {
         let next = |status| next(status).map(|(ticket, bits)| (ticket.to_bits(), bits));
-        // SAFETY: the handlers are `Send`, or were registered by this runner, which is not.
-        unsafe { self.deliver_directly(status, next) }
+        self.runnable().deliver_directly(status, next)
     }
 }

@@ -4,7 +4,7 @@ use core::fmt;
 use core::time::Duration;
 
 use crate::error::SourceError;
-use crate::kernel::source::table::TableHandle;
+use crate::kernel::source::table::handle::TableHandle;
 use crate::kernel::source::{Event, Firing, Race};
 use crate::mailbox::Address;
 use crate::time::{Instant, nanos};
@@ -15,8 +15,8 @@ use crate::time::{Instant, nanos};
 /// one-shot, when it is delivered. For one that can always be set again, see
 /// [`StaticTimer`](crate::StaticTimer).
 ///
-/// A one-shot timer is a timeout: it is delivered after every message, outcome and flag that reached
-/// its handler before its deadline. A periodic timer's ticks alternate with messages.
+/// A one-shot timer is a timeout: it is delivered after every message, outcome and flag that
+/// reached its handler before its deadline. A periodic timer's ticks alternate with messages.
 ///
 /// # Interrupts
 ///

@@ -1,4 +1,5 @@
-//! Code that is reached through a pointer in a static, which any context may set or read with no lock.
+//! Code that is reached through a pointer in a static, which any context may set or read with no
+//! lock.
 
 use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
@@ -42,9 +43,9 @@ impl<F: Copy> Hook<F> {
     }
 }
 
-/// The way to some code, which only that code's entry points open. Until one of those is linked into
-/// the program, nothing refers to the code, and the linker leaves it out. With `ON` 0, the way is
-/// always open, and costs nothing.
+/// The way to some code, which only that code's entry points open. Until one of those is linked
+/// into the program, nothing refers to the code, and the linker leaves it out. With `ON` 0, the way
+/// is always open, and costs nothing.
 pub(crate) struct Link<T: 'static, const ON: usize>(Optional<AtomicPtr<T>, ON>);
 
 /// For code that most programs with its feature use. It is worth a pointer only where several

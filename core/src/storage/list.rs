@@ -173,7 +173,8 @@ impl<T, const OFFSET: usize> List<T, OFFSET> {
     }
 }
 
-/// Nodes that are in no list, last in, first out. Each starts with [`Links`], which still seem free.
+/// Nodes that are in no list, last in, first out. Each starts with [`Links`], which still seem
+/// free.
 pub(crate) struct Stack<T>(Option<NonNull<T>>);
 
 impl<T> Stack<T> {

@@ -161,7 +161,8 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// A buffer's bytes as an [`Engine`](crate::backend::Engine) or foreign code sees them. It owns nothing.
+/// A buffer's bytes as an [`Engine`](crate::backend::Engine) or foreign code sees them. It owns
+/// nothing.
 ///
 /// ```
 /// use postlude_core::stream::{Buffer, Location};

@@ -1,7 +1,7 @@
 //! In-order queues of asynchronous work on packets: a GPU's, a thread pool's or a DMA engine's.
 //!
-//! Code that uses streams needs [`Stream`], [`Packets`], [`InFlight`] and perhaps [`Link`]. A backend
-//! implements [`Engine`].
+//! Code that uses streams needs [`Stream`], [`Packets`], [`InFlight`] and perhaps [`Link`]. A
+//! backend implements [`Engine`].
 
 #[allow(unsafe_code)]
 mod buffer;

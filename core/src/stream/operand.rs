@@ -69,7 +69,8 @@ impl<S: Engine> InFlight<S> {
 
 impl<S: Engine> Drop for InFlight<S> {
     fn drop(&mut self) {
-        // SAFETY: `into_parts` forgets the handle, so the packet is still here, and is not used again.
+        // SAFETY: `into_parts` forgets the handle, so the packet is still here, and is not used
+        // again.
         let packet = unsafe { ManuallyDrop::take(&mut self.packet) };
         if let Some(last) = &self.last {
             last.stream.queue().keep(last.ticket, packet);

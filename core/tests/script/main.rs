@@ -1,5 +1,5 @@
-//! Plays seeded scripts on whichever build of the core it is linked with, and prints all that a user
-//! would see. The `both_builds` test runs it on each, and compares the two transcripts.
+//! Plays seeded scripts on whichever build of the core it is linked with, and prints all that a
+//! user would see. The `both_builds` test runs it on each, and compares the two transcripts.
 
 mod handler;
 mod player;

@@ -126,7 +126,8 @@ impl World {
         !self.has_slow_calls || self.priorities[at].get() == Some(Priority::High)
     }
 
-    /// Uses the static flags or the static timer, which it arms for at least `soonest` milliseconds.
+    /// Uses the static flags or the static timer, which it arms for at least `soonest`
+    /// milliseconds.
     pub fn change_static(&self, soonest: u64, rng: &mut Rng) {
         let (timer, flags) = (self.static_timer, self.static_flags);
         // With no clock yet, the timer is armed in the middle of a turn, and must not be due then.

@@ -1,4 +1,5 @@
-//! The backend on the host, with mock pins and a model of a timer. tests/firmware runs it on boards.
+//! The backend on the host, with mock pins and a model of a timer. tests/firmware runs it on
+//! boards.
 
 mod clock;
 mod counter;

@@ -1,7 +1,7 @@
 //! Applies a handler's [`Life`](super::Life) to its mailbox: holds, removal, and the way out.
 //!
-//! A removal is only a request. The next holder of the token carries it out, a share in each turn, so
-//! a handler that removes itself is no special case.
+//! A removal is only a request. The next holder of the token carries it out, a share in each turn,
+//! so a handler that removes itself is no special case.
 
 use core::mem::offset_of;
 use core::ptr::NonNull;
@@ -285,7 +285,8 @@ unsafe fn end_drain(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
 }
 
 impl Turn<'_> {
-    /// Books the last turn of a handler that has been dropped, and takes its mailbox off the registry.
+    /// Books the last turn of a handler that has been dropped, and takes its mailbox off the
+    /// registry.
     pub(in crate::kernel) fn close(&mut self) {
         // SAFETY: the deadlines are sorted, and the limit is in their store or in none.
         unsafe { self.scheduler.lock_deadlines().store.remove(self.header.drain_node()) };

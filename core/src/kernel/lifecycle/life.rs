@@ -15,8 +15,8 @@
 //!      └─────── Closed ◀───── Dropping
 //! ```
 //!
-//! A gate may skip ahead, and goes back only by the next registration. Holds are beside all this: they
-//! stop calls at the first three gates, and nothing after those.
+//! A gate may skip ahead, and goes back only by the next registration. Holds are beside all this:
+//! they stop calls at the first three gates, and nothing after those.
 
 use crate::error::Refusal;
 use crate::features::{IfLifecycle, Optional};

@@ -1,7 +1,7 @@
 //! The list of a dispatcher's mailboxes, in the order of their generations.
 //!
-//! It holds a reference to each, from registration until the handler has been dropped, and keeps the
-//! figures of those that have left. Its lock is not one that posts take.
+//! It holds a reference to each, from registration until the handler has been dropped, and keeps
+//! the figures of those that have left. Its lock is not one that posts take.
 
 use core::cell::Cell;
 use core::mem::offset_of;

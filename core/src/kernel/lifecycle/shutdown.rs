@@ -142,7 +142,8 @@ impl Ready<'_> {
 }
 
 impl DeadlinesHeld<'_> {
-    /// Shutdown's limit has passed. Turns end at once, and no pass starts a call before it has swept.
+    /// Shutdown's limit has passed. Turns end at once, and no pass starts a call before it has
+    /// swept.
     pub(in crate::kernel) fn expire_shutdown(&mut self) {
         self.set_shutdown_limit(Instant::MAX);
         let mut ready = self.nest(&self.owner().ready);
@@ -156,7 +157,8 @@ impl DeadlinesHeld<'_> {
 pub(in crate::kernel) struct Reporter {
     /// For a pass that has ended. It says what remains.
     pub(in crate::kernel) end_pass: for<'a> fn(&'a Scheduler, ReadyGuard<'a>) -> Status,
-    /// For whoever has ended what was owed to a resting mailbox. Returns whether it asked for a pass.
+    /// For whoever has ended what was owed to a resting mailbox. Returns whether it asked for a
+    /// pass.
     pub(in crate::kernel) ask_for_report: fn(&mut Ready<'_>) -> bool,
     /// For a pass that finds `SWEEP` raised.
     pub(in crate::kernel) sweep: fn(&Scheduler),

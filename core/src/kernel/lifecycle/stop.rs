@@ -1,4 +1,5 @@
-//! Moves a [shutdown](super::shutdown) on from phase to phase, and tells those who wait for idleness.
+//! Moves a [shutdown](super::shutdown) on from phase to phase, and tells those who wait for
+//! idleness.
 
 use super::Gate;
 use super::registry::Walk;

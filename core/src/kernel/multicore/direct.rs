@@ -4,18 +4,14 @@ use crate::kernel::header::MailboxGuard;
 use crate::kernel::pass::Status;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::turn::Turn;
+use crate::kernel::vtable::Runnable;
 use crate::sync::lock::Guard;
 
-impl Scheduler {
-    /// Raises and delivers each event that `next` gives, as the number of some flags and their bits,
-    /// until there is anything else to do. Returns `true` if the last is still to be raised.
-    ///
-    /// # Safety
-    ///
-    /// The handlers registered here may be called and dropped in the caller's context.
-    #[allow(unsafe_code)]
+impl Runnable<'_> {
+    /// Raises and delivers each event that `next` gives, as the number of some flags and their
+    /// bits, until there is anything else to do. Returns `true` if the last is still to be raised.
     #[inline]
-    pub(crate) unsafe fn deliver_directly(
+    pub(crate) fn deliver_directly(
         &self,
         mut status: Status,
         mut next: impl FnMut(Status) -> Option<(u64, u32)>,
@@ -43,7 +39,9 @@ impl Scheduler {
         }
         refused
     }
+}
 
+impl Scheduler {
     /// Begins a pass and takes the mailbox's token, if nothing should come before this event.
     #[inline(always)]
     fn begin_direct(&self, number: u64, bits: u32) -> Option<(Turn<'_>, MailboxGuard<'_>)> {

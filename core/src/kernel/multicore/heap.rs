@@ -1,7 +1,8 @@
 //! Deadlines in a four-way min-heap, each of which knows its place in it.
 //!
-//! The heap has a slot for each entry of the sources' table. Deadlines from elsewhere (static timers
-//! and the limits of removals) cannot count on a slot, and go in a [`PairingHeap`] beside it.
+//! The heap has a slot for each entry of the sources' table. Deadlines from elsewhere (static
+//! timers and the limits of removals) cannot count on a slot, and go in a [`PairingHeap`] beside
+//! it.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -116,8 +117,8 @@ impl TimerStore {
     ///
     /// # Safety
     ///
-    /// `node` is in no store, and stays valid until it is removed. If its home is the table, that is
-    /// the one whose slots were lent.
+    /// `node` is in no store, and stays valid until it is removed. If its home is the table, that
+    /// is the one whose slots were lent.
     #[inline]
     pub(in crate::kernel) unsafe fn insert(&mut self, node: NonNull<Deadline>, home: Home) -> bool {
         // SAFETY: the caller vouches for the node.

@@ -1,7 +1,7 @@
 //! Deadlines in a heap that is linked through the deadlines themselves, and so is never full.
 //!
-//! Each has a list of children, none of which is earlier than it. Adding one takes constant time, and
-//! removing one takes about the logarithm of their number, averaged over many.
+//! Each has a list of children, none of which is earlier than it. Adding one takes constant time,
+//! and removing one takes about the logarithm of their number, averaged over many.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -58,8 +58,8 @@ impl PairingHeap {
     /// `node` is valid, and is in this heap or in none.
     #[inline]
     pub(super) unsafe fn remove(&mut self, node: Node) {
-        // SAFETY: the caller vouches for `node`. Its parent and its children are in the heap, and each
-        // child that leaves the list is the root of a heap of its own.
+        // SAFETY: the caller vouches for `node`. Its parent and its children are in the heap, and
+        // each child that leaves the list is the root of a heap of its own.
         unsafe {
             match family(node).parent.take() {
                 Some(parent) => family(parent).with_children(|siblings| siblings.remove(node)),

@@ -1,9 +1,9 @@
-//! Which slots hold messages, for posters that append under the lock and a token's holder that takes
-//! with none.
+//! Which slots hold messages, for posters that append under the lock and a token's holder that
+//! takes with none.
 //!
 //! The head and the tail are wrapping positions, each written by one side and on that side's cache
-//! line. The slots from the head to the tail hold messages. A release of the tail hands a slot to the
-//! consumer, and a release of the head hands it back.
+//! line. The slots from the head to the tail hold messages. A release of the tail hands a slot to
+//! the consumer, and a release of the head hands it back.
 
 use crate::kernel::admission::Capacity;
 use crate::kernel::header::{Header, Locked};
@@ -136,7 +136,8 @@ impl Locked<'_> {
         self.header().tail.position.store(self.tail_position().wrapping_add(1), Release);
     }
 
-    /// Gives up the oldest message's slot, which the lock keeps posters from, and returns its index.
+    /// Gives up the oldest message's slot, which the lock keeps posters from, and returns its
+    /// index.
     pub(in crate::kernel) fn pop(&mut self, token: &mut Token<'_>) -> usize {
         debug_assert!(self.depth() > 0);
         let index = token.advance_index();
@@ -205,7 +206,8 @@ impl Token<'_> {
     #[inline(always)]
     pub(in crate::kernel) unsafe fn take<M>(&mut self) -> M {
         let index = self.advance_index();
-        // SAFETY: a published slot has a message, and no poster writes it until the head has passed.
+        // SAFETY: a published slot has a message, and no poster writes it until the head has
+        // passed.
         let message = unsafe { read(self.header().slot::<M>(index)) };
         self.advance_head();
         message

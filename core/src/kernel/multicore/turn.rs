@@ -304,8 +304,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// After a call, serves the deadlines that have come. A limit, or a timer of higher priority, may
-    /// wait for only one call. Any other can wait for a few, while calls are short.
+    /// After a call, serves the deadlines that have come. A limit, or a timer of higher priority,
+    /// may wait for only one call. Any other can wait for a few, while calls are short.
     #[inline]
     pub(super) fn look_at_clock(&mut self) {
         if !self.scheduler.ready.has(bits::UNWATCHED | bits::SWEEP) {
@@ -353,8 +353,8 @@ impl<'a> Turn<'a> {
 }
 
 impl Scheduler {
-    /// Wakes another runner if there is work, or a deadline, that the caller is not about to see to.
-    /// The caller begins a call, of who knows what length.
+    /// Wakes another runner if there is work, or a deadline, that the caller is not about to see
+    /// to. The caller begins a call, of who knows what length.
     #[inline]
     pub(super) fn unlock_and_get_help(&self, mut ready: ReadyGuard<'_>) {
         let unwatched = ready.may_miss_deadline() && self.may_have_deadline();

@@ -14,8 +14,9 @@ const STEP: usize = if MASKS_INTERRUPTS { 3 } else { usize::MAX };
 /// Deadlines, earliest first, and equal ones in the order in which they were set.
 ///
 /// Finding a deadline's place can take long, and interrupts must not wait for that. So one that is
-/// not the earliest joins at the back, and is moved forward in steps by whoever next takes the lock.
-/// The first is therefore always right, and the rest are before anything else is done to the list.
+/// not the earliest joins at the back, and is moved forward in steps by whoever next takes the
+/// lock. The first is therefore always right, and the rest are before anything else is done to the
+/// list.
 pub(crate) struct TimerStore {
     list: List<Deadline>,
     /// The one deadline that may be too far back.
@@ -94,8 +95,8 @@ impl TimerStore {
         }
     }
 
-    /// Moves `node` on to `at` where it stands, if that keeps the order. A timeout that is put off again
-    /// and again seldom passes another deadline, so this is most of what an interrupt does.
+    /// Moves `node` on to `at` where it stands, if that keeps the order. A timeout that is put off
+    /// again and again seldom passes another deadline, so this is most of what an interrupt does.
     ///
     /// # Safety
     ///

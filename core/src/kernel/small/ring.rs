@@ -1,7 +1,7 @@
 //! Which slots hold messages: the index of the oldest, and how many there are.
 //!
-//! Both ends move under the mailbox's lock. The index stays below the capacity, and the length within
-//! it, since a post is admitted before it is pushed and only a waiting message is popped.
+//! Both ends move under the mailbox's lock. The index stays below the capacity, and the length
+//! within it, since a post is admitted before it is pushed and only a waiting message is popped.
 
 use crate::features::{FIGURES, Optional, SOURCES, TRACE};
 use crate::kernel::admission::Capacity;

@@ -1,7 +1,7 @@
 //! Taking messages under the mailbox's lock, in one loop that serves every handler.
 //!
-//! The loop is not generic, so a handler costs only a short function that moves a message out of its
-//! slot, unlocks, and makes the call.
+//! The loop is not generic, so a handler costs only a short function that moves a message out of
+//! its slot, unlocks, and makes the call.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -19,14 +19,14 @@ use crate::options::Priority;
 use crate::storage::counted::array_offset;
 use crate::sync::lock::{Guard, Section};
 
-/// Calls the locked mailbox's handler, for the turn that holds its token, with the message in the slot
-/// of that index.
+/// Calls the locked mailbox's handler, for the turn that holds its token, with the message in the
+/// slot of that index.
 ///
 /// Only `lifecycle` has a use for the turn itself, which otherwise stays in registers.
 type CallHandler = for<'a> unsafe fn(MailboxGuard<'a>, usize, Base, IfLifecycle<NonNull<Turn<'a>>>);
 
-/// Where the header is that the slots follow. For a message that a source has built, it is where one
-/// would be if that were its first slot, so that a call need not tell the two apart.
+/// Where the header is that the slots follow. For a message that a source has built, it is where
+/// one would be if that were its first slot, so that a call need not tell the two apart.
 type Base = IfSources<*const u8>;
 
 pub(crate) struct Calls(CallHandler);
@@ -66,8 +66,8 @@ unsafe fn call_concurrent<'a, M, H: Concurrent<M>>(
     turn: IfLifecycle<NonNull<Turn<'a>>>,
 ) {
     let header = mailbox.header();
-    // SAFETY: as in `call_serial`. The handler is `Sync`, and the token or the batch keeps it there.
-    // The caller does not use its turn meanwhile.
+    // SAFETY: as in `call_serial`. The handler is `Sync`, and the token or the batch keeps it
+    // there. The caller does not use its turn meanwhile.
     unsafe {
         let (message, scheduler) = take::<M>(&mailbox, index, base);
         // Without `lifecycle` nothing counts batches, so each call is made with the token held.
@@ -264,7 +264,8 @@ impl<'a> Turn<'a> {
 
     /// # Safety
     ///
-    /// The first slot after `base` has a message for this mailbox, which this takes. The turn has its token.
+    /// The first slot after `base` has a message for this mailbox, which this takes. The turn has
+    /// its token.
     #[inline]
     unsafe fn call_with_first_slot(&mut self, base: *const u8) {
         let call = self.begin_call(None);

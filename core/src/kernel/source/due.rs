@@ -2,8 +2,8 @@
 //!
 //! Due sources go first in, first out, and alternate with messages, so that neither starves the
 //! other. A one-shot timer is a timeout, and must not overtake an answer that came in time. So it
-//! waits on a list of its own, where it holds up no other source, until every message that was there
-//! when it expired has been taken.
+//! waits on a list of its own, where it holds up no other source, until every message that was
+//! there when it expired has been taken.
 //!
 //! A source's stage says which list it is in. Only this file links and unlinks it.
 
@@ -70,8 +70,8 @@ impl SourcePtr {
 
     /// # Safety
     ///
-    /// It has a mailbox, which is static, or whose dispatcher's deadlines are locked while the result
-    /// is used: a mailbox ends its sources under that lock before it can be freed.
+    /// It has a mailbox, which is static, or whose dispatcher's deadlines are locked while the
+    /// result is used: a mailbox ends its sources under that lock before it can be freed.
     #[inline(always)]
     pub(super) unsafe fn mailbox<'a>(self) -> Borrowed<'a, Header> {
         // SAFETY: the caller vouches for both.
@@ -108,7 +108,8 @@ pub(crate) struct DueSources {
 impl DueSources {
     const_fn! {
         pub(in crate::kernel) const fn new() -> Self {
-            Self { ready: List::new(), timeouts: List::new(), all: optional!(LIFECYCLE, List::new()), timers: Optional::new(0) }
+            let all = optional!(LIFECYCLE, List::new());
+            Self { ready: List::new(), timeouts: List::new(), all, timers: Optional::new(0) }
         }
     }
 }
@@ -199,7 +200,8 @@ impl Locked<'_> {
         source.behind.set(self.tail_position().wrapping_sub(1));
     }
 
-    /// Takes `source` out of whichever list it is in, and leaves it idle. One that is armed stays so.
+    /// Takes `source` out of whichever list it is in, and leaves it idle. One that is armed stays
+    /// so.
     pub(super) fn unqueue(&mut self, source: SourcePtr) {
         if let Some(list) = self.list_for(source.stage.get()) {
             // SAFETY: its stage says that it is in this list.
@@ -283,7 +285,8 @@ impl<'a> Turn<'a> {
         self.tally.taken += 1;
     }
 
-    /// Says, under the lock that it was taken with, that a source which lives on is being delivered.
+    /// Says, under the lock that it was taken with, that a source which lives on is being
+    /// delivered.
     #[inline(always)]
     pub(super) fn begin_delivery(&self, source: SourcePtr) {
         self.header.delivering.store(source.id(), Relaxed);

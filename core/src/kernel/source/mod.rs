@@ -8,7 +8,7 @@
 //!   Idle ───────────▶ Armed ──────────────────────▶ Waiting ─────────────────▶ Due ───▶ Delivered
 //!    │ ▲               ▲ │    behind messages                  were taken      ▲ │    a one-shot
 //!    │ │               │ └───────────────── any other deadline ────────────────┤ │
-//!    │ │               └─────────────────── a periodic tick is delivered ──────┼─┤
+//!    │ │               └───── Restarting ◀─ a periodic tick is delivered ──────┼─┤
 //!    │ └─────────────────────────────────── flags are delivered ───────────────┼─┘
 //!    └───────────────────────────────────── flags are raised ──────────────────┘
 //! ```
@@ -17,9 +17,9 @@
 //! there is a clock is `Unstarted` among the due sources, and its first turn arms it.
 //!
 //! Its mailbox's lock guards a source, with two exceptions, which the deadlines' lock guards: its
-//! `deadline` while it is armed, and all of an entry that is free or is being made or freed. A source
-//! becomes armed, and stops being so, under both. An entry's `mailbox` and `deliver` change only
-//! under the deadlines' lock, so either lock is enough to read them.
+//! `deadline` while it is armed, and all of an entry that is free or is being made or freed. A
+//! source becomes armed, and stops being so, under both. An entry's `mailbox` and `deliver` change
+//! only under the deadlines' lock, so either lock is enough to read them.
 
 #[allow(unsafe_code)]
 mod due;
@@ -76,9 +76,9 @@ pub(crate) trait Event {
     fn new(firing: Firing) -> Self;
 }
 
-/// Takes the first of the locked mailbox's due sources, which is the one that has this function, and
-/// calls the handler with its message. It is the only way to that kind of source's code, which is
-/// therefore linked only if it is used.
+/// Takes the first of the locked mailbox's due sources, which is the one that has this function,
+/// and calls the handler with its message. It is the only way to that kind of source's code, which
+/// is therefore linked only if it is used.
 type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, Lent<'_, 'a>) -> Taken;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,7 +119,11 @@ struct Source {
 
 impl Source {
     const_fn! {
-        const fn new(mailbox: Option<NonNull<Header>>, deliver: Option<Deliver>, is_timer: bool) -> Self {
+        const fn new(
+            mailbox: Option<NonNull<Header>>,
+            deliver: Option<Deliver>,
+            is_timer: bool,
+        ) -> Self {
             Self {
                 deadline: Deadline::new(),
                 behind: Cell::new(0),

@@ -84,11 +84,16 @@ impl Standalone {
     }
 
     const_fn! {
-        const fn new<M, const N: usize, F>(mailbox: &'static Block<M, N>, deliver: Deliver, is_timer: bool) -> Self {
+        const fn new<M, const N: usize, F>(
+            mailbox: &'static Block<M, N>,
+            deliver: Deliver,
+            is_timer: bool,
+        ) -> Self {
             const {
                 assert!(
                     size_of::<F>() == 0,
-                    "a static source's constructor is a function's name, or a closure that captures nothing"
+                    "a static source's constructor is a function's name, or a closure that \
+                     captures nothing"
                 );
             }
             // A block starts with its header.
@@ -184,7 +189,8 @@ impl Locked<'_> {
     }
 }
 
-/// Sets a static timer. There is a copy for each `kind` of start, so a program has only those it uses.
+/// Sets a static timer. There is a copy for each `kind` of start, so a program has only those it
+/// uses.
 fn set<T>(source: SourcePtr, time: T, period: u64, kind: impl Fn(T) -> Start) -> Rearm {
     // SAFETY: a static source's mailbox is static.
     let (header, start) = (unsafe { source.mailbox() }, kind(time));
@@ -300,8 +306,8 @@ unsafe fn deliver_timer<'a, E: Event, M, F: Fn(E) -> M>(
 ///
 /// # Safety
 ///
-/// A source is due, and the first is a static timer. The mailbox's messages are `M`s, and `construct`
-/// may be called.
+/// A source is due, and the first is a static timer. The mailbox's messages are `M`s, and
+/// `construct` may be called.
 unsafe fn deliver_timer_with<'a, E: Event, M>(
     mailbox: MailboxGuard<'a>,
     turn: Lent<'_, 'a>,

@@ -1,7 +1,7 @@
 //! Timers: arming a source, its expiry, and its next period.
 //!
-//! A periodic timer is armed again when it is delivered, and not when it expires. So a handler that is
-//! held or behind costs no wake-ups, and hears once how many ticks it missed.
+//! A periodic timer is armed again when it is delivered, and not when it expires. So a handler that
+//! is held or behind costs no wake-ups, and hears once how many ticks it missed.
 
 use core::ptr::NonNull;
 
@@ -33,8 +33,8 @@ impl Unsettled {
 }
 
 impl Locked<'_> {
-    /// A due source has been withdrawn. An ordinary mailbox's turn just finds nothing, but a held one may
-    /// have nothing more to wait for. The caller settles that once it holds no lock.
+    /// A due source has been withdrawn. An ordinary mailbox's turn just finds nothing, but a held
+    /// one may have nothing more to wait for. The caller settles that once it holds no lock.
     #[inline(always)]
     pub(super) fn unsettled(&self) -> Unsettled {
         Unsettled(self.hooks().map(|_| self.header().retain()))
@@ -120,8 +120,8 @@ pub(super) fn rearm<'a>(
 /// `node` is the deadline of an armed source, and has just left the store.
 #[inline]
 pub(in crate::kernel) unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
-    // SAFETY: a source starts with its deadline. It is armed, so it has a mailbox, and the deadlines
-    // stay locked.
+    // SAFETY: a source starts with its deadline. It is armed, so it has a mailbox, and the
+    // deadlines stay locked.
     let (source, header) = unsafe {
         let source = SourcePtr::new(node.cast());
         (source, source.mailbox())
@@ -177,8 +177,8 @@ impl<'a> Turn<'a> {
         self.scheduler.platform_under(&mailbox)
     }
 
-    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since. If the
-    /// wait is too long for the clock, it stays as it is: pending, and never due.
+    /// Arms a source that this turn left `Restarting`, unless it has been set or ended since. If
+    /// the wait is too long for the clock, it stays as it is: pending, and never due.
     #[inline(always)]
     pub(super) fn restart(&mut self, source: SourcePtr, from: Instant, wait: u64) {
         let Some(at) = from.as_nanos().checked_add(wait).map(Instant::from_nanos) else { return };

@@ -20,7 +20,8 @@ use crate::storage::hook::Hook;
 
 mod once;
 // The spin lock, unless one of these puts another file in its place. With `bare-metal`, only an OS
-// that has no interrupt handlers of the application's own, and so is there for host tests, keeps it.
+// that has no interrupt handlers of the application's own, and so is there for host tests, keeps
+// it.
 #[cfg_attr(
     all(
         not(loom),

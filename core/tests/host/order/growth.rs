@@ -1,7 +1,7 @@
 //! What is done once for each handler takes time in proportion to their number.
 //!
-//! Each test times its subject beside a yardstick that does as much work by a way that is known to be
-//! linear, so the machine's speed cancels out. Quadratic time would be dozens of times longer.
+//! Each test times its subject beside a yardstick that does as much work by a way that is known to
+//! be linear, so the machine's speed cancels out. Quadratic time would be dozens of times longer.
 
 use std::time;
 

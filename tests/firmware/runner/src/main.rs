@@ -1,4 +1,5 @@
-//! Runs postlude's firmware under QEMU, and measures it. `.ci/firmware` and `.ci/footprint` call it.
+//! Runs postlude's firmware under QEMU, and measures it. `.ci/firmware` and `.ci/footprint` call
+//! it.
 
 mod budget;
 mod coverage;

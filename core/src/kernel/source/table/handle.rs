@@ -1,135 +1,22 @@
-//! The sources that are made at run time, in a dispatcher's table of fixed size.
-//!
-//! The deadlines' lock guards the table, and each entry's generation. That counts the sources that
-//! have ended in the entry, so a [`TableHandle`] never reaches a later one.
+//! Adding a source to the table, and reaching it afterwards.
 
-use core::cell::Cell;
-use core::mem::{MaybeUninit, transmute};
-use core::ptr::{self, NonNull};
+use core::mem::MaybeUninit;
 
-use super::due::{SourcePtr, expect_timer};
-use super::timer::{Expiry, arm, rearm, timeout_of};
-use super::{Change, Deliver, Event, Firing, Race, Source, Stage};
+use super::Recipe;
+use super::deliver::{deliver_flags, deliver_tick, deliver_timeout};
 use crate::error::{Refusal, SourceError};
-use crate::features::{HOST, IfHost, LIFECYCLE, Optional};
-use crate::kernel::build::{Lent, StoreSlot, Taken};
+use crate::features::{HOST, LIFECYCLE};
 use crate::kernel::deadline::Home;
-use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
-use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::expiry::DeadlinesGuard;
+use crate::kernel::header::{Header, Locked};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::slots::Handle;
-use crate::kernel::turn::Turn;
+use crate::kernel::source::due::{SourcePtr, expect_timer};
+use crate::kernel::source::timer::{Expiry, arm, rearm};
+use crate::kernel::source::{Change, Deliver, Event, Race, Stage};
 use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
-use crate::storage::list::Stack;
-use crate::sync::Count;
 use crate::sync::lock::Guard;
-
-#[repr(C)]
-pub(crate) struct Entry {
-    source: Source,
-    generation: Cell<Packed<u64>>,
-    recipe: Cell<Recipe>,
-}
-
-// SAFETY: its cells are reached only under the deadlines' lock, or its mailbox's.
-unsafe impl Sync for Entry {}
-// SAFETY: as for `Sync`, and a constructor is a function.
-unsafe impl Send for Entry {}
-
-impl Entry {
-    const_fn! {
-        pub(crate) const fn new() -> Self {
-            let recipe = Cell::new(Recipe { key: Packed(0), constructor: ptr::null() });
-            Self { source: Source::new(None, None, false), generation: Cell::new(Packed(0)), recipe }
-        }
-    }
-}
-
-/// How to make a source's message.
-#[derive(Clone, Copy)]
-struct Recipe {
-    key: Packed<u64>,
-    /// A `fn(E) -> M`, whose types only the source's `deliver` knows.
-    constructor: *const (),
-}
-
-impl SourcePtr {
-    /// # Safety
-    ///
-    /// It is in a table.
-    #[inline(always)]
-    unsafe fn entry(&self) -> &Entry {
-        // SAFETY: an entry starts with its source, and this pointer reaches all of it.
-        unsafe { self.as_raw().cast().as_ref() }
-    }
-}
-
-/// Which entries are free. A new one is all zeros, and making it takes no time.
-pub(crate) struct Table {
-    released: Stack<Source>,
-    /// Entries from this index on have never been used.
-    fresh: Count,
-    capacity: Count,
-    /// In the small build they follow the scheduler, in its block.
-    entries: IfHost<Option<NonNull<Entry>>>,
-}
-
-// SAFETY: the entries are reached only under locks.
-unsafe impl Send for Table {}
-
-impl Table {
-    pub(in crate::kernel) const fn new() -> Self {
-        Self { released: Stack::new(), fresh: 0, capacity: 0, entries: Optional::new(None) }
-    }
-
-    /// `scheduler` is the table's own.
-    #[inline]
-    fn allocate(&mut self, scheduler: Borrowed<'_, Scheduler>) -> Option<SourcePtr> {
-        // SAFETY: a fresh index is below the capacity. The entries live as long as the dispatcher.
-        unsafe {
-            if let Some(released) = self.released.pop() {
-                return Some(SourcePtr::new(released));
-            }
-            let index = Some(self.fresh).filter(|&fresh| fresh < self.capacity)?;
-            self.fresh += 1;
-            let entries = self.entries.or(None).unwrap_or_else(|| scheduler.element(0));
-            Some(SourcePtr::new(entries.add(index as usize).cast()))
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `source` is in use in this table, and in no list or store.
-    #[inline]
-    unsafe fn release(&mut self, source: SourcePtr) {
-        // SAFETY: the caller vouches that it is an entry, with free links.
-        unsafe {
-            let generation = &source.entry().generation;
-            generation.set(Packed(generation.get().get() + 1));
-            source.mailbox.set(None);
-            self.released.push(source.as_raw());
-        }
-    }
-}
-
-impl Scheduler {
-    /// Gives the dispatcher its table, and its store a slot for each entry. It may be done again.
-    ///
-    /// # Safety
-    ///
-    /// Both are as long as each other, and no longer than `MAX_CAPACITY`. They live as long as the
-    /// scheduler is used, and are its alone. It is never given others. In the small build, the
-    /// entries are the array of its block.
-    #[inline]
-    pub(crate) unsafe fn lend_table(&self, entries: NonNull<[Entry]>, slots: NonNull<[StoreSlot]>) {
-        let mut deadlines = Guard::new(self);
-        deadlines.table.capacity = entries.len() as Count;
-        deadlines.table.entries.set(Some(entries.cast()));
-        // SAFETY: the caller vouches for the slots.
-        unsafe { deadlines.store.lend(slots) };
-    }
-}
 
 /// Names one source for good: it never reaches a later one in the same entry.
 #[derive(Clone)]
@@ -298,106 +185,15 @@ impl TableHandle {
     }
 }
 
-impl Locked<'_> {
-    /// Ends one of this mailbox's sources, whose home is `home`.
-    #[inline]
-    fn end_source(&mut self, source: SourcePtr, deadlines: &mut DeadlinesHeld<'_>, home: Home) {
-        self.disarm(source, deadlines);
-        self.disown(source);
-        match home {
-            // SAFETY: a mailbox's entries are in its dispatcher's table, and it has left every list.
-            Home::Table => unsafe { deadlines.table.release(source) },
-            Home::Elsewhere => source.set_value(0),
-        }
-    }
-}
-
-impl<'a> Turn<'a> {
-    /// Ends a turn's worth of the sources of a handler that is on its way out.
-    pub(in crate::kernel) fn release_sources(&mut self) {
-        for _ in 0..self.budget {
-            let mut deadlines = self.scheduler.lock_deadlines();
-            let mut mailbox = deadlines.nest(self.header);
-            let Some(source) = mailbox.first_source() else { return };
-            mailbox.end_source(source, &mut deadlines, source.home());
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The recipe's constructor is a `fn(E) -> M`, and the mailbox's messages are `M`s.
-    #[inline(always)]
-    unsafe fn build_and_call<R: Event, E: From<R>, M>(&mut self, recipe: Recipe, firing: Firing) {
-        // SAFETY: the caller vouches for both types.
-        unsafe {
-            let constructor = transmute::<*const (), fn(E) -> M>(recipe.constructor);
-            self.call_with(constructor(R::new(Firing { key: recipe.key.get(), ..firing }).into()));
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The first due source is a one-shot timer in the table.
-    #[inline]
-    unsafe fn take_last(&mut self, mut mailbox: MailboxGuard<'a>) -> (Recipe, Firing) {
-        // SAFETY: the caller vouches for the source.
-        let (source, recipe) = unsafe { first_entry(&mailbox) };
-        mailbox.pop_due(source);
-        self.count_delivery(&mut mailbox);
-        let firing = timeout_of(source);
-        mailbox.disown(source);
-        // SAFETY: it has left every list, and its handle will not touch one that is delivered.
-        unsafe { Guard::within(self.scheduler, mailbox.into_section()).table.release(source) };
-        (recipe, firing)
-    }
-}
-
-/// # Safety
-///
-/// A source is due, and the first is in the table.
-#[inline(always)]
-unsafe fn first_entry(mailbox: &Locked<'_>) -> (SourcePtr, Recipe) {
-    // SAFETY: the caller vouches for both.
-    unsafe {
-        let source = mailbox.first_due().unwrap_unchecked();
-        (source, source.entry().recipe.get())
-    }
-}
-
-unsafe fn deliver_timeout<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Taken {
-    // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
-    turn.with(mailbox, |turn, mailbox| unsafe {
-        let (recipe, firing) = turn.take_last(mailbox);
-        turn.build_and_call::<E, E, M>(recipe, firing);
-    })
-}
-
-unsafe fn deliver_tick<'a, E: Event, M>(mailbox: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Taken {
-    // SAFETY: `add_timer` gave the first due source this function, with a `fn(E) -> M`.
-    turn.with(mailbox, |turn, mailbox| unsafe {
-        let (source, recipe) = first_entry(&mailbox);
-        let firing = turn.take_tick(mailbox, source);
-        turn.build_and_call::<E, E, M>(recipe, firing);
-    })
-}
-
-unsafe fn deliver_flags<'a, R: Event, E: From<R>, M>(
-    mailbox: MailboxGuard<'a>,
-    turn: Lent<'_, 'a>,
-) -> Taken {
-    // SAFETY: `add_flags` gave the first due source this function, with a `fn(E) -> M`.
-    turn.with(mailbox, |turn, mut mailbox| unsafe {
-        let (source, recipe) = first_entry(&mailbox);
-        let firing = turn.take_flags(&mut mailbox, source);
-        drop(mailbox);
-        turn.build_and_call::<R, E, M>(recipe, firing);
-    })
-}
-
-/// Flags by a number that an OS can carry: the low half of the generation, above the index plus one.
+/// Flags by a number that an OS can carry: the low half of the generation, above the index plus
+/// one.
 #[cfg(feature = "host")]
 mod by_number {
+    use core::ptr;
+
     use super::*;
+    use crate::kernel::expiry::DeadlinesHeld;
+    use crate::kernel::source::table::Entry;
 
     impl TableHandle {
         pub(crate) fn number(&self, scheduler: &Scheduler) -> Option<u64> {
@@ -409,8 +205,8 @@ mod by_number {
     }
 
     impl<'a> DeadlinesHeld<'a> {
-        /// Locks the mailbox of the flags that `number` names, if raising `bits` would make them due
-        /// and `may_deliver` agrees, and raises them without scheduling it.
+        /// Locks the mailbox of the flags that `number` names, if raising `bits` would make them
+        /// due and `may_deliver` agrees, and raises them without scheduling it.
         #[inline(always)]
         pub(in crate::kernel) fn raise_quietly<R>(
             &self,
