@@ -71,8 +71,8 @@ pub(crate) struct State {
     pub(super) room: Room,
     pub(super) token: Place,
     pub(super) priority: Priority,
-    /// A source had the last call, so a waiting message has the next.
-    pub(super) messages_first: IfSources<bool>,
+    /// One past the position of the message that is to go before another source does.
+    pub(super) owed_a_call: IfSources<Count>,
     pub(super) countdown: IfFigures<Countdown>,
     /// Stays after a removal, to count what comes late.
     pub(super) scheduler: Option<Ref<Scheduler>>,
@@ -98,7 +98,7 @@ impl Header {
                 room: Room::EMPTY,
                 token: Place::Nowhere,
                 priority: Priority::High,
-                messages_first: Optional::new(false),
+                owed_a_call: Optional::new(start),
                 countdown: Optional::new(Countdown::NEW),
                 scheduler: None,
                 hooks: Optional::new(None),

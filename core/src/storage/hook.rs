@@ -48,11 +48,14 @@ impl<F: Copy> Hook<F> {
 /// is always open, and costs nothing.
 pub(crate) struct Link<T: 'static, const ON: usize>(Optional<AtomicPtr<T>, ON>);
 
+/// A host has code to spare, and a loom model must not depend on what an earlier run has linked.
+const SAVES_FLASH: bool = !HOST && !cfg!(loom);
+
 /// For code that most programs with its feature use. It is worth a pointer only where several
 /// features are on together.
-pub(crate) type OnDemand<T> = Link<T, { (!HOST && LIFECYCLE) as usize }>;
+pub(crate) type OnDemand<T> = Link<T, { (SAVES_FLASH && LIFECYCLE) as usize }>;
 /// For code that many programs with its feature do not use.
-pub(crate) type Rare<T> = Link<T, { !HOST as usize }>;
+pub(crate) type Rare<T> = Link<T, { SAVES_FLASH as usize }>;
 
 impl<T: Sync, const ON: usize> Link<T, ON> {
     pub(crate) const fn new() -> Self {

@@ -55,6 +55,17 @@ fn an_alarm_that_the_counter_overtakes_is_set_again() {
 }
 
 #[test]
+fn an_alarm_is_right_however_long_ago_the_clock_was_read() {
+    for (unread, wait, rings_at) in [(0, 500, 500), (400, 500, 500), (30_000, 500, 30_001)] {
+        let (model, clock) = new::<1_000_000, 16>();
+        clock.start();
+        model.counts.store(unread, Relaxed);
+        clock.wake_by(Instant::ZERO + Duration::from_micros(wait));
+        assert_eq!(model.rings_at.load(Relaxed), rings_at, "after {unread} counts");
+    }
+}
+
+#[test]
 fn a_clocks_resolution_is_its_counts_length_rounded_up() {
     assert_eq!(new::<1, 8>().1.resolution_nanos(), 1_000_000_000);
     assert_eq!(new::<32_768, 24>().1.resolution_nanos(), 30_518);

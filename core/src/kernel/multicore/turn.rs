@@ -26,8 +26,9 @@ const BATCH: usize = 32;
 const LARGEST_BATCHED: usize = 256;
 /// While calls are shorter than this, the clock is read after ever fewer of them.
 const SHORT_CALL_NANOS: u64 = 3_000;
-/// The most calls that then go by unchecked, and so the most slow ones that can hold up a timer.
-const MOST_UNCHECKED: u8 = 7;
+/// How many calls go by unchecked after so many short stretches in a row. The last is the most slow
+/// calls that can hold up a timer. One short call says little: it may be a tick among slow messages.
+const UNCHECKED: [u8; 5] = [0, 0, 1, 3, 7];
 
 /// Each function is for the turn of a mailbox that has these calls.
 pub(crate) struct Calls {
@@ -58,15 +59,17 @@ pub(crate) struct Pace {
     pub(super) batching: Batching,
     /// When the turn last read the clock.
     last_look: Option<Instant>,
-    /// How many calls were to go by unchecked after that, and how many still may.
-    unchecked: (u8, u8),
+    /// How many stretches between readings have been short in a row, as an index into `UNCHECKED`.
+    short_stretches: usize,
+    /// How many more calls may go by unchecked.
+    unchecked: u8,
 }
 
 impl Pace {
     #[inline(always)]
     pub(in crate::kernel) fn new(scheduler: &Scheduler, token: &Token<'_>, turn: usize) -> Self {
         let batching = Batching::new(scheduler.ready.runners.linger, turn);
-        Self { limit: token.head(), batching, last_look: None, unchecked: (0, 0) }
+        Self { limit: token.head(), batching, last_look: None, short_stretches: 0, unchecked: 0 }
     }
 }
 
@@ -312,22 +315,23 @@ impl<'a> Turn<'a> {
             return;
         }
         let urgent = self.scheduler.timed.load(Relaxed) & self.outranked_by() != 0;
-        let (stride, left) = self.pace.unchecked;
-        if left > 0 && !urgent {
-            self.pace.unchecked.1 -= 1;
+        if self.pace.unchecked > 0 && !urgent {
+            self.pace.unchecked -= 1;
             return;
         }
         let now = self.scheduler.serve_deadlines();
-        let longest = SHORT_CALL_NANOS * (u64::from(stride) + 1);
+        let stretches = self.pace.short_stretches;
+        let longest = SHORT_CALL_NANOS * (u64::from(UNCHECKED[stretches]) + 1);
         let short =
             self.pace.last_look.replace(now).is_some_and(|then| now.nanos_since(then) < longest);
-        let stride = if short { (2 * stride + 1).min(MOST_UNCHECKED) } else { 0 };
-        self.pace.unchecked = (stride, stride);
+        self.pace.short_stretches =
+            if short { (stretches + 1).min(UNCHECKED.len() - 1) } else { 0 };
+        self.pace.unchecked = UNCHECKED[self.pace.short_stretches];
     }
 
     /// Looks at the clock however short the calls have been.
     pub(super) fn look_at_clock_afresh(&mut self) {
-        self.pace.unchecked.1 = 0;
+        self.pace.unchecked = 0;
         self.look_at_clock();
     }
 

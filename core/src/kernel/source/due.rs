@@ -142,8 +142,8 @@ impl Locked<'_> {
             self.release_timeout(timeout);
         }
         !self.due.ready.is_empty() && {
-            *self.messages_first = !(self.depth() > 0 && *self.messages_first);
-            *self.messages_first
+            let next = self.head_position().wrapping_add(1);
+            core::mem::replace(&mut *self.owed_a_call, next) != next || self.depth() == 0
         }
     }
 

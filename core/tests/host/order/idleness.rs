@@ -34,6 +34,18 @@ fn a_dispatcher_is_not_idle_while_a_timer_is_due() {
 }
 
 #[test]
+fn a_due_timer_at_a_held_handler_is_work_until_it_is_cancelled() {
+    for (way, make_due) in MAKE_DUE.into_iter().enumerate() {
+        let bench = Bench::new::<1>();
+        let inbox = bench.serve(Priority::Normal, ms(0));
+        let (_hold, timer) = (inbox.hold().unwrap(), make_due(&bench, &inbox));
+        assert!(bench.run().is_empty() && !bench.runner.is_idle(), "way {way}");
+        assert_eq!(timer.cancel(), Race::Won);
+        assert!(bench.runner.is_idle(), "way {way}");
+    }
+}
+
+#[test]
 #[cfg(feature = "async")]
 fn a_wait_for_idleness_ends_when_a_due_timer_is_delivered_cancelled_or_put_off() {
     use std::sync::Arc;

@@ -11,6 +11,8 @@ mod priorities;
 #[cfg(feature = "sources")]
 mod static_timers;
 #[cfg(feature = "sources")]
+mod ticks;
+#[cfg(feature = "sources")]
 mod timeouts;
 #[cfg(feature = "figures")]
 mod waits;
@@ -64,5 +66,15 @@ impl Bench {
     fn run(&self) -> Vec<u64> {
         run(&self.runner);
         self.log.take()
+    }
+
+    /// Runs once a millisecond.
+    #[cfg(feature = "sources")]
+    fn run_for(&self, milliseconds: u64) -> Vec<u64> {
+        for _ in 0..milliseconds {
+            run(&self.runner);
+            self.clock.spend(ms(1));
+        }
+        self.run()
     }
 }

@@ -19,15 +19,6 @@ impl Bench {
     fn serve_at(&self, inbox: &'static Mailbox<u64, 1>) -> Registration<u64> {
         register(&self.runner, inbox.address(), Priority::Normal, self.handler(ms(0))).unwrap()
     }
-
-    /// Runs once a millisecond.
-    fn run_for(&self, milliseconds: u64) -> Vec<u64> {
-        for _ in 0..milliseconds {
-            run(&self.runner);
-            self.clock.spend(ms(1));
-        }
-        self.run()
-    }
 }
 
 #[test]
@@ -117,6 +108,20 @@ fn a_timer_follows_its_mailbox_to_another_dispatcher() {
     second.serve_at(&INBOX);
     assert_eq!((second.run_for(10), TIMER.after(ms(2))), (vec![], Rearm::Idle));
     assert_eq!((first.run_for(200), second.run_for(10)), (vec![], vec![112]));
+}
+
+#[test]
+fn a_timer_that_is_armed_with_no_clock_stays_pending_and_can_be_set_again() {
+    wiring!();
+    let runner = crate::system::keep(LocalDispatcher::<0>::new()).claim().unwrap();
+    let bench = Bench { runner, clock: Clock::default(), log: Rc::default() };
+    bench.serve_at(&INBOX);
+    assert_eq!((TIMER.after(ms(5)), TIMER.after(ms(7))), (Rearm::Idle, Rearm::InTime));
+    assert_eq!((bench.run(), TIMER.is_pending()), (vec![], true));
+    assert_eq!((TIMER.after(ms(9)), bench.run()), (Rearm::InTime, vec![]));
+
+    bench.runner.attach(crate::system::keep(bench.clock.clone())).unwrap();
+    assert_eq!(bench.run_for(20), [9]);
 }
 
 /// A clock that says that its counts are a millisecond long.
