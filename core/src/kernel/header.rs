@@ -71,9 +71,9 @@ pub(crate) struct State {
     pub(super) room: Room,
     pub(super) token: Place,
     pub(super) priority: Priority,
+    pub(super) countdown: IfFigures<Countdown>,
     /// One past the position of the message that is to go before another source does.
     pub(super) owed_a_call: IfSources<Count>,
-    pub(super) countdown: IfFigures<Countdown>,
     /// Stays after a removal, to count what comes late.
     pub(super) scheduler: Option<Ref<Scheduler>>,
     /// Set while the handler is anything but open and running.
