@@ -23,6 +23,7 @@ impl Locked<'_> {
     pub(super) fn book(&mut self, tally: &Tally) {
         self.totals.handled.add(tally.handled() as u64);
         self.totals.discarded.add(tally.discarded.or(0) as u64);
+        self.totals.note_call(tally.slowest_nanos.or(0));
         if tally.is_batch() {
             self.life.end_batch();
         }

@@ -71,7 +71,10 @@ fn note_call(header: Borrowed<'_, Header>, scheduler: &Scheduler, start: Instant
 #[cold]
 fn note_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, position: Count) {
     let now = scheduler.read_clock();
-    header.lock().note_wait(position, now, scheduler);
+    let wait = header.lock().note_wait(position, now);
+    if let Some(wait) = wait {
+        scheduler.registry.lock().note_wait(wait);
+    }
 }
 
 /// How many posts to let by before the next sample.
@@ -216,10 +219,10 @@ impl Locked<'_> {
         }
     }
 
-    fn note_wait(&mut self, position: Count, now: Instant, scheduler: &Scheduler) {
+    fn note_wait(&mut self, position: Count, now: Instant) -> Option<u64> {
         let sampler = &mut *self.sampler;
         if sampler.next_mark() != Some(position) {
-            return;
+            return None;
         }
         let wait = now.nanos_since(sampler.times[0].get());
         for index in 1..MARKS {
@@ -232,7 +235,7 @@ impl Locked<'_> {
             self.sampler.seen_time = Packed(0);
         }
         self.publish_next_mark();
-        self.nest(&scheduler.registry).note_wait(wait);
+        Some(wait)
     }
 
     /// How long the oldest message has waited, at least.

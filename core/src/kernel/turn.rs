@@ -45,6 +45,8 @@ pub(crate) struct Tally {
     pub(super) taken: usize,
     pub(super) discarded: IfLifecycle<usize>,
     pub(super) panicked: Optional<usize, { RECOVERY as usize }>,
+    /// The longest call that was timed. The small build books each at once.
+    pub(super) slowest_nanos: IfHost<u64>,
     /// The mailbox counts this turn among its batches.
     batched: IfLifecycle<bool>,
 }
@@ -54,6 +56,7 @@ impl Tally {
         taken: 0,
         discarded: Optional::new(0),
         panicked: Optional::new(0),
+        slowest_nanos: Optional::new(0),
         batched: Optional::new(false),
     };
 
@@ -122,7 +125,10 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn end_call(&mut self, call: Call) {
         if FIGURES && let Some(start) = call.timed_from {
-            sampler::end_call(self.header, self.scheduler, start);
+            match self.tally.slowest_nanos.get_mut() {
+                Some(slowest) => *slowest = self.scheduler.read_clock().nanos_since(start).max(*slowest),
+                None => sampler::end_call(self.header, self.scheduler, start),
+            }
             *self.sampled = false;
         }
         self.trace(Kind::End, call.position);
