@@ -184,9 +184,9 @@ impl<'a> MailboxGuard<'a> {
             return self.queue_and_unlock();
         }
         let (id, name) = (self.header().id(), self.installed().name());
-        let position = self.tail_position().wrapping_sub(1);
+        let position = TRACE.then(|| self.tail_position().wrapping_sub(1));
         let wake = self.schedule_if_resting();
-        trace(arrival.into(), id, name, Some(position));
+        trace(arrival.into(), id, name, position);
         wake.fire();
     }
 

@@ -32,8 +32,8 @@ pub(crate) struct Turn<'a> {
     /// The most messages to take.
     pub(super) budget: usize,
     pub(super) tally: Tally,
-    /// The next call is of a sampled message, and is to be timed.
-    pub(super) sampled: IfFigures<bool>,
+    /// The next call is to be timed: its message was sampled, or they all are.
+    pub(super) timed: IfFigures<bool>,
     #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "the small build's is empty"))]
     pub(super) pace: Pace,
 }
@@ -92,9 +92,16 @@ impl<'a> Turn<'a> {
         lane: Priority,
         budget: usize,
     ) -> Self {
-        let (header, pace) = (token.header(), Pace::new(scheduler, &token, budget));
-        let (token, tally) = (Some(token), Tally::NOTHING);
-        Self { header, scheduler, token, lane, budget, tally, sampled: Optional::new(false), pace }
+        let (header, pace) = (token.header(), Pace::new(scheduler, &token, lane, budget));
+        let (token, tally, timed) = (Some(token), Tally::NOTHING, Optional::new(false));
+        let mut turn = Self { header, scheduler, token, lane, budget, tally, timed, pace };
+        turn.time_only_if_asked();
+        turn
+    }
+
+    #[inline(always)]
+    fn time_only_if_asked(&mut self) {
+        self.timed.set(sampler::is_linked() && self.installed().times_every_call());
     }
 
     /// The bits of the ready queue's summary that end the turn.
@@ -111,7 +118,7 @@ impl<'a> Turn<'a> {
     /// Whether the next call is to be timed.
     #[inline(always)]
     pub(super) fn is_timed(&self) -> bool {
-        sampler::is_linked() && (*self.sampled || self.installed().times_every_call())
+        sampler::is_linked() && *self.timed
     }
 
     /// No lock may be held.
@@ -126,10 +133,12 @@ impl<'a> Turn<'a> {
     pub(super) fn end_call(&mut self, call: Call) {
         if FIGURES && let Some(start) = call.timed_from {
             match self.tally.slowest_nanos.get_mut() {
-                Some(slowest) => *slowest = self.scheduler.read_clock().nanos_since(start).max(*slowest),
+                Some(slowest) => {
+                    *slowest = self.scheduler.read_clock().nanos_since(start).max(*slowest)
+                }
                 None => sampler::end_call(self.header, self.scheduler, start),
             }
-            *self.sampled = false;
+            self.time_only_if_asked();
         }
         self.trace(Kind::End, call.position);
     }
@@ -138,7 +147,7 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn note_wait(&mut self, position: Count) {
         sampler::end_wait(self.header, self.scheduler, position);
-        *self.sampled = true;
+        *self.timed = true;
     }
 
     /// Says that no source's message is being handled any more.

@@ -89,7 +89,7 @@ impl Cursor {
 impl Header {
     #[inline(always)]
     fn slot_after(&self, index: Count) -> Count {
-        if index as usize + 1 == self.capacity() { 0 } else { index + 1 }
+        if index + 1 == self.capacity() as Count { 0 } else { index + 1 }
     }
 }
 
@@ -141,7 +141,7 @@ impl Locked<'_> {
     pub(in crate::kernel) fn pop(&mut self, token: &mut Token<'_>) -> usize {
         debug_assert!(self.depth() > 0);
         let index = token.advance_index();
-        token.advance_head();
+        token.pass(token.head());
         index
     }
 
@@ -198,19 +198,19 @@ impl Token<'_> {
         self.published().wrapping_sub(self.head()) as usize
     }
 
-    /// Moves the oldest message out, and gives its slot back to the posters.
+    /// Moves the oldest message out, with its position, and gives its slot back to the posters.
     ///
     /// # Safety
     ///
     /// The mailbox's messages are `M`s, and the head is before a tail that has been published.
     #[inline(always)]
-    pub(in crate::kernel) unsafe fn take<M>(&mut self) -> M {
-        let index = self.advance_index();
+    pub(in crate::kernel) unsafe fn take<M>(&mut self) -> (M, Count) {
+        let (position, index) = (self.head(), self.advance_index());
         // SAFETY: a published slot has a message, and no poster writes it until the head has
         // passed.
         let message = unsafe { read(self.header().slot::<M>(index)) };
-        self.advance_head();
-        message
+        self.pass(position);
+        (message, position)
     }
 
     #[inline(always)]
@@ -222,7 +222,7 @@ impl Token<'_> {
     }
 
     #[inline(always)]
-    fn advance_head(&mut self) {
-        self.header().cursor.head.store(self.head().wrapping_add(1), Release);
+    fn pass(&mut self, head: Count) {
+        self.header().cursor.head.store(head.wrapping_add(1), Release);
     }
 }

@@ -15,6 +15,7 @@ use crate::kernel::slots::{Slot, read};
 use crate::kernel::token::Token;
 use crate::kernel::turn::{Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
+use crate::options::Priority;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::Section;
@@ -57,6 +58,8 @@ pub(crate) struct Pace {
     /// Messages before this position are known to be there.
     pub(super) limit: Count,
     pub(super) batching: Batching,
+    /// The bits of the ready queue's summary to look out for after each call.
+    disturbed_by: u8,
     /// When the turn last read the clock.
     last_look: Option<Instant>,
     /// How many stretches between readings have been short in a row, as an index into `UNCHECKED`.
@@ -67,9 +70,22 @@ pub(crate) struct Pace {
 
 impl Pace {
     #[inline(always)]
-    pub(in crate::kernel) fn new(scheduler: &Scheduler, token: &Token<'_>, turn: usize) -> Self {
+    pub(in crate::kernel) fn new(
+        scheduler: &Scheduler,
+        token: &Token<'_>,
+        lane: Priority,
+        turn: usize,
+    ) -> Self {
         let batching = Batching::new(scheduler.ready.runners.linger, turn);
-        Self { limit: token.head(), batching, last_look: None, short_stretches: 0, unchecked: 0 }
+        let disturbed_by = (bits::lane(lane) - 1) | bits::UNWATCHED;
+        Self {
+            limit: token.head(),
+            batching,
+            disturbed_by,
+            last_look: None,
+            short_stretches: 0,
+            unchecked: 0,
+        }
     }
 }
 
@@ -277,11 +293,7 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     unsafe fn take<M>(&mut self) -> (M, Count) {
         // SAFETY: the caller vouches for the message, which is found only with the token.
-        let taken = unsafe {
-            let token = self.token.as_mut().unwrap_unchecked();
-            let position = token.head();
-            (token.take(), position)
-        };
+        let taken = unsafe { self.token.as_mut().unwrap_unchecked().take() };
         self.tally.taken += 1;
         self.header.room_waiters.wake(1);
         taken
@@ -298,7 +310,7 @@ impl<'a> Turn<'a> {
     /// After a call: whether something of higher priority waits.
     #[inline(always)]
     fn should_yield(&mut self) -> bool {
-        self.scheduler.ready.has(self.outranked_by() | bits::UNWATCHED) && {
+        self.scheduler.ready.has(self.pace.disturbed_by) && {
             // A turn that is over leaves the clock to the pass.
             if self.may_find_more() {
                 self.look_at_clock();

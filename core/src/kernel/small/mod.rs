@@ -13,6 +13,7 @@ pub(super) use turn::{Calls, Lent, Taken, run};
 use super::header::Locked;
 use super::scheduler::Scheduler;
 use super::token::Token;
+use crate::options::Priority;
 use crate::sync::Count;
 
 // Everything is read under the mailbox's lock, so these have nothing to hold.
@@ -44,7 +45,7 @@ impl Attention {
 
 impl Pace {
     #[inline(always)]
-    pub(super) fn new(_: &Scheduler, _: &Token<'_>, _: usize) -> Self {
+    pub(super) fn new(_: &Scheduler, _: &Token<'_>, _: Priority, _: usize) -> Self {
         Self
     }
 }

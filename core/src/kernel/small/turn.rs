@@ -130,7 +130,7 @@ impl<'a> Lent<'_, 'a> {
             lane: Priority::High,
             budget: 0,
             tally: Tally::NOTHING,
-            sampled: Optional::new(false),
+            timed: Optional::new(false),
             pace: super::Pace,
         };
         // SAFETY: the lender's turn is borrowed for as long as this lasts.
