@@ -57,7 +57,8 @@ impl Turn<'_> {
         let Some((token, _)) = ready.pop() else { return false };
         self.scheduler.unlock_and_get_help(ready);
         // Other runners may have moved the head past what this one knew of.
-        (self.pace.limit, self.token) = (token.head(), Some(token));
+        (self.pace.limit, self.pace.tail) = (token.head(), token.head());
+self.token = Some(token);
         self.extend_budget()
     }
 

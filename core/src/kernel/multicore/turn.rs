@@ -57,6 +57,8 @@ impl Calls {
 pub(crate) struct Pace {
     /// Messages before this position are known to be there.
     pub(super) limit: Count,
+    /// The tail, when it was last read. The limit stops short of it at a mark.
+    pub(super) tail: Count,
     pub(super) batching: Batching,
     /// The bits of the ready queue's summary to look out for after each call.
     disturbed_by: u8,
@@ -79,7 +81,7 @@ impl Pace {
         let batching = Batching::new(scheduler.ready.runners.linger, turn);
         let disturbed_by = (bits::lane(lane) - 1) | bits::UNWATCHED;
         Self {
-            limit: token.head(),
+            limit: token.head(), tail: token.head(),
             batching,
             disturbed_by,
             last_look: None,
@@ -270,7 +272,10 @@ impl<'a> Turn<'a> {
     #[inline]
     fn look_again(&mut self, head: Count) -> bool {
         let Some(token) = &self.token else { return false };
-        let tail = self.wait_for_batch(token, head);
+        if head == self.pace.tail {
+            self.pace.tail = self.wait_for_batch(token, head);
+        }
+        let tail = self.pace.tail;
         let ahead =
             |mark: Count| Some(mark.wrapping_sub(head)).filter(|&to| to < tail.wrapping_sub(head));
         // Stop at a mark, so that the loop over messages need not look out for it.
