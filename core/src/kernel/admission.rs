@@ -54,6 +54,15 @@ impl Capacity {
     }
 }
 
+/// Marks a branch that a stream of posts on a host seldom takes. Laid out in line, these branches
+/// slow such a stream by a fifth.
+#[inline(always)]
+fn seldom_while_streaming() {
+    if HOST {
+        core::hint::cold_path();
+    }
+}
+
 /// The slots that are spoken for, beyond those with a message in them.
 pub(super) struct Room {
     reserved: Count,
@@ -110,6 +119,7 @@ impl Locked<'_> {
         if HOST && self.estimate_depth() + reserved < self.room.peak() as usize {
             return true;
         }
+        seldom_while_streaming();
         let used = self.measure_depth() + reserved;
         if FIGURES && used < capacity {
             *self.room.peak = self.room.peak().max(used as Count + 1);
@@ -127,6 +137,7 @@ impl<'a> MailboxGuard<'a> {
         attempt: Attempt,
     ) -> Result<Admitted<'a>, Refusal> {
         if let Some(hooks) = self.hooks() {
+            seldom_while_streaming();
             self = (hooks.admit)(self)?;
         }
         if self.claim_slot(capacity) {
@@ -199,7 +210,11 @@ impl<'a> MailboxGuard<'a> {
 
     #[inline(always)]
     fn schedule_if_resting(self) -> Wake {
-        if self.token_rests() { self.schedule() } else { Wake::NONE }
+        if !self.token_rests() {
+            return Wake::NONE;
+        }
+        seldom_while_streaming();
+        self.schedule()
     }
 
     /// On hosts it is kept out of line, so that the rest of a post is small enough to inline.

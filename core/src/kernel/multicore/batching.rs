@@ -58,7 +58,7 @@ impl Turn<'_> {
         self.scheduler.unlock_and_get_help(ready);
         // Other runners may have moved the head past what this one knew of.
         (self.pace.limit, self.pace.tail) = (token.head(), token.head());
-self.token = Some(token);
+        self.token = Some(token);
         self.extend_budget()
     }
 

@@ -81,7 +81,8 @@ impl Pace {
         let batching = Batching::new(scheduler.ready.runners.linger, turn);
         let disturbed_by = (bits::lane(lane) - 1) | bits::UNWATCHED;
         Self {
-            limit: token.head(), tail: token.head(),
+            limit: token.head(),
+            tail: token.head(),
             batching,
             disturbed_by,
             last_look: None,
