@@ -56,6 +56,8 @@ impl<C: Counter> Clock<C> {
     // Both rates have 32 bits after the point, since dividing a `u64` takes a kilobyte of code.
     const NANOS_A_COUNT: u64 = (NANOS_A_SECOND << 32) / C::HERTZ as u64;
     const COUNTS_A_NANO: u64 = ((C::HERTZ as u64) << 32) / NANOS_A_SECOND;
+    /// A deadline beyond this is left to a later alarm.
+    const FURTHEST_NANOS: u64 = (Self::HALF_WRAP as u64 - 2) * NANOS_A_SECOND / C::HERTZ as u64;
 
     /// A clock that starts when `counter` did.
     pub const fn new(counter: C) -> Self {
@@ -124,9 +126,10 @@ impl<A: Alarm> Clock<A> {
     fn ring_by(&self, cs: CriticalSection<'_>, deadline: Instant) {
         // The last reading does as well as a new one, since the alarm is checked below.
         let last = self.last.borrow(cs).get();
-        let longest = u64::from(Self::HALF_WRAP - 2) * (Self::NANOS_A_COUNT >> 32);
         let mut counts = match deadline.as_nanos().wrapping_sub(last.nanos) {
-            nanos if nanos < longest => ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1,
+            nanos if nanos < Self::FURTHEST_NANOS => {
+                ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1
+            }
             _ if deadline.as_nanos() < last.nanos => 1,
             _ => Self::HALF_WRAP - 1,
         };
@@ -136,15 +139,17 @@ impl<A: Alarm> Clock<A> {
         if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
             return;
         }
-        let mut margin = 1;
+        let (mut from, mut growth) = (last.count, 0);
         loop {
-            self.set_alarm(cs, last.count.wrapping_add(counts));
-            let elapsed = self.counter.count().wrapping_sub(last.count) & Self::MASK;
+            self.set_alarm(cs, from.wrapping_add(counts));
+            let elapsed = self.counter.count().wrapping_sub(from) & Self::MASK;
             if elapsed < counts {
                 return;
             }
-            // The counter got there first, so a comparator would not match until the next wrap.
-            (counts, margin) = (elapsed.wrapping_add(margin), margin << 1);
+            // The counter got there first, so a comparator would not match until the next wrap. Try
+            // the next count, and after that allow twice as long as the last try took.
+            (from, counts, growth) =
+                (from.wrapping_add(elapsed), elapsed.wrapping_mul(growth) | 1, 2);
         }
     }
 

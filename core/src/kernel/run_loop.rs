@@ -71,7 +71,7 @@ impl Scheduler {
     fn hand_deadline_to_alarm(&self, summary: u8, masked: CriticalSection<'_>) -> Status {
         let deadlines = Held::masked(self, masked);
         // An alarm that has never reached this dispatcher may not be wired to it.
-        let trusted = (summary & bits::NUDGED) / bits::NUDGED * bits::UNWATCHED;
+        let trusted = if summary & bits::NUDGED != 0 { bits::UNWATCHED } else { 0 };
         deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
         Status::IdleUntil(deadlines.earliest())
     }

@@ -139,9 +139,15 @@ impl Scheduler {
 #[inline]
 pub(super) fn read_for(clock: Option<&dyn Platform>, delay: u64) -> (Instant, Instant) {
     let Some(clock) = clock else { return (Instant::ZERO, Instant::from_nanos(delay)) };
-    let lag = if delay == 0 { 0 } else { clock.resolution_nanos() };
+    let lag = lag_for(Some(clock), delay);
     let now = clock.now();
     (now, now.plus_nanos(delay.saturating_add(lag.into())))
+}
+
+/// What to add to `delay`, so that it does not end early on a clock that counts ticks.
+#[inline(always)]
+pub(super) fn lag_for(clock: Option<&dyn Platform>, delay: u64) -> u32 {
+    clock.filter(|_| delay != 0).map_or(0, Platform::resolution_nanos)
 }
 
 impl Counted for Scheduler {

@@ -129,7 +129,7 @@ impl<'a> Locked<'a> {
         Wake::if_idle(scheduler, &mut ready, rouse)
     }
 
-    /// 4: takes the token back. The caller then settles it, under the same lock.
+    /// 4: takes the token back. The caller then settles it.
     #[inline]
     pub(super) fn return_token(&mut self, token: Token<'_>) {
         debug_assert!(self.token == Place::Out && token.0.as_raw() == self.header().as_raw());

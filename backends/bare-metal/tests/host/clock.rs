@@ -66,6 +66,36 @@ fn an_alarm_is_right_however_long_ago_the_clock_was_read() {
 }
 
 #[test]
+fn an_alarm_is_never_late_for_a_deadline_near_half_a_wrap() {
+    fn check<const HERTZ: u32>() {
+        let half_wrap = (1 << 31) * 1_000_000_000 / u64::from(HERTZ);
+        for percent in 50..110 {
+            let ((model, clock), deadline) = (new::<HERTZ, 32>(), half_wrap / 100 * percent);
+            clock.start();
+            clock.wake_by(Instant::from_nanos(deadline));
+            let due = u128::from(deadline) * u128::from(HERTZ) / 1_000_000_000;
+            assert!(u128::from(model.rings_at.load(Relaxed)) <= due + 1, "{HERTZ} Hz, {percent}%");
+        }
+    }
+    check::<32_768>();
+    check::<64_000_000>();
+    check::<168_000_000>();
+    check::<600_000_000>();
+}
+
+#[test]
+fn an_alarm_is_not_missed_by_a_narrow_counter_that_is_slow_to_reach() {
+    for drift in 1..60 {
+        let (model, clock) = new::<1_000_000, 8>();
+        model.drift.store(drift, Relaxed);
+        clock.wake_by(Instant::ZERO);
+        let last_access = model.counts.load(Relaxed) - drift;
+        let ahead = model.rings_at.load(Relaxed).checked_sub(last_access + 1);
+        assert!(ahead.is_some_and(|ahead| ahead < 128), "{ahead:?} with a drift of {drift}");
+    }
+}
+
+#[test]
 fn a_clocks_resolution_is_its_counts_length_rounded_up() {
     assert_eq!(new::<1, 8>().1.resolution_nanos(), 1_000_000_000);
     assert_eq!(new::<32_768, 24>().1.resolution_nanos(), 30_518);

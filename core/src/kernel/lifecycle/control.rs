@@ -21,7 +21,6 @@ use crate::kernel::sampler::Sampler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
 use crate::kernel::turn::{Tally, Turn};
-use crate::options::Priority;
 use crate::storage::counted::Borrowed;
 use crate::time::nanos;
 
@@ -47,10 +46,21 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
 }
 
 fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
-    let lane = plan(&mut mailbox);
+    if mailbox.life.is_ordinary() {
+        mailbox.hooks.set(None);
+    }
+    mailbox.publish_attention();
+    let work = work_of(&mailbox);
+    let mut lane = mailbox.life.lane_for(work, mailbox.priority);
     let is_misplaced = mailbox.token == Place::Out && lane != Some(mailbox.life.lane);
     if !(mailbox.token_rests() || is_misplaced && mailbox.recall_token()) {
         return Wake::NONE;
+    }
+    // Only now: a token that is out may have claimed a batch that it has yet to count.
+    if mailbox.life.is_drained(work) {
+        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
+        mailbox.publish_attention();
+        lane = mailbox.life.lane_for(work, mailbox.priority);
     }
     // Whoever changes the mailbox while interrupts are let in puts their plan in place of this one.
     (mailbox.life.wants_turn, mailbox.life.lane) = (lane.is_some(), lane.unwrap_or_default());
@@ -69,27 +79,19 @@ fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
     }
 }
 
-/// Ends a drain that is over, and returns the lane that the token belongs in, if any.
 #[inline(always)]
-fn plan(mailbox: &mut Locked<'_>) -> Option<Priority> {
-    let work = if mailbox.has_work() {
+fn work_of(mailbox: &Locked<'_>) -> Work {
+    if mailbox.has_work() {
         Work::Waiting
     } else if mailbox.expects_outcome() {
         Work::Expected
     } else {
         Work::Nothing
-    };
-    // A token that is out may have claimed a batch that it has yet to count.
-    if mailbox.life.is_drained(work) && mailbox.token_rests() {
-        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
-    } else if mailbox.life.is_ordinary() {
-        mailbox.hooks.set(None);
     }
-    mailbox.publish_attention();
-    mailbox.life.lane_for(work, mailbox.priority)
 }
 
-/// Due flags are not, since a held handler's descriptor may be ready for ever.
+/// Whether a mailbox that gets no turn keeps its dispatcher from being idle. Due flags do not,
+/// since a held handler's descriptor may be ready for ever.
 #[inline(always)]
 fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
     !mailbox.life.discards()

@@ -233,7 +233,8 @@ impl<'a> Turn<'a> {
 
     /// # Safety
     ///
-    /// As [`CallHandler`] describes, there is a message for this to take. The turn has its token.
+    /// As [`CallHandler`] describes, there is a message for this to take. The turn, or its
+    /// lender, has the token.
     #[inline(always)]
     unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, base: *const u8) {
         let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
@@ -252,7 +253,7 @@ impl<'a> Turn<'a> {
     ///
     /// # Safety
     ///
-    /// The mailbox's messages are `M`s, and the turn has its token.
+    /// The mailbox's messages are `M`s, and the turn or its lender has the token.
     #[inline(always)]
     pub(in crate::kernel) unsafe fn call_with<M>(&mut self, message: M) {
         let slot = Slot::new(MaybeUninit::new(message));

@@ -85,7 +85,8 @@ type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, Lent<'_, 'a>) -> Taken;
 enum Stage {
     Idle,
     Delivered,
-    /// A turn has taken it, and is reading the clock to arm it again.
+    /// A turn has taken it, and is reading the clock to arm it again. It stays so if its next
+    /// deadline is beyond the clock.
     Restarting,
     /// In its dispatcher's store of deadlines.
     Armed,

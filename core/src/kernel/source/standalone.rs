@@ -10,7 +10,7 @@ use crate::error::SourceError;
 use crate::features::LIFECYCLE;
 use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
-use crate::kernel::scheduler::{Scheduler, read_for};
+use crate::kernel::scheduler::{Scheduler, lag_for, read_for};
 use crate::kernel::slots::Block;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
@@ -162,10 +162,10 @@ impl Standalone {
 }
 
 impl Source {
-    /// Whether it is idle, or waits for a turn to arm it.
+    /// Whether it is not pending, or waits for a turn to arm it.
     #[inline(always)]
     fn is_unstarted(&self) -> bool {
-        matches!(self.stage.get(), Stage::Idle | Stage::UnstartedAfter | Stage::UnstartedAt)
+        !self.is_pending() || matches!(self.stage.get(), Stage::UnstartedAfter | Stage::UnstartedAt)
     }
 }
 
@@ -234,7 +234,7 @@ fn start_later(
     if !mailbox.is_open() {
         return Rearm::Closed;
     }
-    let was_idle = source.stage.get() == Stage::Idle;
+    let (before, is_queued) = (source.stage.get().standing(), source.is_pending());
     let (stage, at) = match start {
         Start::After(delay) => (Stage::UnstartedAfter, Instant::from_nanos(delay)),
         Start::At(at) => (Stage::UnstartedAt, at),
@@ -242,13 +242,12 @@ fn start_later(
     source.set_value(period);
     source.deadline.set_at(at);
     source.stage.set(stage);
-    if !was_idle {
-        return Rearm::InTime;
+    if !is_queued {
+        mailbox.adopt(source);
+        mailbox.queue(source, stage);
+        mailbox.settle_with_work();
     }
-    mailbox.adopt(source);
-    mailbox.queue(source, stage);
-    mailbox.settle_with_work();
-    Rearm::Idle
+    before
 }
 
 impl<'a> Turn<'a> {
@@ -269,16 +268,13 @@ impl<'a> Turn<'a> {
             }
         }
         let clock = self.begin_restart(mailbox, source);
-        let (mut from, mut wait, mut tick) = (Instant::ZERO, at.as_nanos(), None);
-        if let Some(clock) = clock.filter(|_| stage != Stage::UnstartedAt) {
-            from = clock.now();
-            if stage == Stage::UnstartedAfter {
-                from = from.plus_nanos(clock.resolution_nanos().into());
-            }
-        }
-        if stage == Stage::Due {
-            (from, wait) = (tick.insert(tick_at(at, period, from)).deadline, period);
-        }
+        let now = clock.map_or(Instant::ZERO, Platform::now);
+        let tick = (stage == Stage::Due).then(|| tick_at(at, period, now));
+        let (from, wait) = match tick {
+            Some(tick) => (tick.deadline, period),
+            None if stage == Stage::UnstartedAt => (at, 0),
+            None => (now.plus_nanos(lag_for(clock, at.as_nanos()).into()), at.as_nanos()),
+        };
         self.restart(source, from, wait);
         tick
     }

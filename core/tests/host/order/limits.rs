@@ -90,3 +90,16 @@ fn a_limit_that_another_handler_uses_up_leaves_no_call_to_start() {
         assert_eq!((bench.run(), next.figures().discarded), (vec![1], 1));
     }
 }
+
+#[test]
+#[cfg(feature = "sources")]
+fn a_drain_with_nothing_left_ends_under_a_hold_wherever_its_token_is() {
+    for is_queued in [false, true] {
+        let bench = Bench::new::<1>();
+        let inbox = bench.serve(Priority::Normal, ms(0));
+        inbox.flags(0, |raised| raised.key).unwrap().raise(is_queued.into()).unwrap();
+        inbox.remove(Removal::Drain(Duration::MAX)).unwrap();
+        let _hold = inbox.hold().unwrap();
+        assert!(bench.run().is_empty() && inbox.is_removed(), "queued: {is_queued}");
+    }
+}

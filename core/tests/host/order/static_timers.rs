@@ -143,9 +143,11 @@ fn a_clocks_resolution_is_added_to_a_delay_but_not_to_zero_a_deadline_or_later_p
     let clock = Clock::default();
     let runner = dispatcher::<1>(Coarse(clock.clone()));
     let bench = Bench { runner, clock, log: Rc::default() };
+    assert_eq!(TIMER.after(ms(0)), Rearm::Idle);
     let inbox = bench.serve_at(&INBOX);
+    assert_eq!(bench.run(), [0]);
 
-    assert_eq!((TIMER.after(ms(0)), bench.run()), (Rearm::Idle, vec![0]));
+    assert_eq!((TIMER.after(ms(0)), bench.run()), (Rearm::Delivered, vec![0]));
     assert_eq!((TIMER.after(ms(5)), bench.run_for(10)), (Rearm::Delivered, vec![6]));
     assert_eq!(TIMER.at(Instant::ZERO + ms(15)), Rearm::Delivered);
     assert_eq!(bench.run_for(10), [15]);
