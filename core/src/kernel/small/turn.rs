@@ -147,7 +147,12 @@ pub(in crate::kernel) fn run<'a>(
     ready: ReadyGuard<'a>,
 ) -> (Tally, Option<Section>) {
     if !LIFECYCLE {
-        let (mailbox, has_work) = turn.serve(Guard::within(turn.header, ready.into_section()));
+        let mut mailbox = Guard::within(turn.header, ready.into_section());
+        // Taking a source is too long a step to follow that of taking the token.
+        if mailbox.has_ready_source() {
+            mailbox.allow_interrupts();
+        }
+        let (mailbox, has_work) = turn.serve(mailbox);
         return (turn.tally, turn.give_back_plainly(mailbox, has_work));
     }
     fn serve(turn: &mut Turn<'_>) {

@@ -125,6 +125,13 @@ impl Locked<'_> {
             && self.is_open()
     }
 
+    /// Whether one is due that does not wait for a message.
+    #[cfg(not(feature = "host"))]
+    #[inline(always)]
+    pub(in crate::kernel) fn has_ready_source(&self) -> bool {
+        SOURCES && !self.due.ready.is_empty()
+    }
+
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
         SOURCES && *self.due.timers > 0 && self.is_open()
     }
