@@ -145,7 +145,7 @@ pub enum SourceError {
     /// The dispatcher has no clock. Attach a platform first.
     NoClock,
     /// A period of zero would never let the handler rest.
-    #[cfg_attr(not(feature = "sources"), allow(dead_code, reason = "only timers say it"))]
+    #[cfg_attr(not(feature = "statics"), allow(dead_code, reason = "only timers say it"))]
     ZeroPeriod,
     /// The flags were cancelled, or their handler has gone.
     Cancelled,

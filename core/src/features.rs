@@ -7,7 +7,10 @@
 use core::ops::{Deref, DerefMut};
 
 pub(crate) const PLATFORM: bool = cfg!(feature = "platform");
-pub(crate) const SOURCES: bool = cfg!(feature = "sources");
+/// A mailbox can have timers and flags, if only those that are statics.
+pub(crate) const SOURCES: bool = cfg!(feature = "statics");
+/// A dispatcher keeps timers, and has a table for sources that are made at run time.
+pub(crate) const TABLE: bool = cfg!(feature = "sources");
 pub(crate) const LIFECYCLE: bool = cfg!(feature = "lifecycle");
 pub(crate) const ASYNC: bool = cfg!(feature = "async");
 pub(crate) const FIGURES: bool = cfg!(feature = "figures");
@@ -15,7 +18,7 @@ pub(crate) const TRACE: bool = cfg!(feature = "trace");
 pub(crate) const HOST: bool = cfg!(feature = "host");
 
 /// Something can have a deadline: a timer, a removal or a shutdown.
-pub(crate) const DEADLINES: bool = SOURCES || LIFECYCLE;
+pub(crate) const DEADLINES: bool = TABLE || LIFECYCLE;
 /// A future can wait for a hold, a removal, idleness or shutdown.
 pub(crate) const AWAITABLE: bool = ASYNC && LIFECYCLE;
 /// A panic can be caught, and its handler retired.
@@ -23,6 +26,7 @@ pub(crate) const RECOVERY: bool = LIFECYCLE && cfg!(panic = "unwind");
 
 pub(crate) type IfPlatform<T> = Optional<T, { PLATFORM as usize }>;
 pub(crate) type IfSources<T> = Optional<T, { SOURCES as usize }>;
+pub(crate) type IfTable<T> = Optional<T, { TABLE as usize }>;
 pub(crate) type IfLifecycle<T> = Optional<T, { LIFECYCLE as usize }>;
 pub(crate) type IfAsync<T> = Optional<T, { ASYNC as usize }>;
 pub(crate) type IfFigures<T> = Optional<T, { FIGURES as usize }>;

@@ -47,7 +47,7 @@ mod registration;
 mod completion;
 mod region;
 mod router;
-#[cfg(feature = "sources")]
+#[cfg(feature = "statics")]
 mod source;
 #[cfg(feature = "stream")]
 pub mod stream;
@@ -64,12 +64,14 @@ pub use kernel::Status;
 pub use kernel::scheduler::Scheduler;
 pub use mailbox::{Address, Mailbox};
 pub use options::{Options, Priority};
-#[cfg(feature = "platform")]
+#[cfg(any(feature = "platform", feature = "statics"))]
 pub use platform::Platform;
 pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
 pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
 pub use router::{Route, RouteError, Router};
+#[cfg(feature = "sources")]
+pub use source::{flags::Flags, timer::Timer};
 pub use task::Task;
 pub use time::Instant;
 #[cfg(feature = "async")]
@@ -83,16 +85,21 @@ pub use {
     kernel::lifecycle::report::HandlerInfo,
     registration::control::{Hold, Removal},
 };
-#[cfg(feature = "sources")]
+#[cfg(feature = "statics")]
 pub use {
     error::SourceError,
     kernel::source::{Race, standalone::Rearm},
-    source::{Flags, Raised, StaticFlags, StaticTimer, Tick, Timer},
+    source::{
+        events::{Raised, Tick},
+        statics::{DispatcherClock, StaticFlags, StaticTimer, TimerClock},
+    },
 };
 
 /// What only the author of a backend needs.
 pub mod backend {
     pub use crate::dispatcher::runner::{Admits, Anywhere, Local};
+    #[cfg(feature = "statics")]
+    pub use crate::platform::AlarmClock;
     #[cfg(feature = "stream")]
     pub use crate::stream::{
         engine::{Engine, Spans, Work},

@@ -82,3 +82,15 @@ impl<F: Fn() -> Instant + Sync> Platform for F {
         self()
     }
 }
+
+/// A clock with an alarm, whose interrupt keeps static timers with no help from a dispatcher.
+///
+/// The interrupt forgets every request, reads the clock, gives that time to the `expire` of each
+/// timer that was made with this clock, and asks to ring by the earliest that they return. Its
+/// readings must stay below 2⁶³ ns. The bare-metal backend's `Clock` is one.
+#[cfg_attr(not(feature = "statics"), allow(dead_code, reason = "only `statics` exports it"))]
+pub trait AlarmClock: Platform + 'static {
+    /// Makes the alarm ring by `deadline`, which may have passed. An earlier request stands. It is
+    /// called from wherever timers are set, and never under one of the library's locks.
+    fn wake_by(&self, deadline: Instant);
+}

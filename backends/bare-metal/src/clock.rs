@@ -4,9 +4,11 @@ use core::cell::Cell;
 use core::fmt;
 
 use critical_section::{CriticalSection, Mutex};
-use postlude_core::{Instant, Platform, Scheduler, Status};
+use postlude_core::{Instant, Platform};
+#[cfg(feature = "statics")]
+use postlude_core::{StaticTimer, backend::AlarmClock};
 
-use crate::{Alarm, Counter, Idle};
+use crate::{Alarm, Counter};
 
 const NANOS_A_SECOND: u64 = 1_000_000_000;
 
@@ -23,6 +25,7 @@ const NANOS_A_SECOND: u64 = 1_000_000_000;
 /// # impl Counter for Timer0 { const HERTZ: u32 = 1; const BITS: u32 = 8; fn count(&self) -> u32 { 0 } }
 /// # impl Alarm for Timer0 { fn set(&self, _: u32) {} }
 /// # fn wfi() {}
+/// # #[cfg(feature = "platform")] {
 /// static CLOCK: Clock<Timer0> = Clock::new(Timer0);
 /// static DISPATCHER: Dispatcher<4> = Dispatcher::new();
 ///
@@ -33,6 +36,7 @@ const NANOS_A_SECOND: u64 = 1_000_000_000;
 /// CLOCK.start();
 /// DISPATCHER.attach(&CLOCK)?;
 /// bare_metal::run(&DISPATCHER.runner(), CLOCK.idle(wfi));
+/// # }
 /// # Ok::<(), SetupError>(())
 /// ```
 pub struct Clock<C> {
@@ -87,15 +91,7 @@ impl<C: Counter> Clock<C> {
 impl<A: Alarm> Clock<A> {
     /// Sets the first alarm. Call it once the counter runs.
     pub fn start(&self) {
-        self.on_alarm(&[]);
-    }
-
-    /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
-    #[inline]
-    pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
-        self.keep_time();
-        // Each looks at its timers, and then asks for the alarm that it needs next.
-        dispatchers.iter().for_each(|scheduler| scheduler.nudge());
+        self.wake_by(Instant::MAX);
     }
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
@@ -103,27 +99,17 @@ impl<A: Alarm> Clock<A> {
         critical_section::with(|cs| self.ring_by(cs, deadline));
     }
 
-    /// An idle step that sets the alarm for the next timer, and then calls `sleep` as [`Idle`]
-    /// calls a closure.
-    pub fn idle(&self, sleep: impl FnMut()) -> impl Idle {
-        Tickless { clock: self, sleep }
-    }
-
-    /// Like [`idle`](Self::idle), but it calls `sleep` as [`Unmasked`](crate::Unmasked) does.
-    pub fn idle_unmasked(&self, sleep: impl FnMut()) -> impl Idle {
-        UnmaskedTickless { clock: self, sleep }
-    }
-
     /// Reads the counter, and sets the alarm for when that must next be done.
+    #[cfg(feature = "platform")]
     #[inline(never)]
-    fn keep_time(&self) {
+    pub(crate) fn keep_time(&self) {
         critical_section::with(|cs| {
             self.set_alarm(cs, self.read(cs).count.wrapping_add(Self::HALF_WRAP - 1));
         });
     }
 
     #[inline(never)]
-    fn ring_by(&self, cs: CriticalSection<'_>, deadline: Instant) {
+    pub(crate) fn ring_by(&self, cs: CriticalSection<'_>, deadline: Instant) {
         // The last reading does as well as a new one, since the alarm is checked below.
         let last = self.last.borrow(cs).get();
         let mut counts = match deadline.as_nanos().wrapping_sub(last.nanos) {
@@ -160,6 +146,57 @@ impl<A: Alarm> Clock<A> {
     }
 }
 
+#[cfg(feature = "statics")]
+impl<A: Alarm + 'static> Clock<A> {
+    /// The body of the alarm's interrupt handler, where the clock keeps static timers. Name every
+    /// one that was made with it.
+    ///
+    /// It takes the place of `on_alarm`. If dispatchers use the clock too, call `nudge` on each
+    /// afterwards.
+    ///
+    /// ```no_run
+    /// # use postlude_core::*;
+    /// # use postlude_bare_metal::{self as bare_metal, Alarm, Clock, Counter};
+    /// # struct Timer0;
+    /// # impl Counter for Timer0 {
+    /// #     const HERTZ: u32 = 1; const BITS: u32 = 8; fn count(&self) -> u32 { 0 }
+    /// # }
+    /// # impl Alarm for Timer0 { fn set(&self, _: u32) {} }
+    /// # fn wfi() {}
+    /// static CLOCK: Clock<Timer0> = Clock::new(Timer0);
+    /// static BLINKS: Mailbox<Tick, 1> = Mailbox::new();
+    /// static BLINK: StaticTimer<Clock<Timer0>> = StaticTimer::with_clock(&CLOCK, &BLINKS, |it| it);
+    /// static DISPATCHER: Dispatcher = Dispatcher::new();
+    ///
+    /// fn timer0_interrupt() {
+    ///     CLOCK.on_alarm_for(&[&BLINK]);
+    /// }
+    ///
+    /// CLOCK.start();
+    /// DISPATCHER.register(&BLINKS, |_: Tick| { /* ... */ })?;
+    /// BLINK.every(core::time::Duration::from_millis(500))?;
+    /// bare_metal::run(&DISPATCHER.runner(), wfi);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn on_alarm_for(&self, timers: &[&'static StaticTimer<Self>]) {
+        // First, so that a timer that is set from here on asks for an alarm of its own.
+        let now = critical_section::with(|cs| {
+            self.rings_at.borrow(cs).set(0);
+            Instant::from_nanos(self.read(cs).nanos)
+        });
+        self.wake_by(timers.iter().fold(Instant::MAX, |next, timer| next.min(timer.expire(now))));
+    }
+}
+
+#[cfg(feature = "statics")]
+impl<A: Alarm + 'static> AlarmClock for Clock<A> {
+    #[inline]
+    fn wake_by(&self, deadline: Instant) {
+        Clock::wake_by(self, deadline);
+    }
+}
+
 impl<C: Counter> Platform for Clock<C> {
     fn now(&self) -> Instant {
         Instant::from_nanos(critical_section::with(|cs| self.read(cs).nanos))
@@ -173,42 +210,5 @@ impl<C: Counter> Platform for Clock<C> {
 impl<C: Counter> fmt::Debug for Clock<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Clock").field("now", &self.now()).finish_non_exhaustive()
-    }
-}
-
-struct Tickless<'a, A, F> {
-    clock: &'a Clock<A>,
-    sleep: F,
-}
-
-impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
-    #[inline]
-    fn idle(&mut self, scheduler: &Scheduler) {
-        // An interrupt may post or start a timer, so the check and the sleep are one step.
-        critical_section::with(|cs| {
-            match scheduler.status_with_alarm(cs) {
-                Status::Busy | Status::Stopped => return,
-                Status::IdleUntil(deadline) => self.clock.ring_by(cs, deadline),
-                Status::Idle => {}
-            }
-            (self.sleep)();
-        });
-    }
-}
-
-struct UnmaskedTickless<'a, A, F> {
-    clock: &'a Clock<A>,
-    sleep: F,
-}
-
-impl<A: Alarm, F: FnMut()> Idle for UnmaskedTickless<'_, A, F> {
-    #[inline]
-    fn idle(&mut self, scheduler: &Scheduler) {
-        match scheduler.prepare_to_sleep() {
-            Status::Busy | Status::Stopped => return,
-            Status::IdleUntil(deadline) => self.clock.wake_by(deadline),
-            Status::Idle => {}
-        }
-        (self.sleep)();
     }
 }

@@ -29,15 +29,15 @@ use crate::{Alarm, Clock};
 /// ```
 pub struct Level {
     pend: fn(),
-    clock: Option<&'static dyn AlarmClock>,
+    clock: Option<&'static dyn AnyClock>,
 }
 
 /// A [`Clock`] with the board left out of its type.
-trait AlarmClock: Platform {
+trait AnyClock: Platform {
     fn wake_by(&self, deadline: Instant);
 }
 
-impl<A: Alarm> AlarmClock for Clock<A> {
+impl<A: Alarm> AnyClock for Clock<A> {
     fn wake_by(&self, deadline: Instant) {
         Clock::wake_by(self, deadline);
     }

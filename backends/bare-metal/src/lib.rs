@@ -22,12 +22,13 @@
 //! | feature | adds |
 //! |---|---|
 //! | `platform` | `Clock`, over a board's [`Counter`] and [`Alarm`], and `Level`, for preemption |
+//! | `statics` | `Clock`, to keep static timers |
 //! | `embedded-hal` | `Probe`; with `platform`, `Delay`; with `sources`, `Debounced` |
 //! | `trace` and `defmt` | `log_event`, on bare metal only |
 #![no_std]
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "platform")]
+#[cfg(any(feature = "platform", feature = "statics"))]
 mod clock;
 #[cfg(all(feature = "embedded-hal", feature = "sources"))]
 mod debounced;
@@ -39,8 +40,10 @@ mod level;
 #[cfg(feature = "embedded-hal")]
 mod probe;
 mod run;
-
 #[cfg(feature = "platform")]
+mod tickless;
+
+#[cfg(any(feature = "platform", feature = "statics"))]
 pub use clock::Clock;
 #[cfg(all(feature = "embedded-hal", feature = "sources"))]
 pub use debounced::{Debounced, PinEvent};

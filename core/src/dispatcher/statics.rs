@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use super::runner::{Local, Runner};
 use crate::error::{Refused, SetupError};
-use crate::features::{self, IfSources};
+use crate::features::{self, IfTable};
 use crate::handler::Handler;
 use crate::kernel::Status;
 use crate::kernel::build::StoreSlot;
@@ -24,7 +24,7 @@ use crate::sync::lock::Lock;
 #[repr(C)]
 struct Storage<const SOURCES: usize> {
     scheduler: Scheduler,
-    table: IfSources<Table<SOURCES>>,
+    table: IfTable<Table<SOURCES>>,
 }
 
 #[repr(C)]
@@ -51,11 +51,11 @@ impl<const SOURCES: usize> Storage<SOURCES> {
             const {
                 assert!(SOURCES <= MAX_CAPACITY, "a Dispatcher cannot have that many sources");
                 assert!(
-                    SOURCES == 0 || features::SOURCES,
+                    SOURCES == 0 || features::TABLE,
                     "timers and flags need the `sources` feature"
                 );
             }
-            let table = optional!(features::SOURCES, Table::new());
+            let table = optional!(features::TABLE, Table::new());
             Self { scheduler: Scheduler::new(Lifetime::forever()), table }
         }
     }

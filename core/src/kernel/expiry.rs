@@ -30,7 +30,7 @@ const SERVE_DEADLINES: &Serve = &(Scheduler::serve_deadlines as Serve);
 /// What the deadlines' lock guards, along with every deadline that is set and the table's entries.
 pub(crate) struct Deadlines {
     pub(super) store: IfDeadlines<TimerStore>,
-    pub(super) table: IfSources<Table>,
+    pub(super) table: IfTable<Table>,
     /// How long before [`Instant::MAX`] shutdown's limit is, so that none is zero. It is not in the
     /// store, since a dispatcher with no handlers can be shut down and then moved.
     shutdown_lead: IfLifecycle<Packed<u64>>,
@@ -54,7 +54,7 @@ impl Deadlines {
         pub(super) const fn new() -> Self {
             Self {
                 store: optional!(DEADLINES, TimerStore::new()),
-                table: optional!(SOURCES, Table::new()),
+                table: optional!(TABLE, Table::new()),
                 shutdown_lead: Optional::new(Packed(0)),
             }
         }

@@ -2,9 +2,10 @@
 
 use core::fmt;
 
+use super::events::Raised;
 use crate::error::SourceError;
 use crate::kernel::source::table::handle::TableHandle;
-use crate::kernel::source::{Change, Event, Firing, Race};
+use crate::kernel::source::{Change, Race};
 use crate::mailbox::Address;
 
 /// Raises bits at a handler. Raising can never find it full: bits are OR-ed until the handler gets
@@ -31,26 +32,6 @@ use crate::mailbox::Address;
 /// ```
 #[derive(Clone)]
 pub struct Flags(pub(super) TableHandle);
-
-/// The bits that were raised since the last delivery.
-///
-/// See [`Flags`] for an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Raised {
-    /// What the flags were made with.
-    pub key: u64,
-    /// Never zero.
-    pub bits: u32,
-}
-
-impl Event for Raised {
-    #[inline]
-    fn new(Firing { key, value, .. }: Firing) -> Self {
-        Self { key, bits: value }
-    }
-}
 
 impl<M> Address<M> {
     /// Makes flags, whose bits `constructor` turns into a message. They take no slot in the

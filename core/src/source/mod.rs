@@ -1,12 +1,11 @@
 //! Timers and flags as applications see them: made at run time in a dispatcher's table, or declared
 //! as statics.
 
-mod flags;
-mod statics;
+pub(crate) mod events;
+#[cfg(feature = "sources")]
+pub(crate) mod flags;
+pub(crate) mod statics;
 #[cfg(feature = "host")]
 pub(crate) mod ticket;
-mod timer;
-
-pub use flags::{Flags, Raised};
-pub use statics::{StaticFlags, StaticTimer};
-pub use timer::{Tick, Timer};
+#[cfg(feature = "sources")]
+pub(crate) mod timer;

@@ -3,23 +3,28 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::flags::Raised;
-use super::timer::Tick;
+use super::events::{Raised, Tick};
 use crate::error::SourceError;
-use crate::kernel::source::standalone::{Rearm, Standalone, Start};
+use crate::kernel::source::by_alarm::ByAlarm;
+use crate::kernel::source::by_dispatcher::ByDispatcher;
+use crate::kernel::source::standalone::{Rearm, Standalone, Standing, Start};
 use crate::kernel::source::{Change, Race};
 use crate::mailbox::Mailbox;
+use crate::platform::AlarmClock;
 use crate::time::{Instant, nanos};
 
 /// A timer that is declared once, beside its mailbox, and can be set any number of times.
 ///
-/// It takes no place in a dispatcher's table, so setting it cannot fail for lack of room. It uses
-/// the clock of whichever dispatcher runs the mailbox, and keeps the same order as a
-/// [`Timer`](crate::Timer). Its ticks have the key 0.
+/// It takes no place in a dispatcher's table, so setting it cannot fail for lack of room. Its ticks
+/// have the key 0, and keep the same order among messages as any timer's. It stops when the handler
+/// goes, and can be set again for the next. How it is made says what keeps its time:
 ///
-/// If it is set before the mailbox has a handler and a clock, its delay counts from the handler's
-/// first turn, so attach the clock before the first poll. It stops when the handler goes, and can
-/// be set again for the next.
+/// - With `new`, which needs the `sources` feature, it is whichever dispatcher runs the mailbox. If
+///   it is set before that has a clock, its delay counts from the handler's first turn, so attach the
+///   clock before the first poll.
+/// - With [`with_clock`](Self::with_clock), it is a hardware alarm. That takes the least code, and
+///   constant time to set. A periodic one interrupts every period, even while its tick waits, so its
+///   period must be longer than that interrupt takes. Delays and periods stop at 292 years.
 ///
 /// # Interrupts
 ///
@@ -28,6 +33,7 @@ use crate::time::{Instant, nanos};
 /// ```
 /// # use postlude_core::*;
 /// # use core::time::Duration;
+/// # #[cfg(feature = "sources")] {
 /// # static DISPATCHER: Dispatcher = Dispatcher::new();
 /// # static CLOCK: fn() -> Instant = || Instant::ZERO;
 /// # DISPATCHER.attach(&CLOCK)?;
@@ -50,13 +56,42 @@ use crate::time::{Instant, nanos};
 /// DISPATCHER.register(&LINE, |event: Line| { /* ... */ })?;
 /// uart_interrupt(17);
 /// assert!(GAP.is_pending());
+/// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct StaticTimer(Standalone);
+pub struct StaticTimer<C: TimerClock = DispatcherClock>(C::Timer);
 
+/// What keeps a [`StaticTimer`]'s time: [`DispatcherClock`], or an [`AlarmClock`]. A handler that is
+/// generic over this runs on either.
+pub trait TimerClock: sealed::Sealed {}
+
+/// The clock of whichever dispatcher runs a [`StaticTimer`]'s mailbox.
+#[derive(Debug)]
+pub struct DispatcherClock(());
+
+impl TimerClock for DispatcherClock {}
+impl<C: AlarmClock> TimerClock for C {}
+
+mod sealed {
+    use super::*;
+
+    pub trait Sealed: 'static {
+        type Timer: Standing;
+    }
+
+    impl Sealed for DispatcherClock {
+        type Timer = ByDispatcher;
+    }
+
+    impl<C: AlarmClock> Sealed for C {
+        type Timer = ByAlarm<C>;
+    }
+}
+
+#[cfg(feature = "sources")]
 impl StaticTimer {
     const_fn! {
-        /// A timer that is not set, whose ticks `constructor` turns into messages for `mailbox`.
+        /// A timer that is not set, and that its mailbox's dispatcher keeps.
         ///
         /// `constructor` is the name of a function or a variant, or a closure that captures
         /// nothing. Any other does not compile.
@@ -64,10 +99,36 @@ impl StaticTimer {
             mailbox: &'static Mailbox<M, N>,
             constructor: impl Fn(Tick) -> M + Copy + Sync + 'static,
         ) -> Self {
-            Self(Standalone::timer(&mailbox.block, constructor))
+            Self(ByDispatcher::new(&mailbox.block, constructor))
+        }
+    }
+}
+
+impl<C: AlarmClock> StaticTimer<C> {
+    const_fn! {
+        /// A timer that is not set, and that `clock`'s alarm keeps. Name it in that alarm's
+        /// interrupt, or it never fires.
+        ///
+        /// `constructor` is the name of a function or a variant, or a closure that captures
+        /// nothing. Any other does not compile.
+        pub const fn with_clock<M: Send + 'static, const N: usize>(
+            clock: &'static C,
+            mailbox: &'static Mailbox<M, N>,
+            constructor: impl Fn(Tick) -> M + Copy + Sync + 'static,
+        ) -> Self {
+            Self(ByAlarm::new(clock, &mailbox.block, constructor))
         }
     }
 
+    /// For the alarm's interrupt: makes the timer due if its deadline has come by `now`. Returns
+    /// when to call again, which is [`Instant::MAX`] if there is no need.
+    #[inline]
+    pub fn expire(&'static self, now: Instant) -> Instant {
+        self.0.expire(now)
+    }
+}
+
+impl<C: TimerClock> StaticTimer<C> {
     /// Sets it to be delivered once, after `delay`, in place of whatever was pending.
     #[inline]
     pub fn after(&'static self, delay: Duration) -> Rearm {
@@ -122,13 +183,13 @@ fn checked(period: Duration) -> Result<u64, SourceError> {
     if period.is_zero() { Err(SourceError::ZeroPeriod) } else { Ok(nanos(period)) }
 }
 
-impl fmt::Debug for StaticTimer {
+impl<C: TimerClock> fmt::Debug for StaticTimer<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StaticTimer").finish_non_exhaustive()
     }
 }
 
-/// [`Flags`](crate::Flags) that are declared once, beside their mailbox, so that an interrupt can
+/// Bits that merge until they are delivered, declared once beside their mailbox, so that an interrupt can
 /// reach them by name.
 ///
 /// They take no place in a dispatcher's table, and have the key 0. Bits that are raised before the

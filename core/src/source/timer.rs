@@ -3,11 +3,12 @@
 use core::fmt;
 use core::time::Duration;
 
+use super::events::Tick;
 use crate::error::SourceError;
+use crate::kernel::source::Race;
 use crate::kernel::source::table::handle::TableHandle;
-use crate::kernel::source::{Event, Firing, Race};
 use crate::mailbox::Address;
-use crate::time::{Instant, nanos};
+use crate::time::nanos;
 
 /// Cancels or resets a timer. Dropping it leaves the timer running.
 ///
@@ -42,28 +43,6 @@ use crate::time::{Instant, nanos};
 /// ```
 #[derive(Clone)]
 pub struct Timer(TableHandle);
-
-/// A timer has fallen due.
-///
-/// See [`Timer`] for an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Tick {
-    /// What the timer was made with.
-    pub key: u64,
-    /// When it was due. For a periodic timer, the latest deadline that has passed.
-    pub deadline: Instant,
-    /// Earlier ticks that were merged into this one. It stops at `u32::MAX`.
-    pub missed: u32,
-}
-
-impl Event for Tick {
-    #[inline]
-    fn new(Firing { key, deadline, value }: Firing) -> Self {
-        Self { key, deadline, missed: value }
-    }
-}
 
 impl<M> Address<M> {
     /// Delivers `constructor`'s message once, after `delay`. It takes no slot in the mailbox.

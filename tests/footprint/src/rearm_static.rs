@@ -22,11 +22,19 @@ static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static TICKS: Mailbox<(), 1> = Mailbox::new();
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
-static TIMEOUT: StaticTimer = StaticTimer::new(&TICKS, |_| ());
-static OTHERS: [StaticTimer; OTHER_TIMERS] =
-    [const { StaticTimer::new(&TICKS, |_| ()) }; OTHER_TIMERS];
+static TIMEOUT: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |_| ());
+static OTHERS: [StaticTimer<Clock<Timer>>; OTHER_TIMERS] =
+    [const { StaticTimer::with_clock(&CLOCK, &TICKS, |_| ()) }; OTHER_TIMERS];
+static ALL: [&StaticTimer<Clock<Timer>>; 1 + OTHER_TIMERS] = {
+    let (mut all, mut index) = ([&TIMEOUT; _], 0);
+    while index < OTHERS.len() {
+        all[index] = &OTHERS[index];
+        index += 1;
+    }
+    all
+};
 
-on_interrupt!(Alarm, || CLOCK.on_alarm(&[&DISPATCHER]));
+on_interrupt!(Alarm, || CLOCK.on_alarm_for(&ALL));
 
 /// Returns whether it was in time.
 #[inline(never)]
@@ -49,7 +57,6 @@ fn main() -> ! {
     CLOCK.start();
     enable(Interrupt::Alarm);
     let runner = DISPATCHER.runner();
-    _ = runner.attach(&CLOCK);
     _ = runner.register(&SAMPLES, |sample: Sample| consume(sample.number()));
     _ = runner.register(&TICKS, |()| tick());
     for (timer, period) in OTHERS.iter().zip(PERIODS) {
@@ -58,6 +65,6 @@ fn main() -> ! {
     _ = TIMEOUT.after(SILENCE);
     start();
     loop {
-        bare_metal::run(&runner, CLOCK.idle(cortex_m::asm::wfi));
+        bare_metal::run(&runner, cortex_m::asm::wfi);
     }
 }

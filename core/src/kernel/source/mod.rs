@@ -16,11 +16,17 @@
 //! Setting a timer again, or cancelling it, works at every stage. A static timer that is set before
 //! there is a clock is `Unstarted` among the due sources, and its first turn arms it.
 //!
+//! A timer that an [alarm](by_alarm) keeps goes through the same stages, but is in no store.
+//!
 //! Its mailbox's lock guards a source, with two exceptions, which the deadlines' lock guards: its
 //! `deadline` while it is armed, and all of an entry that is free or is being made or freed. A
 //! source becomes armed, and stops being so, under both. An entry's `mailbox` and `deliver` change
 //! only under the deadlines' lock, so either lock is enough to read them.
 
+#[allow(unsafe_code)]
+pub(crate) mod by_alarm;
+#[allow(unsafe_code)]
+pub(crate) mod by_dispatcher;
 #[allow(unsafe_code)]
 mod due;
 mod flags;

@@ -24,12 +24,12 @@ static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static EVENTS: Mailbox<Event, 1> = Mailbox::new();
 static REQUESTS: Mailbox<Request, 2> = Mailbox::new();
 static PACKETS: Pool<[u32; 4], 2> = Pool::new();
-static TICKER: StaticTimer = StaticTimer::new(&EVENTS, |_| Event::Tick);
-static TIMEOUT: StaticTimer = StaticTimer::new(&EVENTS, |_| Event::TimedOut);
+static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::Tick);
+static TIMEOUT: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::TimedOut);
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm(&[&DISPATCHER]));
+on_interrupt!(Alarm, || CLOCK.on_alarm_for(&[&TICKER, &TIMEOUT]));
 
 #[exception]
 fn SysTick() {
@@ -71,13 +71,12 @@ fn main() -> ! {
     CLOCK.start();
     enable(Interrupt::Alarm);
     let runner = DISPATCHER.runner();
-    _ = runner.attach(&CLOCK);
     _ = runner.register(&SAMPLES, |sample: Sample| consume(sample.number()));
     _ = runner.register(&REQUESTS, serve);
     _ = runner.register(&EVENTS, Client);
     _ = TICKER.every(Duration::from_millis(10));
     start();
     loop {
-        bare_metal::run(&runner, CLOCK.idle(cortex_m::asm::wfi));
+        bare_metal::run(&runner, cortex_m::asm::wfi);
     }
 }

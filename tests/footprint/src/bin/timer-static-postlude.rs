@@ -12,11 +12,11 @@ use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start, tic
 
 static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static TICKS: Mailbox<(), 1> = Mailbox::new();
-static TICKER: StaticTimer = StaticTimer::new(&TICKS, |_| ());
+static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |_| ());
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm(&[&DISPATCHER]));
+on_interrupt!(Alarm, || CLOCK.on_alarm_for(&[&TICKER]));
 
 #[exception]
 fn SysTick() {
@@ -29,12 +29,11 @@ fn main() -> ! {
     CLOCK.start();
     enable(Interrupt::Alarm);
     let runner = DISPATCHER.runner();
-    _ = runner.attach(&CLOCK);
     _ = runner.register(&SAMPLES, |sample: Sample| consume(sample.number()));
     _ = runner.register(&TICKS, |()| tick());
     _ = TICKER.every(Duration::from_millis(10));
     start();
     loop {
-        bare_metal::run(&runner, CLOCK.idle(cortex_m::asm::wfi));
+        bare_metal::run(&runner, cortex_m::asm::wfi);
     }
 }

@@ -11,7 +11,7 @@ use core::ptr::{self, NonNull};
 
 use super::Source;
 use super::due::SourcePtr;
-use crate::features::{IfHost, Optional};
+use crate::features::{IfHost, Optional, TABLE};
 use crate::kernel::build::StoreSlot;
 use crate::kernel::deadline::Home;
 use crate::kernel::expiry::DeadlinesHeld;
@@ -140,8 +140,8 @@ impl Locked<'_> {
         match home {
             // SAFETY: a mailbox's entries are in its dispatcher's table, and it has left every
             // list.
-            Home::Table => unsafe { deadlines.table.release(source) },
-            Home::Elsewhere => source.set_value(0),
+            Home::Table if TABLE => unsafe { deadlines.table.release(source) },
+            _ => source.set_value(0),
         }
     }
 }
