@@ -91,6 +91,6 @@ impl<F: Fn() -> Instant + Sync> Platform for F {
 #[cfg_attr(not(feature = "statics"), allow(dead_code, reason = "only `statics` exports it"))]
 pub trait AlarmClock: Platform + 'static {
     /// Makes the alarm ring by `deadline`, which may have passed. An earlier request stands. It is
-    /// called from wherever timers are set, and never under one of the library's locks.
+    /// called from wherever timers are set, and may be called inside the critical section.
     fn wake_by(&self, deadline: Instant);
 }

@@ -95,6 +95,7 @@ impl<A: Alarm> Clock<A> {
     }
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
+    #[inline(never)]
     pub fn wake_by(&self, deadline: Instant) {
         critical_section::with(|cs| self.ring_by(cs, deadline));
     }
@@ -108,7 +109,6 @@ impl<A: Alarm> Clock<A> {
         });
     }
 
-    #[inline(never)]
     pub(crate) fn ring_by(&self, cs: CriticalSection<'_>, deadline: Instant) {
         // The last reading does as well as a new one, since the alarm is checked below.
         let last = self.last.borrow(cs).get();

@@ -230,8 +230,8 @@ impl MailboxGuard<'_> {
     /// What settling comes to for a mailbox that has work, where nothing can be held or removed.
     #[inline(always)]
     pub(super) fn queue_and_unlock(self) {
-        #[cfg_attr(feature = "platform", inline(never))]
-        #[cfg_attr(not(feature = "platform"), inline(always))]
+        #[cfg_attr(any(feature = "platform", feature = "statics"), inline(never))]
+        #[cfg_attr(not(any(feature = "platform", feature = "statics")), inline(always))]
         fn queue(mut mailbox: MailboxGuard<'_>) {
             let lane = mailbox.priority;
             let wake = mailbox.queue_resting_token(lane, Rouse::Sleeper);

@@ -61,8 +61,8 @@ use crate::time::{Instant, nanos};
 /// ```
 pub struct StaticTimer<C: TimerClock = DispatcherClock>(C::Timer);
 
-/// What keeps a [`StaticTimer`]'s time: [`DispatcherClock`], or an [`AlarmClock`]. A handler that is
-/// generic over this runs on either.
+/// What keeps a [`StaticTimer`]'s time: [`DispatcherClock`], or an [`AlarmClock`]. A handler that
+/// is generic over this runs on either.
 pub trait TimerClock: sealed::Sealed {}
 
 /// The clock of whichever dispatcher runs a [`StaticTimer`]'s mailbox.
@@ -189,8 +189,8 @@ impl<C: TimerClock> fmt::Debug for StaticTimer<C> {
     }
 }
 
-/// Bits that merge until they are delivered, declared once beside their mailbox, so that an interrupt can
-/// reach them by name.
+/// Bits that merge until they are delivered, declared once beside their mailbox, so that an
+/// interrupt can reach them by name.
 ///
 /// They take no place in a dispatcher's table, and have the key 0. Bits that are raised before the
 /// mailbox has a handler wait for it. Those that wait when it goes are dropped.

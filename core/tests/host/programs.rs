@@ -15,8 +15,9 @@ const PRELUDE: &str = "#![allow(unused)]
     #[derive(Clone, Copy)] #[repr(align(16))] struct Aligned(u8);";
 
 /// The features that these tests were built with.
-const FEATURES: [(&str, bool); 8] = [
+const FEATURES: [(&str, bool); 9] = [
     ("platform", cfg!(feature = "platform")),
+    ("statics", cfg!(feature = "statics")),
     ("sources", cfg!(feature = "sources")),
     ("lifecycle", cfg!(feature = "lifecycle")),
     ("async", cfg!(feature = "async")),

@@ -148,8 +148,8 @@ pub(in crate::kernel) fn run<'a>(
 ) -> (Tally, Option<Section>) {
     if !LIFECYCLE {
         let mut mailbox = Guard::within(turn.header, ready.into_section());
-        // Taking a source is too long a step to follow that of taking the token.
-        if mailbox.has_ready_source() {
+        // Taking a dispatcher's timer is too long a step to follow that of taking the token.
+        if TABLE && mailbox.has_ready_source() {
             mailbox.allow_interrupts();
         }
         let (mailbox, has_work) = turn.serve(mailbox);

@@ -19,6 +19,7 @@ use super::timer::timeout_of;
 use super::{Event, Firing, Race, Source, Stage};
 use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::MailboxGuard;
+use crate::kernel::scheduler::lag_for;
 use crate::kernel::slots::Block;
 use crate::platform::AlarmClock;
 use crate::time::Instant;
@@ -64,6 +65,44 @@ impl<C: AlarmClock> ByAlarm<C> {
         }
     }
 
+    #[inline(always)]
+    fn deadline_after(&self, now: Instant, delay: u64) -> Instant {
+        let lag = lag_for(Some(self.clock), delay);
+        Instant::from_nanos(now.as_nanos().wrapping_add(delay + u64::from(lag)))
+    }
+
+    /// There is a copy for each way to find the `deadline`, so a program has only those it uses.
+    fn set<T>(
+        &'static self,
+        time: T,
+        period: u64,
+        deadline: impl FnOnce(&Self, Instant, T) -> Instant,
+    ) -> Rearm {
+        let now = self.clock.now();
+        let at = deadline(self, now, time);
+        let (source, mut mailbox) = self.lock();
+        if !mailbox.is_open() {
+            return Rearm::Closed;
+        }
+        let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
+        source.set_value(period);
+        // The alarm is set for its last deadline, and will find a later one then.
+        if stage == Stage::Armed && source.deadline.at() <= at {
+            source.deadline.set_at(at);
+        } else {
+            mailbox.adopt(source);
+            mailbox.unqueue(source);
+            source.stage.set(Stage::Armed);
+            source.deadline.set_at(at);
+            // Still masked, so that an interrupt which puts it off can rely on the alarm.
+            let (unsettled, section) = (mailbox.unsettled(), mailbox.into_section());
+            self.clock.wake_by(at);
+            drop(section);
+            unsettled.settle();
+        }
+        if is_ahead { Rearm::InTime } else { stage.standing() }
+    }
+
     /// Serves its deadlines up to `now`, each under a lock of its own, and returns the next.
     #[inline]
     pub(crate) fn expire(&'static self, now: Instant) -> Instant {
@@ -105,32 +144,11 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
     #[inline(always)]
     fn start(&'static self, start: Start, period: u64) -> Rearm {
         expect_timer(period);
-        let now = self.clock.now();
-        let at = match start {
-            Start::At(at) => at,
-            Start::After(0) => now,
-            Start::After(delay) => {
-                let wait = delay.min(LONGEST) + u64::from(self.clock.resolution_nanos());
-                Instant::from_nanos(now.as_nanos().wrapping_add(wait))
-            }
-        };
-        let (source, mut mailbox) = self.lock();
-        if !mailbox.is_open() {
-            return Rearm::Closed;
+        let period = period.min(LONGEST);
+        match start {
+            Start::After(delay) => self.set(delay.min(LONGEST), period, Self::deadline_after),
+            Start::At(at) => self.set(at, period, |_, _, at| at),
         }
-        let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
-        // The alarm was set for its last deadline, and will find the new one then.
-        let is_put_off = is_ahead && source.deadline.at() <= at;
-        mailbox.adopt(source);
-        mailbox.unqueue(source);
-        source.stage.set(Stage::Armed);
-        source.deadline.set_at(at);
-        source.set_value(period.min(LONGEST));
-        mailbox.unlock_after_withdrawal();
-        if !is_put_off {
-            self.clock.wake_by(at);
-        }
-        if is_ahead { Rearm::InTime } else { stage.standing() }
     }
 
     fn set_period(&'static self, period: u64) {
@@ -147,7 +165,9 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
         let race = mailbox.race_to_cancel(source);
         mailbox.unqueue(source);
         source.stage.set(Stage::Idle);
-        mailbox.unlock_after_withdrawal();
+        let unsettled = mailbox.unsettled();
+        drop(mailbox);
+        unsettled.settle();
         race
     }
 
@@ -157,21 +177,12 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
     }
 }
 
-impl MailboxGuard<'_> {
-    #[inline(always)]
-    fn unlock_after_withdrawal(self) {
-        let unsettled = self.unsettled();
-        drop(self);
-        unsettled.settle();
-    }
-}
-
 unsafe fn deliver<'a, E: Event, M, F: Fn(E) -> M>(
     mailbox: MailboxGuard<'a>,
     turn: Lent<'_, 'a>,
 ) -> Taken {
     // SAFETY: `ByAlarm::new` gave the first due source this function, and was given an `F` and this
-    // mailbox of `M`s. The source was queued by a pointer that reaches its count.
+    // mailbox of `M`s. `expire` queued it, by a pointer that reaches its count.
     turn.with(mailbox, |turn, mut mailbox| unsafe {
         let source = mailbox.first_due().unwrap_unchecked();
         mailbox.pop_due(source);

@@ -1,5 +1,7 @@
 //! The rules of order and time, on a virtual clock that handlers move to show how long they take.
 
+#[cfg(feature = "sources")]
+mod alarm_timers;
 #[cfg(feature = "lifecycle")]
 mod growth;
 #[cfg(all(feature = "sources", feature = "lifecycle"))]

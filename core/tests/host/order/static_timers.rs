@@ -3,7 +3,7 @@
 use super::*;
 
 /// Its deadline in milliseconds, with the ticks that it missed in the thousands.
-fn code(tick: Tick) -> u64 {
+pub(super) fn code(tick: Tick) -> u64 {
     tick.deadline.as_nanos() / 1_000_000 + 1000 * u64::from(tick.missed)
 }
 

@@ -9,8 +9,8 @@ use core::time::Duration;
 use critical_section::Mutex;
 use postlude::bare_metal::{Clock, Idle};
 use postlude::{
-    Context, Handler, Instant, LocalDispatcher, Mailbox, Platform, Race, Raised, Runner,
-    StaticFlags, StaticTimer, Status, Tick, backend::Local, by_ref,
+    Context, DispatcherClock, Handler, Instant, LocalDispatcher, Mailbox, Platform, Race, Raised,
+    Runner, StaticFlags, StaticTimer, Status, Tick, TimerClock, backend::Local, by_ref,
 };
 use postlude_boards::{Interrupt, Noise, Timer, enable, entry, on_interrupt, wfi};
 use postlude_firmware_tests::{Total, pass, println};
@@ -23,11 +23,28 @@ static JOB: Mutex<Cell<fn()>> = Mutex::new(Cell::new(|| {}));
 static JOBS_DONE: Total = Total::new();
 
 static TICKS: Mailbox<Tick, 1> = Mailbox::new();
-static TIMER: StaticTimer = StaticTimer::new(&TICKS, |tick| tick);
+static BY_DISPATCHER: StaticTimer = StaticTimer::new(&TICKS, |tick| tick);
+static BY_ALARM: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |tick| tick);
 static HEARD: Total = Total::new();
 static LATEST_DEADLINE: Mutex<Cell<Instant>> = Mutex::new(Cell::new(Instant::ZERO));
 
-on_interrupt!(Alarm, || CLOCK.on_alarm(&[&MAIN]));
+/// Names one of the two timers, for a job that can capture nothing.
+trait Kept: TimerClock + Sized {
+    const TIMER: &StaticTimer<Self>;
+}
+
+impl Kept for DispatcherClock {
+    const TIMER: &StaticTimer = &BY_DISPATCHER;
+}
+
+impl Kept for Clock<Timer> {
+    const TIMER: &StaticTimer<Self> = &BY_ALARM;
+}
+
+on_interrupt!(Alarm, || {
+    CLOCK.on_alarm_for(&[&BY_ALARM]);
+    MAIN.nudge();
+});
 on_interrupt!(NoiseLow, || {
     Noise::Low.stop();
     critical_section::with(|cs| JOB.borrow(cs).get())();
@@ -89,49 +106,56 @@ fn next_deadline(runner: &Runner<Local>) -> Instant {
     critical_section::with(|cs| LATEST_DEADLINE.borrow(cs).get())
 }
 
-fn a_timeout_that_an_interrupt_puts_off_fires_once_after_the_last(runner: &Runner<Local>) {
+fn a_timeout_that_an_interrupt_puts_off_fires_once_after_the_last<C: Kept>(runner: &Runner<Local>) {
     let before = HEARD.get();
     let mut earliest = Instant::ZERO;
     for _ in 0..20 {
         earliest = CLOCK.now() + GAP * 9 / 10 + TIMEOUT;
-        interrupt_idle(runner, || assert!(!TIMER.after(TIMEOUT).had_passed()));
-        assert!(TIMER.is_pending());
+        interrupt_idle(runner, || assert!(!C::TIMER.after(TIMEOUT).had_passed()));
+        assert!(C::TIMER.is_pending());
     }
     assert!((earliest..earliest + SLACK).contains(&next_deadline(runner)));
-    assert!(!TIMER.is_pending() && HEARD.get() == before + 1);
+    assert!(!C::TIMER.is_pending() && HEARD.get() == before + 1);
 }
 
-fn an_interrupt_brings_a_deadline_forward(runner: &Runner<Local>) {
-    _ = TIMER.after(Duration::from_secs(1));
-    interrupt_idle(runner, || _ = TIMER.at(CLOCK.now() + TIMEOUT));
+fn an_interrupt_brings_a_deadline_forward<C: Kept>(runner: &Runner<Local>) {
+    _ = C::TIMER.after(Duration::from_secs(1));
+    interrupt_idle(runner, || _ = C::TIMER.at(CLOCK.now() + TIMEOUT));
     let latest = CLOCK.now() + TIMEOUT;
     assert!(next_deadline(runner) <= latest);
 }
 
-fn an_interrupt_learns_that_a_deadline_passed_while_the_dispatcher_was_busy() {
-    _ = TIMER.after(TIMEOUT);
+fn an_interrupt_learns_that_a_deadline_passed_while_the_dispatcher_was_busy<C: Kept>() {
+    _ = C::TIMER.after(TIMEOUT);
     busy_for(TIMEOUT);
-    interrupt_busy(|| assert!(TIMER.after(TIMEOUT).had_passed()));
-    interrupt_busy(|| assert!(!TIMER.after(TIMEOUT).had_passed()));
-    assert_eq!(TIMER.cancel(), Race::Won);
+    interrupt_busy(|| assert!(C::TIMER.after(TIMEOUT).had_passed()));
+    interrupt_busy(|| assert!(!C::TIMER.after(TIMEOUT).had_passed()));
+    assert_eq!(C::TIMER.cancel(), Race::Won);
 }
 
-fn an_interrupt_starts_slows_and_cancels_a_periodic_timer(runner: &Runner<Local>) {
+fn an_interrupt_starts_slows_and_cancels_a_periodic_timer<C: Kept>(runner: &Runner<Local>) {
     let period = || {
         let first = next_deadline(runner);
         next_deadline(runner).duration_since(first)
     };
-    interrupt_idle(runner, || _ = TIMER.every(TIMEOUT).unwrap());
+    interrupt_idle(runner, || _ = C::TIMER.every(TIMEOUT).unwrap());
     assert_eq!(period(), TIMEOUT);
-    interrupt_idle(runner, || TIMER.set_period(2 * TIMEOUT).unwrap());
+    interrupt_idle(runner, || C::TIMER.set_period(2 * TIMEOUT).unwrap());
     assert_eq!(period(), 2 * TIMEOUT);
 
-    interrupt_idle(runner, || assert_eq!(TIMER.cancel(), Race::Won));
+    interrupt_idle(runner, || assert_eq!(C::TIMER.cancel(), Race::Won));
     let before = HEARD.get();
     for _ in 0..20 {
-        interrupt_idle(runner, || assert!(!TIMER.is_pending()));
+        interrupt_idle(runner, || assert!(!C::TIMER.is_pending()));
     }
     assert_eq!(HEARD.get(), before);
+}
+
+fn check_timer<C: Kept>(runner: &Runner<Local>) {
+    a_timeout_that_an_interrupt_puts_off_fires_once_after_the_last::<C>(runner);
+    an_interrupt_brings_a_deadline_forward::<C>(runner);
+    an_interrupt_learns_that_a_deadline_passed_while_the_dispatcher_was_busy::<C>();
+    an_interrupt_starts_slows_and_cancels_a_periodic_timer::<C>(runner);
 }
 
 fn flags_raised_from_an_interrupt_wake_the_dispatcher_and_merge(runner: &Runner<Local>) {
@@ -197,10 +221,8 @@ fn main() -> ! {
     runner.attach(&CLOCK).unwrap();
     runner.register(&TICKS, on_tick).unwrap();
 
-    a_timeout_that_an_interrupt_puts_off_fires_once_after_the_last(&runner);
-    an_interrupt_brings_a_deadline_forward(&runner);
-    an_interrupt_learns_that_a_deadline_passed_while_the_dispatcher_was_busy();
-    an_interrupt_starts_slows_and_cancels_a_periodic_timer(&runner);
+    check_timer::<DispatcherClock>(&runner);
+    check_timer::<Clock<Timer>>(&runner);
     flags_raised_from_an_interrupt_wake_the_dispatcher_and_merge(&runner);
     a_large_handler_that_is_not_send_keeps_its_state_by_reference(&runner);
     println!("statics: passed");

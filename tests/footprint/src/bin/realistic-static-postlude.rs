@@ -24,8 +24,10 @@ static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static EVENTS: Mailbox<Event, 1> = Mailbox::new();
 static REQUESTS: Mailbox<Request, 2> = Mailbox::new();
 static PACKETS: Pool<[u32; 4], 2> = Pool::new();
-static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::Tick);
-static TIMEOUT: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::TimedOut);
+static TICKER: StaticTimer<Clock<Timer>> =
+    StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::Tick);
+static TIMEOUT: StaticTimer<Clock<Timer>> =
+    StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::TimedOut);
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 

@@ -51,13 +51,18 @@ pub fn cancel(timer: &postlude::Timer) -> postlude::Race {
 
 #[cfg(feature = "full")]
 #[inline(never)]
-pub fn arm_static(timer: &'static postlude::StaticTimer, delay: core::time::Duration) {
+pub fn arm_static<C: postlude::TimerClock>(
+    timer: &'static postlude::StaticTimer<C>,
+    delay: core::time::Duration,
+) {
     _ = timer.after(delay);
 }
 
 #[cfg(feature = "full")]
 #[inline(never)]
-pub fn cancel_static(timer: &'static postlude::StaticTimer) -> postlude::Race {
+pub fn cancel_static<C: postlude::TimerClock>(
+    timer: &'static postlude::StaticTimer<C>,
+) -> postlude::Race {
     timer.cancel()
 }
 

@@ -38,7 +38,9 @@ static FIRED: Total = Total::new();
 on_interrupt!(Alarm, || on_alarm());
 
 fn on_alarm() {
-    CLOCK.on_alarm(&[&MAIN, &URGENT]);
+    crate::standing::on_alarm();
+    MAIN.nudge();
+    URGENT.nudge();
 }
 
 fn period(index: usize) -> Duration {
