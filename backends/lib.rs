@@ -39,9 +39,10 @@
 //! | `epoll` | `EventLoop`: descriptors and signals, on Linux |
 //! | `cuda` | Streams on an NVIDIA GPU |
 //! | `bare-metal` | A run loop, a clock and preemptive levels for microcontrollers |
-//! | `std` | Heap storage, blocking waits, and the next six rows. Host backends turn it on |
+//! | `std` | Heap storage, blocking waits, and the next seven rows. Host backends turn it on |
 //! | `platform` | A clock and a wake-up hook |
-//! | `sources` | Timers and flags |
+//! | `statics` | Flags that are statics, and static timers that a hardware alarm keeps |
+//! | `sources` | Timers and flags of every kind |
 //! | `lifecycle` | Holds, removal and shutdown |
 //! | `figures` | Peaks, totals and waits |
 //! | `async` | Futures for room, replies and the dispatcher itself |

@@ -1,4 +1,4 @@
-//! `rearm`, with its timers declared as statics.
+//! `rearm`, with static timers that the alarm keeps.
 //! The runner finds [`rearm`] by name. The program says how many other timers there are.
 
 use core::time::Duration;

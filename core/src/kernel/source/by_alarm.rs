@@ -95,9 +95,11 @@ impl<C: AlarmClock> ByAlarm<C> {
             source.stage.set(Stage::Armed);
             source.deadline.set_at(at);
             // Still masked, so that an interrupt which puts it off can rely on the alarm.
-            let (unsettled, section) = (mailbox.unsettled(), mailbox.into_section());
-            self.clock.wake_by(at);
-            drop(section);
+            let unsettled = mailbox.unsettled();
+            {
+                let _masked = mailbox.into_section();
+                self.clock.wake_by(at);
+            }
             unsettled.settle();
         }
         if is_ahead { Rearm::InTime } else { stage.standing() }

@@ -1,4 +1,4 @@
-//! `realistic`, with its timers declared as statics.
+//! `realistic`, with static timers that the alarm keeps.
 #![no_std]
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! `timer`, with its timer declared as a static.
+//! `timer`, with a static timer that the alarm keeps.
 #![no_std]
 #![no_main]
 
