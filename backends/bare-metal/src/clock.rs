@@ -2,6 +2,7 @@
 
 use core::cell::Cell;
 use core::fmt;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use critical_section::{CriticalSection, Mutex};
 use postlude_core::{Instant, Platform};
@@ -43,7 +44,8 @@ pub struct Clock<C> {
     counter: C,
     last: Mutex<Cell<Reading>>,
     /// The count at which the alarm rings, or the one after if that is even. Zero is no alarm.
-    rings_at: Mutex<Cell<u32>>,
+    /// It is given any other value only in the critical section.
+    rings_at: AtomicU32,
 }
 
 #[derive(Clone, Copy)]
@@ -70,7 +72,7 @@ impl<C: Counter> Clock<C> {
             assert!(C::HERTZ >= 1 && C::HERTZ <= 1_000_000_000, "a Counter runs at 1 Hz to 1 GHz");
         }
         let last = Mutex::new(Cell::new(Reading { nanos: 0, count: 0 }));
-        Self { counter, last, rings_at: Mutex::new(Cell::new(0)) }
+        Self { counter, last, rings_at: AtomicU32::new(0) }
     }
 
     #[inline]
@@ -91,7 +93,11 @@ impl<C: Counter> Clock<C> {
 impl<A: Alarm> Clock<A> {
     /// Sets the first alarm. Call it once the counter runs.
     pub fn start(&self) {
-        self.wake_by(Instant::MAX);
+        // Setting the hardware up may have undone an earlier request, so the interrupt must make it
+        // again.
+        let is_first = self.rings_at.load(Relaxed) == 0;
+        self.rings_at.store(0, Relaxed);
+        self.wake_by(if is_first { Instant::MAX } else { Instant::ZERO });
     }
 
     /// Makes the alarm ring by `deadline`. An earlier request stands.
@@ -119,7 +125,7 @@ impl<A: Alarm> Clock<A> {
             _ if deadline.as_nanos() < last.nanos => 1,
             _ => Self::HALF_WRAP - 1,
         };
-        let rings_at = self.rings_at.borrow(cs).get();
+        let rings_at = self.rings_at.load(Relaxed);
         // An alarm that is behind has rung, and its interrupt is pending.
         let ahead = rings_at.wrapping_sub(last.count);
         if rings_at != 0 && (ahead <= counts || ahead > Self::HALF_WRAP) {
@@ -140,8 +146,8 @@ impl<A: Alarm> Clock<A> {
     }
 
     #[inline(always)]
-    fn set_alarm(&self, cs: CriticalSection<'_>, count: u32) {
-        self.rings_at.borrow(cs).set(count | 1);
+    fn set_alarm(&self, _: CriticalSection<'_>, count: u32) {
+        self.rings_at.store(count | 1, Relaxed);
         self.counter.set(count & Self::MASK);
     }
 }
@@ -151,8 +157,8 @@ impl<A: Alarm + 'static> Clock<A> {
     /// The body of the alarm's interrupt handler, where the clock keeps static timers. Name every
     /// one that was made with it.
     ///
-    /// It takes the place of `on_alarm`. If dispatchers use the clock too, call `nudge` on each
-    /// afterwards.
+    /// It takes the place of `on_alarm`, which would undo it. If dispatchers use the clock too,
+    /// call `nudge` on each afterwards.
     ///
     /// ```no_run
     /// # use postlude_core::*;
@@ -181,10 +187,8 @@ impl<A: Alarm + 'static> Clock<A> {
     #[inline]
     pub fn on_alarm_for(&self, timers: &[&'static StaticTimer<Self>]) {
         // First, so that a timer that is set from here on asks for an alarm of its own.
-        let now = critical_section::with(|cs| {
-            self.rings_at.borrow(cs).set(0);
-            Instant::from_nanos(self.read(cs).nanos)
-        });
+        self.rings_at.store(0, Relaxed);
+        let now = self.now();
         self.wake_by(timers.iter().fold(Instant::MAX, |next, timer| next.min(timer.expire(now))));
     }
 }

@@ -50,7 +50,8 @@ impl Level {
     }
 
     /// Gives it a clock, which other levels and the main loop may share. The alarm's interrupt
-    /// must be at least as urgent as the level's, or less urgent code can hold its timers up.
+    /// must be at least as urgent as the level's, or less urgent code can hold its timers up. For
+    /// timers that the alarm itself keeps, it must be more urgent.
     pub const fn with_clock<A: Alarm>(self, clock: &'static Clock<A>) -> Self {
         Self { clock: Some(clock), ..self }
     }

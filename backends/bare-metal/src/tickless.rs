@@ -6,6 +6,8 @@ use crate::{Alarm, Clock, Idle};
 
 impl<A: Alarm> Clock<A> {
     /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
+    ///
+    /// If the clock keeps static timers, call `on_alarm_for` instead: this forgets their deadlines.
     #[inline]
     pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
         self.keep_time();

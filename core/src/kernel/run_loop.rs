@@ -71,7 +71,8 @@ impl Scheduler {
     fn hand_deadline_to_alarm(&self, summary: u8, masked: CriticalSection<'_>) -> Status {
         let deadlines = Held::masked(self, masked);
         // An alarm that has never reached this dispatcher may not be wired to it.
-        let trusted = if summary & bits::NUDGED != 0 { bits::UNWATCHED } else { 0 };
+        const { assert!(bits::NUDGED >> 1 == bits::UNWATCHED) };
+        let trusted = (summary & bits::NUDGED) >> 1;
         deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
         Status::IdleUntil(deadlines.earliest())
     }

@@ -107,7 +107,7 @@ impl StaticTimer {
 impl<C: AlarmClock> StaticTimer<C> {
     const_fn! {
         /// A timer that is not set, and that `clock`'s alarm keeps. Name it in that alarm's
-        /// interrupt, or it never fires.
+        /// interrupt, or it never fires. That interrupt must be able to preempt the handlers.
         ///
         /// `constructor` is the name of a function or a variant, or a closure that captures
         /// nothing. Any other does not compile.
@@ -122,6 +122,8 @@ impl<C: AlarmClock> StaticTimer<C> {
 
     /// For the alarm's interrupt: makes the timer due if its deadline has come by `now`. Returns
     /// when to call again, which is [`Instant::MAX`] if there is no need.
+    ///
+    /// `now` is a reading of its clock. It takes a step for each period since the last call.
     #[inline]
     pub fn expire(&'static self, now: Instant) -> Instant {
         self.0.expire(now)

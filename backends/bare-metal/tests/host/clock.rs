@@ -1,9 +1,9 @@
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use postlude_bare_metal::Idle;
-use postlude_core::{Dispatcher, Instant, Mailbox, Platform, Status, Tick};
+use postlude_core::{Dispatcher, Instant, Mailbox, Platform, StaticTimer, Status, Tick};
 
 use crate::counter::new;
 use crate::keep;
@@ -58,7 +58,7 @@ fn an_alarm_that_the_counter_overtakes_is_set_again() {
 fn an_alarm_is_right_however_long_ago_the_clock_was_read() {
     for (unread, wait, rings_at) in [(0, 500, 500), (400, 500, 500), (30_000, 500, 30_001)] {
         let (model, clock) = new::<1_000_000, 16>();
-        clock.start();
+        clock.on_alarm(&[]);
         model.counts.store(unread, Relaxed);
         clock.wake_by(Instant::ZERO + Duration::from_micros(wait));
         assert_eq!(model.rings_at.load(Relaxed), rings_at, "after {unread} counts");
@@ -71,7 +71,7 @@ fn an_alarm_is_never_late_for_a_deadline_near_half_a_wrap() {
         let half_wrap = (1 << 31) * 1_000_000_000 / u64::from(HERTZ);
         for percent in 50..110 {
             let ((model, clock), deadline) = (new::<HERTZ, 32>(), half_wrap / 100 * percent);
-            clock.start();
+            clock.on_alarm(&[]);
             clock.wake_by(Instant::from_nanos(deadline));
             let due = u128::from(deadline) * u128::from(HERTZ) / 1_000_000_000;
             assert!(u128::from(model.rings_at.load(Relaxed)) <= due + 1, "{HERTZ} Hz, {percent}%");
@@ -93,6 +93,26 @@ fn an_alarm_is_not_missed_by_a_narrow_counter_that_is_slow_to_reach() {
         let ahead = model.rings_at.load(Relaxed).checked_sub(last_access + 1);
         assert!(ahead.is_some_and(|ahead| ahead < 128), "{ahead:?} with a drift of {drift}");
     }
+}
+
+#[test]
+fn a_timer_that_was_set_before_the_clock_started_rings_on_time() {
+    static TICKS: Mailbox<Instant, 1> = Mailbox::new();
+    let (model, clock) = new::<1_000, 16>();
+    let timer = keep(StaticTimer::with_clock(clock, &TICKS, |tick| tick.deadline));
+    _ = timer.after(Duration::from_millis(500));
+    // Setting the peripheral up resets its comparator.
+    model.rings_at.store(u64::MAX, Relaxed);
+    clock.start();
+
+    let (dispatcher, heard) = (keep(Dispatcher::<0>::new()), keep(AtomicU64::new(0)));
+    dispatcher.register(&TICKS, |_| heard.store(model.counts.load(Relaxed), Relaxed)).unwrap();
+    for _ in 0..3 {
+        model.sleep();
+        clock.on_alarm_for(&[timer]);
+        dispatcher.poll();
+    }
+    assert!((501..=502).contains(&heard.load(Relaxed)), "{heard:?}");
 }
 
 #[test]

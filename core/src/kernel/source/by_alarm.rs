@@ -22,7 +22,7 @@ use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::lag_for;
 use crate::kernel::slots::Block;
 use crate::platform::AlarmClock;
-use crate::time::Instant;
+use crate::time::{Instant, catch_up};
 
 /// Delays and periods stop at this, 292 years, so that adding one to the time cannot overflow.
 const LONGEST: u64 = u64::MAX / 2;
@@ -94,15 +94,19 @@ impl<C: AlarmClock> ByAlarm<C> {
             mailbox.unqueue(source);
             source.stage.set(Stage::Armed);
             source.deadline.set_at(at);
-            // Still masked, so that an interrupt which puts it off can rely on the alarm.
             let unsettled = mailbox.unsettled();
-            {
-                let _masked = mailbox.into_section();
-                self.clock.wake_by(at);
-            }
+            self.unlock_and_wake_by(mailbox, at);
             unsettled.settle();
         }
         if is_ahead { Rearm::InTime } else { stage.standing() }
+    }
+
+    /// Interrupts stay masked meanwhile, so that one which puts the timer off can rely on the
+    /// alarm.
+    #[inline(always)]
+    fn unlock_and_wake_by(&self, mailbox: MailboxGuard<'_>, deadline: Instant) {
+        let _masked = mailbox.into_section();
+        self.clock.wake_by(deadline);
     }
 
     /// Serves its deadlines up to `now`, each under a lock of its own, and returns the next.
@@ -147,18 +151,41 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
     fn start(&'static self, start: Start, period: u64) -> Rearm {
         expect_timer(period);
         let period = period.min(LONGEST);
-        match start {
+        let before = match start {
             Start::After(delay) => self.set(delay.min(LONGEST), period, Self::deadline_after),
             Start::At(at) => self.set(at, period, |_, _, at| at),
+        };
+        // One that is due already must not wait for the counter's next count.
+        if matches!(start, Start::After(0) | Start::At(_)) {
+            self.expire(self.clock.now());
         }
+        before
     }
 
+    /// A tick may have waited for very many of the new period. The interrupt would count those one
+    /// by one, so they are divided out here, with no lock held.
     fn set_period(&'static self, period: u64) {
-        let (source, mailbox) = self.lock();
-        source.set_value(period.min(LONGEST));
-        let next = source.next_expiry();
-        drop(mailbox);
-        next.into_iter().for_each(|next| self.clock.wake_by(next));
+        let (period, now) = (period.min(LONGEST), self.clock.now());
+        let state = |source: SourcePtr| (source.stage.get(), source.deadline.at());
+        loop {
+            self.expire(now);
+            let (stage, at) = {
+                let (source, _mailbox) = self.lock();
+                state(source)
+            };
+            let is_queued = matches!(stage, Stage::Waiting | Stage::Due);
+            let (latest, missed) =
+                if is_queued { catch_up(at, period, now.max(at)) } else { (at, 0) };
+
+            let (source, mailbox) = self.lock();
+            if state(source) == (stage, at) && (stage != Stage::Armed || at > now) {
+                source.set_value(period);
+                source.deadline.set_at(latest);
+                self.timer.missed.set(self.timer.missed.get().saturating_add(missed));
+                let next = source.next_expiry().unwrap_or(Instant::MAX);
+                return self.unlock_and_wake_by(mailbox, next);
+            }
+        }
     }
 
     #[inline]

@@ -236,12 +236,8 @@ impl Locked<'_> {
 
     #[inline(always)]
     fn list_for(&mut self, stage: Stage) -> Option<&mut List<Source>> {
-        match stage {
-            Stage::Idle | Stage::Delivered | Stage::Restarting => None,
-            Stage::Armed | Stage::ArmedForNow => None,
-            Stage::Waiting => Some(&mut self.due.timeouts),
-            Stage::Due | Stage::UnstartedAfter | Stage::UnstartedAt => Some(&mut self.due.ready),
-        }
+        let DueSources { ready, timeouts, .. } = &mut *self.due;
+        (stage >= Stage::Waiting).then_some(if stage == Stage::Waiting { timeouts } else { ready })
     }
 
     /// Has `source` end with the handler.

@@ -16,12 +16,12 @@
 //! Setting a timer again, or cancelling it, works at every stage. A static timer that is set before
 //! there is a clock is `Unstarted` among the due sources, and its first turn arms it.
 //!
-//! A timer that an [alarm](by_alarm) keeps goes through the same stages, but is in no store.
-//!
-//! Its mailbox's lock guards a source, with two exceptions, which the deadlines' lock guards: its
-//! `deadline` while it is armed, and all of an entry that is free or is being made or freed. A
-//! source becomes armed, and stops being so, under both. An entry's `mailbox` and `deliver` change
-//! only under the deadlines' lock, so either lock is enough to read them.
+//! A timer that an [alarm](by_alarm) keeps goes through the same stages, but is in no store, and
+//! its mailbox's lock guards all of it. That lock guards any other source too, with two exceptions,
+//! which the deadlines' lock guards: its `deadline` while it is armed, and all of an entry that is
+//! free or is being made or freed. A source becomes armed, and stops being so, under both. An
+//! entry's `mailbox` and `deliver` change only under the deadlines' lock, so either lock is enough
+//! to read them.
 
 #[allow(unsafe_code)]
 pub(crate) mod by_alarm;
@@ -87,14 +87,15 @@ pub(crate) trait Event {
 /// is therefore linked only if it is used.
 type Deliver = for<'a> unsafe fn(MailboxGuard<'a>, Lent<'_, 'a>) -> Taken;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// From `Waiting` on, the source is in one of its mailbox's lists.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Idle,
     Delivered,
     /// A turn has taken it, and is reading the clock to arm it again. It stays so if its next
     /// deadline is beyond the clock.
     Restarting,
-    /// In its dispatcher's store of deadlines.
+    /// In its dispatcher's store of deadlines, unless an alarm keeps it.
     Armed,
     /// Armed with no delay, so it is known already which messages came before its deadline.
     ArmedForNow,

@@ -81,7 +81,9 @@ pub(super) fn arm<'a>(
 ) {
     debug_assert!(source.stage.get() == Stage::Idle);
     source.stage.set(if immediate { Stage::ArmedForNow } else { Stage::Armed });
-    mailbox.put_behind_messages(source);
+    if immediate {
+        mailbox.put_behind_messages(source);
+    }
     let (rank, unsettled) = (rank_of(&mailbox), mailbox.unsettled());
     drop(mailbox);
     store(deadlines, source, at, rank);

@@ -149,6 +149,28 @@ fn a_new_period_for_a_tick_that_waits_counts_from_its_deadline() {
 }
 
 #[test]
+fn a_short_period_from_a_deadline_long_ago_is_not_counted_out_one_by_one() {
+    let wired = by_alarm();
+    wired.serve();
+    wired.spend(1 << 30);
+    _ = wired.timer.at(Instant::ZERO);
+    wired.timer.set_period(Duration::from_nanos(1)).unwrap();
+    assert_eq!(wired.run(), [(1 << 30) + 1000 * u64::from(u32::MAX)]);
+}
+
+#[test]
+fn one_that_is_due_as_it_is_set_needs_no_interrupt_and_goes_before_later_messages() {
+    let wired = by_alarm();
+    wired.serve();
+    wired.spend(7);
+    _ = wired.timer.after(ms(0));
+    wired.inbox.post(101).unwrap();
+    assert_eq!(wired.bench.run(), [7, 101]);
+    _ = wired.timer.at(Instant::ZERO + ms(2));
+    assert_eq!(wired.bench.run(), [2]);
+}
+
+#[test]
 fn the_longest_delay_and_period_do_not_wrap() {
     let wired = by_alarm();
     wired.serve();
