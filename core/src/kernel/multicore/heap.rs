@@ -142,7 +142,7 @@ impl TimerStore {
         slot.rank().serial.set(self.serial);
     }
 
-    /// Moves `node` on to `at`, if it is in the store and that is no sooner.
+    /// Moves `node` to `at`, if it is in the store and the earliest deadline comes no nearer.
     ///
     /// # Safety
     ///
@@ -156,7 +156,10 @@ impl TimerStore {
         // SAFETY: the caller vouches for the node.
         let deadline = unsafe { node.as_ref() };
         // One that is armed for a time that never comes is in no store, and cannot be put off.
-        if !(deadline.at()..Instant::MAX).contains(&at) {
+        let is_stored = deadline.at() < Instant::MAX;
+        if !(is_stored
+            && self.first().is_some_and(|(_, first)| (first..Instant::MAX).contains(&at)))
+        {
             return false;
         }
         let (slot, position) = (StoreSlot { at, node: Some(node) }, deadline.rank.position.get());

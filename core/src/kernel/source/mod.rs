@@ -116,13 +116,13 @@ struct Source {
     behind: Cell<Count>,
     stage: Cell<Stage>,
     is_timer: Cell<bool>,
+    home: IfLifecycle<Cell<Home>>,
     mailbox: Cell<Option<NonNull<Header>>>,
     deliver: Cell<Option<Deliver>>,
     /// A timer's period in nanoseconds, or zero; or the bits of flags, below those that are muted.
     value: Cell<Packed<u64>>,
     /// Its place among all the sources of its handler, with which they end.
     siblings: IfLifecycle<Links>,
-    home: IfLifecycle<Cell<Home>>,
 }
 
 impl Source {

@@ -21,11 +21,13 @@ use crate::kernel::turn::Turn;
 use crate::storage::Packed;
 use crate::storage::counted::Borrowed;
 use crate::storage::list::Stack;
-use crate::sync::Count;
 use crate::sync::lock::Guard;
+use crate::sync::{CacheLine, Count};
 
+/// On a host it fills two cache lines exactly.
 #[repr(C)]
 pub(crate) struct Entry {
+    _aligned: CacheLine,
     source: Source,
     generation: Cell<Packed<u64>>,
     recipe: Cell<Recipe>,
@@ -41,7 +43,7 @@ impl Entry {
         pub(crate) const fn new() -> Self {
             let recipe = Cell::new(Recipe { key: Packed(0), constructor: ptr::null() });
             let source = Source::new(None, None, false);
-            Self { source, generation: Cell::new(Packed(0)), recipe }
+            Self { _aligned: CacheLine, source, generation: Cell::new(Packed(0)), recipe }
         }
     }
 }
