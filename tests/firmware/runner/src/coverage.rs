@@ -13,7 +13,7 @@ use crate::instruction::Instruction;
 use crate::qemu::Machine;
 use crate::trace::{self, Event};
 
-const TRACED_ROUNDS: u32 = 150;
+const TRACED_ROUNDS: u32 = 450;
 const LEAST_PERCENT: usize = 90;
 
 pub fn report(mut machine: Machine) -> Result<()> {

@@ -91,9 +91,9 @@ pub fn set_alarm() {
 pub fn act(actor: Actor) {
     let slot = actor.random() as usize % SLOTS;
     let current = || critical_section::with(|cs| HANDLES[slot].borrow_ref(cs).clone());
-    match actor.random() % 4 {
+    match actor.random() % 5 {
         0 => cancel(current()),
-        1 => {
+        1 | 2 => {
             let race = current().map(|timer| paths::reset(&timer, delay(actor)));
             if race.is_some_and(|race| race != Race::TooLate) {
                 RESET.bump();
