@@ -88,7 +88,7 @@ pub use {
 #[cfg(feature = "statics")]
 pub use {
     error::SourceError,
-    kernel::source::{Race, standalone::Rearm},
+    kernel::source::{Race, standing::Rearm},
     source::{
         events::{Raised, Tick},
         statics::{DispatcherClock, StaticFlags, StaticTimer, TimerClock},

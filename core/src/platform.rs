@@ -63,6 +63,13 @@ pub trait Platform: Sync {
         true
     }
 
+    /// Whether [`contain`](Self::contain) does more than its default. If not, say so here, and a
+    /// microcontroller's dispatcher leaves out the code that calls it.
+    #[cfg_attr(not(feature = "platform"), allow(dead_code, reason = "nothing attaches one"))]
+    fn wraps_calls(&self) -> bool {
+        true
+    }
+
     /// Whether the caller is inside [`contain`](Self::contain), rather than on another thread or
     /// in an interrupt that preempted it. During shutdown, only such callers may still post.
     ///
@@ -80,6 +87,10 @@ impl<F: Fn() -> Instant + Sync> Platform for F {
     #[inline]
     fn now(&self) -> Instant {
         self()
+    }
+
+    fn wraps_calls(&self) -> bool {
+        false
     }
 }
 

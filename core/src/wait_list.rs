@@ -13,11 +13,12 @@ use crate::features::Optional;
 use crate::storage::hook::OnDemand;
 use crate::storage::list::{Links, List};
 use crate::sync::atomic::{AtomicBool, Ordering};
-use crate::sync::lock::Lock;
+use crate::sync::lock::{Lock, MASKS_INTERRUPTS};
 
 pub(crate) struct WaitList {
     nodes: Lock<List<Node>>,
-    occupied: AtomicBool,
+    /// Spares those who look a spin lock. A critical section costs too little to be worth the room.
+    occupied: Optional<AtomicBool, { !MASKS_INTERRUPTS as usize }>,
 }
 
 /// There is nobody to wake until some future has waited.
@@ -49,13 +50,25 @@ unsafe impl Sync for Node {}
 impl WaitList {
     const_fn! {
         pub(crate) const fn new() -> Self {
-            Self { nodes: Lock::new(List::new()), occupied: AtomicBool::new(false) }
+            let occupied = optional!(!MASKS_INTERRUPTS, AtomicBool::new(false));
+            Self { nodes: Lock::new(List::new()), occupied }
         }
     }
 
     #[inline]
-    pub(crate) fn is_occupied(&self) -> bool {
-        self.occupied.load(Ordering::Relaxed)
+    fn is_occupied(&self) -> bool {
+        match self.occupied.get() {
+            Some(occupied) => occupied.load(Ordering::Relaxed),
+            None => !self.nodes.lock().is_empty(),
+        }
+    }
+
+    /// `nodes` are its own, and have just been changed.
+    #[inline]
+    fn publish(&self, nodes: &List<Node>) {
+        if let Some(occupied) = self.occupied.get() {
+            occupied.store(!nodes.is_empty(), Ordering::Relaxed);
+        }
     }
 
     /// Waits until `check` gives a value.
@@ -105,7 +118,7 @@ impl WaitList {
     fn unlink_first(&self, picked: bool) -> Option<Waker> {
         let mut nodes = self.nodes.lock();
         let node = nodes.pop_front()?;
-        self.occupied.store(!nodes.is_empty(), Ordering::Relaxed);
+        self.publish(&nodes);
         // SAFETY: its owner takes this lock before it lets the node go.
         let node = unsafe { node.as_ref() };
         let waker = node.waker.take();
@@ -116,29 +129,35 @@ impl WaitList {
 
 /// A wait list that a feature may have left out. Then nobody waits in it.
 impl<const ON: usize> Optional<WaitList, ON> {
+    /// The list and the code for it, if anyone waits.
+    #[inline(always)]
+    fn occupied(&self) -> Option<(&WaitList, &'static Code)> {
+        let (list, code) = (self.get()?, WAKING.get(&CODE)?);
+        list.is_occupied().then_some((list, code))
+    }
+
     #[inline]
     pub(crate) fn is_occupied(&self) -> bool {
-        self.get().is_some_and(WaitList::is_occupied)
+        self.occupied().is_some()
     }
 
     /// Picks the longest waiter, for the caller to wake once it holds no lock.
     #[inline]
     pub(crate) fn pick(&self) -> Option<Waker> {
-        let list = self.get().filter(|list| list.is_occupied())?;
-        (WAKING.get(&CODE)?.pick)(list)
+        self.occupied().and_then(|(list, code)| (code.pick)(list))
     }
 
     #[inline]
     pub(crate) fn wake(&self, count: usize) {
-        if let Some(list) = self.get().filter(|list| list.is_occupied()) {
-            WAKING.get(&CODE).into_iter().for_each(|code| (code.wake)(list, count));
+        if let Some((list, code)) = self.occupied() {
+            (code.wake)(list, count);
         }
     }
 
     #[inline]
     pub(crate) fn wake_all(&self) {
-        if let Some(list) = self.get().filter(|list| list.is_occupied()) {
-            WAKING.get(&CODE).into_iter().for_each(|code| (code.wake_all)(list));
+        if let Some((list, code)) = self.occupied() {
+            (code.wake_all)(list);
         }
     }
 }
@@ -175,7 +194,7 @@ impl<'a> Waiter<'a> {
         if !self.node.links.is_linked() {
             // SAFETY: it is in no list, it is pinned, and `drop` unlinks it.
             unsafe { push(&mut nodes, NonNull::from(&self.node)) };
-            self.list.occupied.store(true, Ordering::Relaxed);
+            self.list.publish(&nodes);
         }
         drop(nodes);
         drop(previous);
@@ -193,7 +212,7 @@ impl Drop for Waiter<'_> {
         if self.node.links.is_linked() {
             // SAFETY: this is the only list that it ever joins.
             unsafe { nodes.remove(NonNull::from(&self.node)) };
-            self.list.occupied.store(!nodes.is_empty(), Ordering::Relaxed);
+            self.list.publish(&nodes);
         }
         let unused = self.node.picked.get();
         drop(nodes);

@@ -43,8 +43,8 @@ const NANOS_A_SECOND: u64 = 1_000_000_000;
 pub struct Clock<C> {
     counter: C,
     last: Mutex<Cell<Reading>>,
-    /// The count at which the alarm rings, or the one after if that is even. Zero is no alarm.
-    /// It is given any other value only in the critical section.
+    /// The count at which the alarm was asked to ring, or the one after if that is even. Zero is no
+    /// request. It is given any other value only in the critical section.
     rings_at: AtomicU32,
 }
 
@@ -111,7 +111,8 @@ impl<A: Alarm> Clock<A> {
     #[inline(never)]
     pub(crate) fn keep_time(&self) {
         critical_section::with(|cs| {
-            self.set_alarm(cs, self.read(cs).count.wrapping_add(Self::HALF_WRAP - 1));
+            self.rings_at.store(0, Relaxed);
+            self.counter.set(self.read(cs).count.wrapping_add(Self::HALF_WRAP - 1) & Self::MASK);
         });
     }
 
@@ -133,7 +134,9 @@ impl<A: Alarm> Clock<A> {
         }
         let (mut from, mut growth) = (last.count, 0);
         loop {
-            self.set_alarm(cs, from.wrapping_add(counts));
+            let count = from.wrapping_add(counts);
+            self.rings_at.store(count | 1, Relaxed);
+            self.counter.set(count & Self::MASK);
             let elapsed = self.counter.count().wrapping_sub(from) & Self::MASK;
             if elapsed < counts {
                 return;
@@ -143,12 +146,6 @@ impl<A: Alarm> Clock<A> {
             (from, counts, growth) =
                 (from.wrapping_add(elapsed), elapsed.wrapping_mul(growth) | 1, 2);
         }
-    }
-
-    #[inline(always)]
-    fn set_alarm(&self, _: CriticalSection<'_>, count: u32) {
-        self.rings_at.store(count | 1, Relaxed);
-        self.counter.set(count & Self::MASK);
     }
 }
 
@@ -208,6 +205,10 @@ impl<C: Counter> Platform for Clock<C> {
 
     fn resolution_nanos(&self) -> u32 {
         NANOS_A_SECOND.div_ceil(C::HERTZ.into()) as u32
+    }
+
+    fn wraps_calls(&self) -> bool {
+        false
     }
 }
 

@@ -92,6 +92,10 @@ impl Platform for Level {
     fn wake(&self) {
         (self.pend)();
     }
+
+    fn wraps_calls(&self) -> bool {
+        false
+    }
 }
 
 impl fmt::Debug for Level {

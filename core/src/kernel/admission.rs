@@ -121,8 +121,8 @@ impl Locked<'_> {
         }
         seldom_while_streaming();
         let used = self.measure_depth() + reserved;
-        if FIGURES && used < capacity {
-            *self.room.peak = self.room.peak().max(used as Count + 1);
+        if FIGURES && used < capacity && used >= self.room.peak() as usize {
+            *self.room.peak = used as Count + 1;
         }
         used < capacity
     }
@@ -159,7 +159,7 @@ impl<'a> MailboxGuard<'a> {
         self.withdraw_sample();
         if attempt == Attempt::Final {
             self.totals.refused.add(1);
-            let (id, name) = (self.header().id(), self.installed().name());
+            let (id, name) = (self.header().id(), self.name());
             drop(self);
             trace(Kind::Refuse(reason), id, name, None);
         }
@@ -171,14 +171,14 @@ impl<'a> MailboxGuard<'a> {
     pub(super) fn publish(mut self, arrival: Arrival) {
         if HOST || !(LIFECYCLE || TRACE) {
             self.advance_tail_and_count();
-            return self.announce(arrival);
+            return self.announce(arrival.into());
         }
-        self.publish_out_of_line(arrival);
+        self.publish_out_of_line(arrival.into());
     }
 
     /// Where there is more to it, a microcontroller keeps one copy for all its mailboxes.
     #[inline(never)]
-    fn publish_out_of_line(mut self, arrival: Arrival) {
+    fn publish_out_of_line(mut self, arrival: Kind) {
         self.advance_tail_and_count();
         self.announce(arrival);
     }
@@ -190,14 +190,14 @@ impl<'a> MailboxGuard<'a> {
     }
 
     #[inline(always)]
-    fn announce(self, arrival: Arrival) {
+    fn announce(self, arrival: Kind) {
         if !(LIFECYCLE || TRACE) {
-            return self.queue_and_unlock();
+            return self.queue_and_unlock(Rouse::Sleeper);
         }
-        let (id, name) = (self.header().id(), self.installed().name());
+        let (id, name) = (self.header().id(), self.name());
         let position = TRACE.then(|| self.tail_position().wrapping_sub(1));
         let wake = self.schedule_if_resting();
-        trace(arrival.into(), id, name, position);
+        trace(arrival, id, name, position);
         wake.fire();
     }
 
@@ -221,10 +221,6 @@ impl<'a> MailboxGuard<'a> {
     #[cfg_attr(feature = "host", inline(never))]
     #[cfg_attr(not(feature = "host"), inline(always))]
     fn schedule(mut self) -> Wake {
-        if LIFECYCLE {
-            self.allow_interrupts();
-        }
-        // If the message has gone meanwhile, that costs an empty turn.
         match self.hooks() {
             Some(hooks) => (hooks.settle)(self, Rouse::Sleeper),
             None => {
@@ -250,7 +246,7 @@ impl<'a> MailboxGuard<'a> {
     fn discard_late(mut self, generation: Generation, arrival: Arrival) {
         self.withdraw_sample();
         self.end_late(generation, 1);
-        let (header, name) = (self.header(), self.installed().name());
+        let (header, name) = (self.header(), self.name());
         drop(self);
         trace(arrival.into(), header.id(), name, None);
         header.room_waiters.wake(1);

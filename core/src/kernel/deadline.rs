@@ -8,7 +8,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::build::Rank;
-use super::expiry::DeadlinesGuard;
+use super::expiry::{DeadlinesGuard, link_service};
 use crate::features::{IfLifecycle, LIFECYCLE, Optional};
 use crate::storage::Packed;
 use crate::storage::list::Links;
@@ -39,6 +39,13 @@ impl Deadline {
     #[inline(always)]
     pub(super) fn is_listed(&self) -> bool {
         self.links.is_linked()
+    }
+
+    /// Says what is to happen at its time. Call it before it is first set.
+    #[inline(always)]
+    pub(super) fn expire_with(&self, expire: Expire) {
+        link_service();
+        self.expire.get().into_iter().for_each(|place| place.set(Some(expire)));
     }
 
     /// When it is due, or last was.

@@ -27,6 +27,12 @@ type Serve = fn(&Scheduler) -> Instant;
 static SERVE: OnDemand<Serve> = OnDemand::new();
 const SERVE_DEADLINES: &Serve = &(Scheduler::serve_deadlines as Serve);
 
+/// Call it before there is a deadline.
+#[inline(always)]
+pub(super) fn link_service() {
+    SERVE.link(SERVE_DEADLINES);
+}
+
 /// What the deadlines' lock guards, along with every deadline that is set and the table's entries.
 pub(crate) struct Deadlines {
     pub(super) store: IfDeadlines<TimerStore>,
@@ -86,7 +92,6 @@ impl DeadlinesHeld<'_> {
     /// Notes that there is to be a deadline, on behalf of what has the summary's bit `rank`.
     #[inline(always)]
     pub(super) fn expect_deadline(&mut self, rank: u8) {
-        SERVE.link(SERVE_DEADLINES);
         if let Some(timed) = self.owner().timed.get().filter(|it| it.load(Relaxed) & rank == 0) {
             timed.store(timed.load(Relaxed) | rank, Relaxed);
         }
@@ -169,7 +174,8 @@ impl Scheduler {
     }
 
     /// Does what `SERVICE`, `SWEEP` and `UNWATCHED` ask for.
-    #[inline(always)]
+    #[cfg_attr(all(feature = "lifecycle", not(feature = "host")), inline(never))]
+    #[cfg_attr(any(not(feature = "lifecycle"), feature = "host"), inline(always))]
     pub(super) fn service(&self) {
         match SERVE.get(SERVE_DEADLINES) {
             Some(serve) => _ = serve(self),

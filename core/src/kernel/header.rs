@@ -42,7 +42,7 @@ pub(crate) struct Header {
     _seldom_written: CacheLine,
     capacity: AtomicCount,
     /// Written only under the lock while there is no handler.
-    pub(super) installed: UnsafeCell<Installed>,
+    pub(super) installed: UnsafeCell<Option<Installed>>,
     pub(super) attention: super::build::Attention,
     /// Those who wait for a free slot.
     pub(crate) room_waiters: IfAsync<WaitList>,
@@ -114,7 +114,7 @@ impl Header {
                 delivering: optional!(SOURCES, AtomicCount::new(0)),
                 _seldom_written: CacheLine,
                 capacity: AtomicCount::new(0),
-                installed: UnsafeCell::new(Installed::NONE),
+                installed: UnsafeCell::new(None),
                 attention: super::build::Attention::new(),
                 room_waiters: optional!(ASYNC, WaitList::new()),
                 change_waiters: optional!(AWAITABLE, WaitList::new()),

@@ -6,7 +6,7 @@ use super::scheduler::Scheduler;
 use super::turn::Turn;
 use super::vtable::Runnable;
 use crate::features::{LIFECYCLE, PLATFORM};
-use crate::sync::lock::Section;
+use crate::sync::lock::{Guard, Section};
 use crate::time::Instant;
 
 /// What remains after a pass, and when to call again.
@@ -43,36 +43,61 @@ impl Runnable<'_> {
     /// number of calls too.
     #[inline]
     pub(crate) fn pass(&self, turn: usize) -> (Status, usize) {
-        let (mut spent, mut calls, mut counted) = (0, 0, !LIFECYCLE);
-        loop {
-            if PLATFORM && self.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED) {
-                // A timer between its store and its mailbox must not let the dispatcher seem idle.
-                if !core::mem::replace(&mut counted, true) {
-                    self.ready.lock().activity.begin_pass();
-                }
-                self.service();
-            }
-            let mut ready = self.ready.lock();
-            if !core::mem::replace(&mut counted, true) {
-                ready.activity.begin_pass();
-            }
-            let next = if spent == 0 || spent < turn { ready.pop() } else { None };
-            let Some((token, lane)) = next else {
-                return (self.end_pass(ready), calls);
-            };
+        let (mut spent, mut calls) = (0, 0);
+        let mut ready = self.begin_pass();
+        while let Some((token, lane)) = ready.pop() {
             let (tally, at_rest) = build::run(Turn::new(self, token, lane, turn), ready);
+            calls += tally.handled();
             if !LIFECYCLE {
                 // With no pass to account for, there is nothing to gain from another turn.
-                let status = at_rest.map_or(Status::Busy, |section| self.busy_or_idle(section));
-                return (status, tally.handled());
+                return (at_rest.map_or(Status::Busy, |section| self.busy_or_idle(section)), calls);
+            }
+            // A deadline that no alarm watches may have come during the last call.
+            if let Some(section) = at_rest.filter(|_| !self.ready.has(bits::WORK | bits::UNWATCHED))
+            {
+                ready = Guard::within(&self.ready, section);
+                break;
             }
             spent += tally.taken.max(1);
-            calls += tally.handled();
+            ready = self.lock_after_service();
+            if spent >= turn {
+                break;
+            }
         }
+        (self.end_pass(ready), calls)
     }
 }
 
 impl Scheduler {
+    #[inline(always)]
+    fn begin_pass(&self) -> ReadyGuard<'_> {
+        if !LIFECYCLE {
+            return self.lock_after_service();
+        }
+        // First, so that a timer between its store and its mailbox does not let it seem idle.
+        let mut ready = self.ready.lock();
+        ready.activity.begin_pass();
+        if self.wants_service() {
+            drop(ready);
+            self.service();
+            return self.ready.lock();
+        }
+        ready
+    }
+
+    #[inline(always)]
+    fn wants_service(&self) -> bool {
+        PLATFORM && self.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED)
+    }
+
+    #[inline(always)]
+    fn lock_after_service(&self) -> ReadyGuard<'_> {
+        if self.wants_service() {
+            self.service();
+        }
+        self.ready.lock()
+    }
+
     #[inline]
     pub(super) fn end_pass<'a>(&'a self, mut ready: ReadyGuard<'a>) -> Status {
         if LIFECYCLE {

@@ -4,7 +4,7 @@ use critical_section::CriticalSection;
 
 use super::pass::Status;
 use super::ready::bits;
-use super::scheduler::{ATTACHED, Scheduler};
+use super::scheduler::{CONTAINING, Scheduler};
 use crate::error::SetupError;
 use crate::features::LIFECYCLE;
 use crate::platform::Platform;
@@ -19,9 +19,16 @@ impl Scheduler {
     /// [`SetupError::Occupied`] if it has a platform already.
     #[inline]
     pub fn attach(&self, platform: &'static dyn Platform) -> Result<(), SetupError> {
-        ATTACHED.link(&());
+        let contains = LIFECYCLE && platform.wraps_calls();
         super::sampler::link();
-        if (*self.platform).set(platform) { Ok(()) } else { Err(SetupError::Occupied) }
+        if !(*self.platform).set(platform) {
+            return Err(SetupError::Occupied);
+        }
+        if contains {
+            CONTAINING.link(&());
+            self.ready.lock().activity.is_contained = true;
+        }
+        Ok(())
     }
 
     /// The time. With no platform attached, it stands at [`Instant::ZERO`].

@@ -28,7 +28,7 @@ static SAMPLING: OnDemand<Code> = OnDemand::new();
 static CODE: Code = Code { mark_next_post, note_wait, note_call };
 
 struct Code {
-    mark_next_post: fn(MailboxGuard<'_>) -> MailboxGuard<'_>,
+    mark_next_post: fn(MailboxGuard<'_>),
     note_wait: fn(Borrowed<'_, Header>, &Scheduler, Count),
     note_call: fn(Borrowed<'_, Header>, &Scheduler, Instant),
 }
@@ -136,27 +136,27 @@ impl<'a> Borrowed<'a, Header> {
     #[inline(always)]
     pub(super) fn lock_to_post(self) -> MailboxGuard<'a> {
         let mut mailbox = self.lock();
-        if mailbox.lets_post_by() {
-            return mailbox;
+        if !mailbox.lets_post_by()
+            && let Some(code) = SAMPLING.get(&CODE)
+        {
+            (code.mark_next_post)(mailbox);
+            mailbox = self.lock();
         }
-        match SAMPLING.get(&CODE) {
-            Some(code) => (code.mark_next_post)(mailbox),
-            None => mailbox,
-        }
+        mailbox
     }
 }
 
+/// If another post gets in before the caller's, the mark does as well for that.
 #[cold]
-fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
+fn mark_next_post(mut mailbox: MailboxGuard<'_>) {
     // A post that will be refused leaves the sample to the next.
     if mailbox.free_slots() == 0 {
-        return mailbox;
+        return;
     }
     *mailbox.countdown = Countdown(mailbox.sampler.skipped);
     let Some(scheduler) = mailbox.scheduler.as_ref().filter(|_| mailbox.wants_mark()).cloned()
     else {
-        mailbox.allow_interrupts();
-        return mailbox;
+        return;
     };
     let header = mailbox.header();
     drop(mailbox);
@@ -168,15 +168,13 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     let doubled = if HOST { mailbox.sampler.skipped.saturating_mul(2) } else { 0 };
     let skipped = if busy { doubled | FEWEST_SKIPPED } else { 0 };
     (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
-    // The lock is kept from here to the post, so that the position is this post's.
     let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));
     let sampler = &mut *mailbox.sampler;
-    if index < MARKS {
+    if index < MARKS && sampler.newest_mark() != Some(tail) {
         (sampler.times[index], sampler.positions[index]) = (Packed(now), tail);
         sampler.marks += 1;
         mailbox.publish_next_mark();
     }
-    mailbox
 }
 
 /// Notes a sample, and returns whether the dispatcher's last one was only just before it.
@@ -193,6 +191,14 @@ impl Locked<'_> {
     pub(super) fn lets_post_by(&mut self) -> bool {
         let Some(Countdown(left)) = self.countdown.get_mut() else { return true };
         left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+    }
+
+    /// Whether the message at `position` has the oldest mark.
+    #[cfg(not(feature = "host"))]
+    #[inline(always)]
+    pub(super) fn is_marked(&self, position: Count) -> bool {
+        let mark = self.sampler.get().and_then(Sampler::next_mark);
+        mark.is_some_and(|mark| is_linked() && mark == position)
     }
 
     /// For a mailbox whose backlog has been dropped.

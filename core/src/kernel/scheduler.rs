@@ -16,8 +16,9 @@ use crate::sync::lock::{Held, Lock, Once};
 use crate::time::Instant;
 use crate::wait_list::WaitList;
 
-/// Until something can attach a platform, the code that has one contain panics is left out.
-pub(super) static ATTACHED: OnDemand<()> = OnDemand::new();
+/// Until something can attach a platform that contains panics, the code that has it do so is left
+/// out.
+pub(super) static CONTAINING: OnDemand<()> = OnDemand::new();
 
 /// A dispatcher, less the right to run its handlers: its clock, its figures and its shutdown.
 ///
@@ -123,8 +124,8 @@ impl Scheduler {
     #[inline]
     pub(super) fn contain(&self, user_code: impl FnOnce()) -> bool {
         // Without `lifecycle` nothing could retire a handler that panicked.
-        let Some(platform) = ATTACHED.get(&()).filter(|_| LIFECYCLE).and_then(|()| self.platform())
-        else {
+        let linked = CONTAINING.get(&()).filter(|_| LIFECYCLE);
+        let Some(platform) = linked.and_then(|()| self.platform()) else {
             user_code();
             return true;
         };
@@ -141,7 +142,8 @@ pub(super) fn read_for(clock: Option<&dyn Platform>, delay: u64) -> (Instant, In
     let Some(clock) = clock else { return (Instant::ZERO, Instant::from_nanos(delay)) };
     let lag = lag_for(Some(clock), delay);
     let now = clock.now();
-    (now, now.plus_nanos(delay.saturating_add(lag.into())))
+    // A clock that lags counts real ticks, and so is nowhere near the end of time.
+    (now, Instant::from_nanos(now.as_nanos().wrapping_add(lag.into())).plus_nanos(delay))
 }
 
 /// What to add to `delay`, so that it does not end early on a clock that counts ticks.

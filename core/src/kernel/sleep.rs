@@ -148,7 +148,7 @@ impl Wake {
 
     #[inline(always)]
     pub(crate) fn fire(self) {
-        if PLATFORM && let Some(scheduler) = self.0 {
+        if let Some(scheduler) = self.0.filter(|_| PLATFORM && SLEEPING.get(&()).is_some()) {
             scheduler.wake();
         }
     }

@@ -22,10 +22,11 @@ use core::ptr::NonNull;
 
 use super::header::{Header, Locked, MailboxGuard};
 use super::ready::Ready;
+use super::scheduler::Scheduler;
 use super::sleep::{Rouse, Wake};
 use crate::features::{HOST, IfLifecycle, LIFECYCLE};
 use crate::options::Priority;
-use crate::storage::counted::Borrowed;
+use crate::storage::counted::{Borrowed, Ref};
 
 /// A mailbox's token, in a runner's hands.
 #[must_use = "a mailbox whose token is dropped is never served again"]
@@ -85,6 +86,15 @@ impl<'a> Locked<'a> {
         self.depth() > 0 || self.has_due_source()
     }
 
+    /// The scheduler of a mailbox that has a token, and its ready queue.
+    #[inline(always)]
+    fn lock_ready(&self) -> (&Ref<Scheduler>, Ready<'_>) {
+        debug_assert!(self.token != Place::Nowhere);
+        // SAFETY: a mailbox gets a scheduler before it gets a token, and never loses it.
+        let scheduler = unsafe { self.scheduler.as_ref().unwrap_unchecked() };
+        (scheduler, self.nest(&scheduler.ready))
+    }
+
     /// 1: the mailbox has just got a handler, and a scheduler.
     #[inline]
     pub(super) fn create_token(&mut self) {
@@ -92,41 +102,18 @@ impl<'a> Locked<'a> {
         self.token = Place::Resting;
     }
 
-    /// 2: puts the token, if it rests, at the back of `lane`.
+    /// 2: puts the token, which rests, at the back of `lane`.
     #[inline(always)]
     pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
-        if self.token_rests() { self.queue_resting_token(lane, rouse) } else { Wake::NONE }
-    }
-
-    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
-    pub(super) fn queue_resting_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
         debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
         if LIFECYCLE {
             self.life.lane = lane;
         }
-        // SAFETY: a mailbox gets a scheduler before it gets a token, and never loses it.
-        let scheduler = unsafe { self.scheduler.as_ref().unwrap_unchecked() };
-        let mut ready = self.nest(&scheduler.ready);
+        let (scheduler, mut ready) = self.lock_ready();
         ready.count_move(before, Place::Out);
         ready.push(Token(self.header()), lane);
         Wake::for_work(scheduler, &mut ready, rouse)
-    }
-
-    /// Says of a resting token whether work is owed to its mailbox.
-    #[inline]
-    pub(super) fn rest_token(&mut self, expecting: bool, rouse: Rouse) -> Wake {
-        let place = if expecting { Place::Expecting } else { Place::Resting };
-        if LIFECYCLE && self.token != place { self.change_rest(place, rouse) } else { Wake::NONE }
-    }
-
-    fn change_rest(&mut self, place: Place, rouse: Rouse) -> Wake {
-        debug_assert!(self.token_rests());
-        let before = core::mem::replace(&mut self.token, place);
-        let Some(scheduler) = &self.scheduler else { return Wake::NONE };
-        let mut ready = self.nest(&scheduler.ready);
-        ready.count_move(before, place);
-        Wake::if_idle(scheduler, &mut ready, rouse)
     }
 
     /// 4: takes the token back. The caller then settles it.
@@ -136,12 +123,21 @@ impl<'a> Locked<'a> {
         self.token = Place::Resting;
     }
 
+    /// 4, and what settling comes to for an ordinary mailbox with no work.
+    #[inline]
+    pub(super) fn return_idle_token(&mut self, token: Token<'_>, ready: &mut Ready<'_>) {
+        self.return_token(token);
+        if self.expects_outcome() {
+            self.token = Place::Expecting;
+            ready.count_move(Place::Out, Place::Expecting);
+        }
+    }
+
     /// 5: takes the token out of its lane, and returns whether it was there. If a runner holds it
     /// instead, the end of that turn settles it. The caller settles one that was recalled, which
     /// until then keeps the dispatcher from seeming idle.
     pub(super) fn recall_token(&mut self) -> bool {
-        let Some(scheduler) = &self.scheduler else { return false };
-        let (mut ready, lane) = (self.nest(&scheduler.ready), self.life.lane);
+        let ((_, mut ready), lane) = (self.lock_ready(), self.life.lane);
         // SAFETY: this is the mailbox's own scheduler, and the lane that `queue_token` chose.
         let Some(token) = (unsafe { ready.lanes.remove(self.header(), lane) }) else {
             return false;
@@ -173,16 +169,6 @@ impl<'a> Locked<'a> {
             Token(self.header())
         })
     }
-
-    /// 4, and what settling comes to for an ordinary mailbox with no work.
-    #[inline]
-    pub(super) fn return_idle_token(&mut self, token: Token<'_>, ready: &mut Ready<'_>) {
-        self.return_token(token);
-        if self.expects_outcome() {
-            self.token = Place::Expecting;
-            ready.count_move(Place::Out, Place::Expecting);
-        }
-    }
 }
 
 impl MailboxGuard<'_> {
@@ -190,57 +176,69 @@ impl MailboxGuard<'_> {
     /// the mailbox may be freed. Call it after every change.
     #[cfg_attr(feature = "lifecycle", inline(never))]
     #[cfg_attr(not(feature = "lifecycle"), inline(always))]
-    pub(super) fn settle_and_unlock(mut self, rouse: Rouse) {
-        if !LIFECYCLE {
-            if self.has_work() {
-                self.queue_and_unlock();
-            }
-            return;
-        }
+    pub(super) fn settle_and_unlock(self, rouse: Rouse) {
         self.publish_attention();
         if let Some(hooks) = self.hooks() {
-            return (hooks.settle)(self, rouse).fire();
-        }
-        let lane = self.priority;
-        let wake = if !self.token_rests() {
-            Wake::NONE
+            (hooks.settle)(self, rouse).fire();
         } else if self.has_work() {
-            self.queue_token(lane, rouse)
+            self.queue_and_unlock(rouse);
         } else {
             let expecting = self.expects_outcome();
-            self.rest_token(expecting, rouse)
+            self.rest_and_unlock(expecting, rouse);
+        }
+    }
+
+    /// Says of the token, if it rests, whether work is owed to its mailbox.
+    #[inline(always)]
+    pub(super) fn rest_and_unlock(self, expecting: bool, rouse: Rouse) {
+        #[inline(never)]
+        fn change_rest(mut mailbox: MailboxGuard<'_>, place: Place, rouse: Rouse) {
+            let before = core::mem::replace(&mut mailbox.token, place);
+            let (scheduler, mut ready) = mailbox.lock_ready();
+            ready.count_move(before, place);
+            let wake = Wake::if_idle(scheduler, &mut ready, rouse);
+            drop(ready);
+            drop(mailbox);
+            wake.fire();
+        }
+
+        let (from, to) = match expecting {
+            true => (Place::Resting, Place::Expecting),
+            false => (Place::Expecting, Place::Resting),
         };
-        drop(self);
-        wake.fire();
+        if LIFECYCLE && self.token == from {
+            change_rest(self, to, rouse);
+        }
     }
 
     /// Like [`settle_and_unlock`](Self::settle_and_unlock), when a source has just become due.
     #[inline(always)]
     pub(super) fn settle_with_work(mut self) {
-        if !LIFECYCLE {
-            return self.queue_and_unlock();
-        }
-        // Only a static mailbox is sure to outlive its lock.
-        if !HOST {
+        // Only a static mailbox is sure to outlive its lock. If its work goes meanwhile, that costs
+        // an empty turn.
+        if LIFECYCLE && !HOST {
             self.allow_interrupts();
         }
-        self.settle_and_unlock(Rouse::Sleeper);
+        if HOST || self.hooks().is_some() {
+            return self.settle_and_unlock(Rouse::Sleeper);
+        }
+        self.queue_and_unlock(Rouse::Sleeper);
     }
 
-    /// What settling comes to for a mailbox that has work, where nothing can be held or removed.
+    /// What settling comes to for an ordinary mailbox that has work.
     #[inline(always)]
-    pub(super) fn queue_and_unlock(self) {
+    pub(super) fn queue_and_unlock(self, rouse: Rouse) {
         #[cfg_attr(any(feature = "platform", feature = "statics"), inline(never))]
         #[cfg_attr(not(any(feature = "platform", feature = "statics")), inline(always))]
-        fn queue(mut mailbox: MailboxGuard<'_>) {
+        fn queue(mut mailbox: MailboxGuard<'_>, rouse: Rouse) {
             let lane = mailbox.priority;
-            let wake = mailbox.queue_resting_token(lane, Rouse::Sleeper);
+            let wake = mailbox.queue_token(lane, rouse);
             drop(mailbox);
             wake.fire();
         }
 
         if self.token_rests() {
-            queue(self);
+            queue(self, rouse);
         }
     }
 }

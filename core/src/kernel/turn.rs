@@ -32,8 +32,8 @@ pub(crate) struct Turn<'a> {
     /// The most messages to take.
     pub(super) budget: usize,
     pub(super) tally: Tally,
-    /// The next call is to be timed: its message was sampled, or they all are.
-    pub(super) timed: IfFigures<bool>,
+    /// The next call's message was sampled.
+    pub(super) sampled: IfFigures<bool>,
     #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "the small build's is empty"))]
     pub(super) pace: Pace,
 }
@@ -93,15 +93,8 @@ impl<'a> Turn<'a> {
         budget: usize,
     ) -> Self {
         let (header, pace) = (token.header(), Pace::new(scheduler, &token, lane, budget));
-        let (token, tally, timed) = (Some(token), Tally::NOTHING, Optional::new(false));
-        let mut turn = Self { header, scheduler, token, lane, budget, tally, timed, pace };
-        turn.time_only_if_asked();
-        turn
-    }
-
-    #[inline(always)]
-    fn time_only_if_asked(&mut self) {
-        self.timed.set(sampler::is_linked() && self.installed().times_every_call());
+        let (token, tally, sampled) = (Some(token), Tally::NOTHING, Optional::new(false));
+        Self { header, scheduler, token, lane, budget, tally, sampled, pace }
     }
 
     /// The bits of the ready queue's summary that end the turn.
@@ -118,7 +111,7 @@ impl<'a> Turn<'a> {
     /// Whether the next call is to be timed.
     #[inline(always)]
     pub(super) fn is_timed(&self) -> bool {
-        sampler::is_linked() && *self.timed
+        FIGURES && (*self.sampled || self.installed().times_every_call()) && sampler::is_linked()
     }
 
     /// No lock may be held.
@@ -138,7 +131,7 @@ impl<'a> Turn<'a> {
                 }
                 None => sampler::end_call(self.header, self.scheduler, start),
             }
-            self.time_only_if_asked();
+            *self.sampled = false;
         }
         self.trace(Kind::End, call.position);
     }
@@ -147,7 +140,7 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn note_wait(&mut self, position: Count) {
         sampler::end_wait(self.header, self.scheduler, position);
-        *self.timed = true;
+        *self.sampled = true;
     }
 
     /// Says that no source's message is being handled any more.
@@ -159,8 +152,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    #[cfg_attr(all(feature = "trace", not(feature = "host")), inline(never))]
-    #[cfg_attr(feature = "host", inline(always))]
+    #[inline(always)]
     fn trace(&self, kind: Kind, position: Option<Count>) {
         if TRACE {
             super::metrics::trace(kind, self.header.id(), self.installed().name(), position);
@@ -221,12 +213,7 @@ impl<'a> Turn<'a> {
             mailbox.rewind(&mut token);
             mailbox.return_token(token);
         }
-        let has_waiters = self.has_waiters();
-        // Only a static mailbox is sure to outlive its lock.
-        if !HOST && (has_waiters || mailbox.hooks().is_some()) {
-            mailbox.allow_interrupts();
-        }
-        if has_waiters {
+        if self.has_waiters() {
             return tell_waiters(mailbox);
         }
         mailbox.settle_and_unlock(Rouse::Nobody);
@@ -240,7 +227,11 @@ impl<'a> Turn<'a> {
 
 /// A slot that was freed with no lock may have been missed by a waiter that was just joining.
 #[cold]
-fn tell_waiters(mailbox: MailboxGuard<'_>) {
+fn tell_waiters(mut mailbox: MailboxGuard<'_>) {
+    // Only a static mailbox is sure to outlive its lock.
+    if !HOST {
+        mailbox.allow_interrupts();
+    }
     let (header, free, open) = (mailbox.header().retain(), mailbox.free_slots(), mailbox.is_open());
     mailbox.settle_and_unlock(Rouse::Nobody);
     if open {

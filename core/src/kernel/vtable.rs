@@ -125,24 +125,21 @@ impl<M, H> Binding<M, H> {
 /// What a registration leaves in the mailbox, beside the handler.
 #[derive(Clone, Copy)]
 pub(super) struct Installed {
-    pub(super) vtable: Option<&'static HandlerVTable>,
-    name: Optional<Option<&'static str>, { (LIFECYCLE || TRACE) as usize }>,
-    times_every_call: IfFigures<bool>,
+    pub(super) vtable: &'static HandlerVTable,
+    name: Optional<&'static str, { (LIFECYCLE || TRACE) as usize }>,
+    /// A number and not a `bool`, so that an `Installed` that is `None` is all zeros.
+    times_every_call: IfFigures<u8>,
 }
 
 impl Installed {
-    pub(super) const NONE: Self =
-        Self { vtable: None, name: Optional::new(None), times_every_call: Optional::new(false) };
-
-    /// The handler's name, or "" if there has been none.
     #[inline(always)]
     pub(super) fn name(&self) -> &'static str {
-        self.name.or(None).unwrap_or_default()
+        self.name.or("")
     }
 
     #[inline(always)]
     pub(super) fn times_every_call(&self) -> bool {
-        self.times_every_call.or(false)
+        self.times_every_call.or(0) != 0
     }
 }
 
@@ -204,13 +201,13 @@ impl Borrowed<'_, Header> {
             mailbox.enrol(scheduler, options.resume_after_panic)?;
         }
         let installed = Installed {
-            vtable: Some(vtable),
-            name: Optional::new(options.name),
-            times_every_call: Optional::new(options.time_every_call),
+            vtable,
+            name: Optional::new(options.name.unwrap_or_default()),
+            times_every_call: Optional::new(options.time_every_call.into()),
         };
         // SAFETY: there is no token, and so no turn, and the lock keeps every other reader out.
         unsafe {
-            self.installed.with_mut(|place| place.write(installed));
+            self.installed.with_mut(|place| place.write(Some(installed)));
             if let Some(room) = room {
                 self.handler.place::<HandlerRoom>().copy_from_nonoverlapping(room, 1);
             }
@@ -229,24 +226,29 @@ impl Borrowed<'_, Header> {
 
 impl Locked<'_> {
     #[inline(always)]
-    pub(super) fn installed(&self) -> Installed {
+    pub(super) fn installed(&self) -> Option<Installed> {
         // SAFETY: it is written only under the lock, which is held.
         self.header().installed.with(|installed| unsafe { *installed })
+    }
+
+    /// Its handler's name, or "" if it has had none.
+    #[inline(always)]
+    pub(super) fn name(&self) -> &'static str {
+        self.installed().map_or("", |installed| installed.name())
     }
 }
 
 impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn installed(&self) -> Installed {
-        // SAFETY: it is written only while there is no handler, and a turn's token or batch keeps
-        // the handler there.
-        self.header.installed.with(|installed| unsafe { *installed })
+        // SAFETY: it is written only before a token is made, and a turn's token or batch keeps the
+        // handler there.
+        self.header.installed.with(|installed| unsafe { (*installed).unwrap_unchecked() })
     }
 
     #[inline(always)]
     pub(super) fn vtable(&self) -> &'static HandlerVTable {
-        // SAFETY: a mailbox gets its vtable before its token.
-        unsafe { self.installed().vtable.unwrap_unchecked() }
+        self.installed().vtable
     }
 
     /// Drops the oldest message, if there is one, and returns whether there was.

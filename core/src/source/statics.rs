@@ -7,7 +7,8 @@ use super::events::{Raised, Tick};
 use crate::error::SourceError;
 use crate::kernel::source::by_alarm::ByAlarm;
 use crate::kernel::source::by_dispatcher::ByDispatcher;
-use crate::kernel::source::standalone::{Rearm, Standalone, Standing, Start};
+use crate::kernel::source::flags::StandaloneFlags;
+use crate::kernel::source::standing::{Rearm, Standing, Start};
 use crate::kernel::source::{Change, Race};
 use crate::mailbox::Mailbox;
 use crate::platform::AlarmClock;
@@ -217,7 +218,7 @@ impl<C: TimerClock> fmt::Debug for StaticTimer<C> {
 /// DISPATCHER.poll();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct StaticFlags(Standalone);
+pub struct StaticFlags(StandaloneFlags);
 
 impl StaticFlags {
     const_fn! {
@@ -229,7 +230,7 @@ impl StaticFlags {
             mailbox: &'static Mailbox<M, N>,
             constructor: impl Fn(Raised) -> M + Copy + Sync + 'static,
         ) -> Self {
-            Self(Standalone::flags(&mailbox.block, constructor))
+            Self(StandaloneFlags::new(&mailbox.block, constructor))
         }
     }
 
@@ -240,7 +241,7 @@ impl StaticFlags {
     /// [`SourceError::Closed`] if the handler has gone or is on its way out.
     #[inline]
     pub fn raise(&'static self, bits: u32) -> Result<u32, SourceError> {
-        self.0.update_flags(Change::Raise(bits))
+        self.0.update(Change::Raise(bits))
     }
 
     /// Takes `bits` out of the next delivery, which is called off if none is left. Returns the bits
@@ -251,7 +252,7 @@ impl StaticFlags {
     /// As for [`raise`](Self::raise).
     #[inline]
     pub fn lower(&'static self, bits: u32) -> Result<u32, SourceError> {
-        self.0.update_flags(Change::Lower(bits))
+        self.0.update(Change::Lower(bits))
     }
 }
 

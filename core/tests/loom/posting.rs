@@ -56,6 +56,27 @@ fn two_posters_never_share_the_last_slot() {
 }
 
 #[test]
+fn waits_are_still_sampled_after_two_posts_were_sampled_at_once() {
+    model(3, || {
+        let rig = Rig::new(1);
+        let inbox = rig.serial(2, |()| {});
+        let address = inbox.address();
+        let poster = thread::spawn(move || address.post(()).unwrap());
+        inbox.post(()).unwrap();
+        poster.join().unwrap();
+        rig.run();
+        // Enough for the sampling, which has thinned out, to come round again.
+        for _ in 0..17 {
+            inbox.post(()).unwrap();
+            NOW.set(NOW.get() + AGES);
+            rig.run();
+        }
+        assert_eq!(inbox.figures().last_wait, AGES);
+        rig.finish();
+    });
+}
+
+#[test]
 fn a_serial_handler_passes_between_runners_with_its_state() {
     model(4, || {
         let (rig, calls) = (Rig::new(2), Plain::default());

@@ -3,26 +3,18 @@
 //! A removal is only a request. The next holder of the token carries it out, a share in each turn,
 //! so a handler that removes itself is no special case.
 
-use core::mem::offset_of;
-use core::ptr::NonNull;
-use core::time::Duration;
-
 use super::life::Work;
 use super::{Gate, Generation, Hooks, Life};
 use crate::error::{ControlError, Refusal};
 use crate::features::{HOST, SOURCES};
 use crate::figures::Totals;
 use crate::kernel::admission::Attempt;
-use crate::kernel::deadline::{Deadline, Home};
-use crate::kernel::expiry::DeadlinesGuard;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
-use crate::kernel::ready::bits;
 use crate::kernel::sampler::Sampler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
 use crate::kernel::turn::{Tally, Turn};
 use crate::storage::counted::Borrowed;
-use crate::time::nanos;
 
 static HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
 
@@ -46,37 +38,31 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
 }
 
 fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
-    if mailbox.life.is_ordinary() {
-        mailbox.hooks.set(None);
-    }
-    mailbox.publish_attention();
-    let work = work_of(&mailbox);
-    let mut lane = mailbox.life.lane_for(work, mailbox.priority);
-    let is_misplaced = mailbox.token == Place::Out && lane != Some(mailbox.life.lane);
-    if !(mailbox.token_rests() || is_misplaced && mailbox.recall_token()) {
-        return Wake::NONE;
-    }
-    // Only now: a token that is out may have claimed a batch that it has yet to count.
-    if mailbox.life.is_drained(work) {
-        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
-        mailbox.publish_attention();
-        lane = mailbox.life.lane_for(work, mailbox.priority);
-    }
-    // Whoever changes the mailbox while interrupts are let in puts their plan in place of this one.
-    (mailbox.life.wants_turn, mailbox.life.lane) = (lane.is_some(), lane.unwrap_or_default());
     // Only a static mailbox is sure to outlive its lock.
     if !HOST {
         mailbox.allow_interrupts();
     }
-    let Life { wants_turn, lane, .. } = *mailbox.life;
-    if !mailbox.token_rests() {
-        Wake::NONE
-    } else if wants_turn {
-        mailbox.queue_resting_token(lane, rouse)
-    } else {
-        let owed = is_owed_a_call(&mailbox);
-        mailbox.rest_token(owed, rouse)
+    if mailbox.life.is_ordinary() {
+        mailbox.hooks.set(None);
     }
+    mailbox.publish_attention();
+    let lane = mailbox.life.lane_for(work_of(&mailbox), mailbox.priority);
+    let is_misplaced = mailbox.token == Place::Out && lane != Some(mailbox.life.lane);
+    if !(mailbox.token_rests() || is_misplaced && mailbox.recall_token()) {
+        return Wake::NONE;
+    }
+    // Whoever changes the mailbox while interrupts are let in puts their plan in place of this one.
+    (mailbox.life.wants_turn, mailbox.life.lane) = (lane.is_some(), lane.unwrap_or_default());
+    if !HOST {
+        mailbox.allow_interrupts();
+    }
+    let Life { wants_turn, lane, .. } = *mailbox.life;
+    if wants_turn && mailbox.token_rests() {
+        return mailbox.queue_token(lane, rouse);
+    }
+    let owed = is_owed_a_call(&mailbox);
+    mailbox.rest_and_unlock(owed, rouse);
+    Wake::NONE
 }
 
 #[inline(always)]
@@ -99,9 +85,15 @@ fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
 }
 
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
-fn end_turn<'a>(turn: &mut Turn<'a>, mailbox: MailboxGuard<'a>) {
-    if turn.tally.taken > 0 || !mailbox.life.discards() {
+fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
+    mailbox.allow_interrupts();
+    let is_drained = mailbox.life.is_drained(work_of(&mailbox));
+    if turn.tally.taken > 0 || !(is_drained || mailbox.life.discards()) {
         return turn.give_back(mailbox);
+    }
+    if is_drained {
+        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
+        mailbox.publish_attention();
     }
     drop(mailbox);
     turn.contain_step(|turn| while turn.tally.taken < turn.budget && turn.discard_next() {});
@@ -128,7 +120,7 @@ impl Locked<'_> {
     }
 
     /// Whether the handler of `generation` is still here.
-    fn has(&self, generation: Generation) -> bool {
+    pub(super) fn has(&self, generation: Generation) -> bool {
         self.token != Place::Nowhere && self.generation() == generation
     }
 
@@ -176,8 +168,7 @@ impl Locked<'_> {
 impl MailboxGuard<'_> {
     /// Acts on a change to the gate or the holds, and tells whoever waits for one. The caller keeps
     /// the mailbox alive.
-    pub(super) fn apply(mut self) {
-        self.allow_interrupts();
+    pub(super) fn apply(self) {
         let (header, open) = (self.header(), self.is_open());
         settle(self, Rouse::Sleeper).fire();
         header.tell_of_change(open);
@@ -229,69 +220,13 @@ impl<'a> Borrowed<'a, Header> {
         mailbox.apply();
         Ok(())
     }
-
-    pub(crate) fn drain(self, generation: Generation, limit: Duration) -> Result<(), ControlError> {
-        // If the handler is still there below, it was there now, so this is its scheduler.
-        let scheduler = self.scheduler().ok_or(ControlError::Stale)?;
-        let limit = scheduler.deadline_in(nanos(limit));
-        let mut deadlines = scheduler.lock_deadlines();
-        let mut mailbox = deadlines.nest(self);
-        if !mailbox.has(generation) {
-            return Err(ControlError::Stale);
-        }
-        let nearer = match mailbox.life.gate() {
-            Gate::Open | Gate::Closing => true,
-            Gate::Draining => limit < self.drain_limit.at(),
-            _ => false,
-        };
-        mailbox.advance(Gate::Draining, Refusal::Removed);
-        drop(mailbox);
-        if nearer {
-            (*self.drain_limit.expire).set(Some(end_drain));
-            // SAFETY: it is only ever in this store, from which `close` removes it before the
-            // registry lets the mailbox go. That takes this lock, after the gate has passed on.
-            unsafe {
-                deadlines.store.remove(self.drain_node());
-                deadlines.set(self.drain_node(), limit, Home::Elsewhere, bits::SERVICE);
-            }
-        } else {
-            drop(deadlines);
-        }
-        self.lock().apply();
-        Ok(())
-    }
-
-    fn drain_node(self) -> NonNull<Deadline> {
-        // SAFETY: the field is within the header.
-        unsafe { self.as_raw().byte_add(offset_of!(Header, drain_limit)).cast() }
-    }
-}
-
-/// # Safety
-///
-/// `node` is a mailbox's drain limit, which has just left the store.
-unsafe fn end_drain(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
-    // SAFETY: this undoes `drain_node`. The mailbox cannot close while the deadlines are locked.
-    let header = unsafe {
-        Borrowed::<Header>::from_raw(node.byte_sub(offset_of!(Header, drain_limit)).cast()).retain()
-    };
-    // Told under the deadlines' lock, so that no runner that has looked at the clock starts a call.
-    let mut mailbox = deadlines.nest(header.borrow());
-    if mailbox.life.gate() == Gate::Draining {
-        mailbox.advance(Gate::Discarding, Refusal::Removed);
-        mailbox.publish_attention();
-    }
-    drop(mailbox);
-    drop(deadlines);
-    header.borrow().lock().apply();
 }
 
 impl Turn<'_> {
     /// Books the last turn of a handler that has been dropped, and takes its mailbox off the
     /// registry.
     pub(in crate::kernel) fn close(&mut self) {
-        // SAFETY: the deadlines are sorted, and the limit is in their store or in none.
-        unsafe { self.scheduler.lock_deadlines().store.remove(self.header.drain_node()) };
+        self.cancel_drain_limit();
         let mut mailbox = self.header.lock();
         mailbox.book(&self.tally);
         mailbox.restart_sampling();

@@ -33,8 +33,10 @@ impl Generation {
     /// That of a mailbox that has never had a handler.
     pub(crate) const NONE: Self = Self(Optional::new(Packed(0)));
 
-    pub(super) fn next(self) -> Self {
-        Self(Optional::new(Packed(self.0.or(Packed(0)).get() + 1)))
+    /// The first that is later than both.
+    pub(super) fn after(self, other: Self) -> Self {
+        let number = |generation: Self| generation.0.or(Packed(0)).get();
+        Self(Optional::new(Packed(number(self).max(number(other)) + 1)))
     }
 }
 
@@ -154,7 +156,7 @@ impl Life {
             let has_only_handler = || self.gate == Gate::Discarding && !self.has_batches();
             self.gate < Gate::Dropping && (has_calls || has_only_handler())
         } else {
-            !self.is_held() && (has_calls || self.is_drained(work))
+            has_calls && !self.is_held() || self.is_drained(work)
         };
         // A removal runs at the top, so that a busy handler cannot keep it from finishing.
         ready.then_some(if self.gate <= Gate::Closing { priority } else { Priority::High })
@@ -251,11 +253,11 @@ mod tests {
 
     #[test]
     fn only_the_first_handler_gets_what_was_reserved_before_it() {
-        let (mut life, first) = (Life::NEW, Generation::NONE.next());
+        let (mut life, first) = (Life::NEW, Generation::NONE.after(Generation::NONE));
         assert!(!life.is_late(Generation::NONE, first));
         life.close(1);
         assert!(life.is_late(first, first));
         life.reopen();
-        assert_eq!(life.is_late(first, first.next()), crate::features::LIFECYCLE);
+        assert_eq!(life.is_late(first, first.after(first)), crate::features::LIFECYCLE);
     }
 }

@@ -1,14 +1,15 @@
 //! Holds, removal and shutdown.
 //!
-//! `life` and `shutdown` are the two state machines, as plain data. `control` and `stop` apply them
-//! to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes. `requests` and
-//! `report` are a scheduler's public calls.
+//! `life` and `shutdown` are the two state machines, as plain data. `control`, `drain` and `stop`
+//! apply them to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes.
+//! `requests` and `report` are a scheduler's public calls.
 //!
 //! A program pays for these only if it calls them. The rest of the kernel reaches their code
 //! through [`Hooks`], and through `Reporter`, which only their entry points set.
 
-#[allow(unsafe_code)]
 pub(crate) mod control;
+#[allow(unsafe_code)]
+mod drain;
 mod life;
 #[allow(unsafe_code)]
 pub(crate) mod registry;

@@ -110,10 +110,7 @@ impl Locked<'_> {
             return Err(SetupError::ShuttingDown);
         }
         let last = registry.members.last().map(|last| registry.generation_of(last));
-        header
-            .member
-            .generation
-            .set(self.generation().max(last.unwrap_or(Generation::NONE)).next());
+        header.member.generation.set(self.generation().after(last.unwrap_or(Generation::NONE)));
         // SAFETY: with no handler it is in no registry, and the reference left here keeps it valid.
         unsafe { registry.members.push_back(header.retain().into_raw()) };
         drop(registry);

@@ -39,7 +39,7 @@ impl Scheduler {
             let figures = header.borrow().load().into();
             let mailbox = header.borrow().lock();
             mailbox.is_served_by(self).then(|| HandlerInfo {
-                name: mailbox.installed().name(),
+                name: mailbox.name(),
                 mailbox: header.id(),
                 priority: mailbox.priority,
                 held: mailbox.life.is_held(),

@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::Gate;
 use super::shutdown::{Phase, REPORTER};
 use super::stop::CODE;
+use crate::kernel::expiry::link_service;
 use crate::kernel::ready::bits;
 use crate::kernel::scheduler::Scheduler;
 use crate::sync::lock::Guard;
@@ -22,6 +23,7 @@ impl Scheduler {
     /// of handlers.
     pub fn request_shutdown(&self, limit: Duration) {
         REPORTER.link(&CODE);
+        link_service();
         let limit = self.deadline_in(nanos(limit));
         let mut deadlines = Guard::new(self);
         let mut ready = deadlines.nest(&self.ready);

@@ -109,13 +109,15 @@ pub(crate) struct Activity {
     /// Passes under way.
     running: Count,
     pub(in crate::kernel) shutdown: Shutdown,
+    /// Turns are to run inside `Platform::contain`.
+    pub(in crate::kernel) is_contained: bool,
     /// Mailboxes whose tokens rest though work is owed to them.
     pub(in crate::kernel) expecting: usize,
 }
 
 impl Activity {
     pub(in crate::kernel) const NEW: Self =
-        Self { running: 0, shutdown: Shutdown::NOT_ASKED, expecting: 0 };
+        Self { running: 0, shutdown: Shutdown::NOT_ASKED, is_contained: false, expecting: 0 };
 
     #[inline(always)]
     pub(in crate::kernel) fn begin_pass(&mut self) {
@@ -175,8 +177,8 @@ impl Scheduler {
     }
 
     pub(in crate::kernel) fn sweep_if_asked(&self) {
-        if let Some(reporter) =
-            REPORTER.get(&super::stop::CODE).filter(|_| self.ready.has(bits::SWEEP))
+        if self.ready.has(bits::SWEEP)
+            && let Some(reporter) = REPORTER.get(&super::stop::CODE)
         {
             (reporter.sweep)(self);
         }

@@ -49,7 +49,7 @@ impl Scheduler {
         let (mailbox, token) = deadlines.raise_quietly(number, bits, |mailbox| {
             // Ordinary and at rest, it has neither a backlog nor another source that is due.
             let mut ready = mailbox.nest(&self.ready);
-            let serial = mailbox.installed().vtable.is_some_and(|vtable| vtable.calls.serial);
+            let serial = mailbox.installed().is_some_and(|it| it.vtable.calls.serial);
             if mailbox.hooks().is_some() || !serial || self.has_work() {
                 return None;
             }

@@ -9,9 +9,10 @@ use core::ptr::{self, NonNull};
 
 use crate::features::*;
 use crate::kernel::header::{Header, MailboxGuard};
+use crate::kernel::lifecycle::Life;
 use crate::kernel::ready::{ReadyGuard, bits};
-use crate::kernel::sampler;
-use crate::kernel::scheduler::Scheduler;
+use crate::kernel::scheduler::{CONTAINING, Scheduler};
+use crate::kernel::sleep::Rouse;
 use crate::kernel::slots::{Slot, read};
 use crate::kernel::turn::{Call, Tally, Turn};
 use crate::kernel::vtable::{Concurrent, Serial, handler};
@@ -130,7 +131,7 @@ impl<'a> Lent<'_, 'a> {
             lane: Priority::High,
             budget: 0,
             tally: Tally::NOTHING,
-            timed: Optional::new(false),
+            sampled: Optional::new(false),
             pace: super::Pace,
         };
         // SAFETY: the lender's turn is borrowed for as long as this lasts.
@@ -139,37 +140,41 @@ impl<'a> Lent<'_, 'a> {
     }
 }
 
-/// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under.
-/// Without `lifecycle`, a turn that leaves no work passes its last section on.
+/// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under. A turn
+/// that leaves an ordinary mailbox with no work passes its last section on.
 #[inline(always)]
 pub(in crate::kernel) fn run<'a>(
     mut turn: Turn<'a>,
     ready: ReadyGuard<'a>,
 ) -> (Tally, Option<Section>) {
-    if !LIFECYCLE {
-        let mut mailbox = Guard::within(turn.header, ready.into_section());
-        // Taking a dispatcher's timer is too long a step to follow that of taking the token.
-        if TABLE && mailbox.has_ready_source() {
-            mailbox.allow_interrupts();
-        }
-        let (mailbox, has_work) = turn.serve(mailbox);
-        return (turn.tally, turn.give_back_plainly(mailbox, has_work));
+    if LIFECYCLE && ready.activity.is_contained && CONTAINING.get(&()).is_some() {
+        // Containing a panic is the platform's code, so no lock may be held across it.
+        drop(ready);
+        turn.contain_step(|turn| drop(turn.serve(turn.header.lock())));
+        return (turn.end(turn.header.lock()), None);
     }
-    fn serve(turn: &mut Turn<'_>) {
-        turn.serve(turn.header.lock());
+    let mut mailbox = Guard::within(turn.header, ready.into_section());
+    // Taking a source is too long a step to follow that of taking the token.
+    if DEADLINES && mailbox.has_due_source() {
+        mailbox.allow_interrupts();
     }
-
-    // Containing a panic is the platform's code, so no lock may be held across it.
-    drop(ready);
-    turn.contain_step(serve);
-    (turn.end(turn.header.lock()), None)
+    let (mailbox, has_work) = turn.serve(mailbox);
+    // The usual end comes first, so that the loop jumps straight to it.
+    if !has_work && mailbox.hooks().is_none() {
+        return (turn.tally, turn.give_back_plainly(mailbox, false));
+    }
+    let Some(hooks) = mailbox.hooks() else {
+        return (turn.tally, turn.give_back_plainly(mailbox, true));
+    };
+    (hooks.end_turn)(&mut turn, mailbox);
+    (turn.tally, None)
 }
 
 impl<'a> Turn<'a> {
     /// Returns the lock, and whether work is left.
     #[inline(always)]
     fn serve(&mut self, mut mailbox: MailboxGuard<'a>) -> (MailboxGuard<'a>, bool) {
-        let disturbed_by = self.outranked_by() | if PLATFORM { bits::UNWATCHED } else { 0 };
+        let header = mailbox.header();
         loop {
             if !mailbox.may_call() {
                 return (mailbox, true);
@@ -180,15 +185,16 @@ impl<'a> Turn<'a> {
             } else {
                 return (mailbox, false);
             }
-            mailbox = self.header.lock();
+            mailbox = header.lock();
             if !mailbox.has_work() {
                 return (mailbox, false);
             }
+            let disturbed_by = self.outranked_by() | if PLATFORM { bits::UNWATCHED } else { 0 };
             if self.scheduler.ready.has(disturbed_by) {
                 if PLATFORM && !self.is_outranked() {
                     drop(mailbox);
                     self.scheduler.service();
-                    mailbox = self.header.lock();
+                    mailbox = header.lock();
                 }
                 if !PLATFORM || self.is_outranked() {
                     return (mailbox, true);
@@ -200,24 +206,30 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// What [`give_back`](Self::give_back) comes to without `lifecycle`, where there is nothing to
-    /// book, and waiters have been told of each slot as it was freed.
+    /// What [`give_back`](Self::give_back) comes to for an ordinary mailbox, whose waiters have been
+    /// told of each slot as it was freed.
     #[inline(always)]
     fn give_back_plainly(self, mut mailbox: MailboxGuard<'a>, has_work: bool) -> Option<Section> {
-        if let Some(token) = self.token {
-            mailbox.return_token(token);
-        }
-        if !has_work {
+        mailbox.totals.handled.add(self.tally.taken as u64);
+        let Some(token) = self.token else {
+            mailbox.life.get_mut().into_iter().for_each(Life::end_batch);
             return Some(mailbox.into_section());
+        };
+        if has_work {
+            mailbox.return_token(token);
+            mailbox.queue_and_unlock(Rouse::Nobody);
+            return None;
         }
-        mailbox.queue_and_unlock();
-        None
+        let mut ready = mailbox.nest(&self.scheduler.ready);
+        mailbox.return_idle_token(token, &mut ready);
+        drop(ready);
+        Some(mailbox.into_section())
     }
 
     #[inline(always)]
     fn deliver_message(&mut self, mut mailbox: MailboxGuard<'a>) {
-        let position = mailbox.head_position();
-        let marked = sampler::is_linked() && mailbox.sampler.next_mark() == Some(position);
+        let (header, position) = (mailbox.header(), mailbox.head_position());
+        let marked = mailbox.is_marked(position);
         let mut call = Call::UNOBSERVED;
         if TRACE || marked || self.is_timed() {
             // Only the token's holder pops, so the message is still there afterwards.
@@ -226,13 +238,13 @@ impl<'a> Turn<'a> {
                 self.note_wait(position);
             }
             call = self.begin_call(Some(position));
-            mailbox = self.header.lock();
+            mailbox = header.lock();
         }
         // SAFETY: a turn that is not a batch has the token.
         let index = mailbox.pop(unsafe { self.token.as_mut().unwrap_unchecked() });
         self.tally.taken += 1;
         // SAFETY: the slot has just been popped under this lock.
-        unsafe { self.call(mailbox, index, self.header.as_raw().as_ptr().cast()) };
+        unsafe { self.call(mailbox, index, header.as_raw().as_ptr().cast()) };
         self.end_call(call);
     }
 
@@ -242,9 +254,13 @@ impl<'a> Turn<'a> {
     /// lender, has the token.
     #[inline(always)]
     unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, base: *const u8) {
-        let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
-        // SAFETY: the function is the mailbox's own, and the caller vouches for the rest.
-        unsafe { call(mailbox, index, Optional::new(base), turn) }
+        let turn = Optional::new(NonNull::from(&mut *self));
+        // SAFETY: a mailbox with a token has a vtable. The function is the mailbox's own, and the
+        // caller vouches for the rest.
+        unsafe {
+            let call = mailbox.installed().unwrap_unchecked().vtable.calls.0;
+            call(mailbox, index, Optional::new(base), turn);
+        }
     }
 
     /// Lets a source make its call.

@@ -7,61 +7,49 @@
 //! | stage | its deadline's time is | it next expires |
 //! |---|---|---|
 //! | `Armed` | to come | then |
-//! | `Waiting`, `Due` | the latest that has passed | a period later, if it has one |
+//! | `Waiting`, `Due` | a period after the latest that has passed | then, if it has a period |
 //! | `Idle`, `Delivered` | of no account | never |
 
-use core::cell::Cell;
-use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::due::{SourcePtr, expect_timer, is_one_shot};
-use super::standalone::{Rearm, Standalone, Standing, Start, construct};
-use super::timer::timeout_of;
+use super::standalone::{Kind, Standalone};
+use super::standing::{Rearm, Standing, Start};
 use super::{Event, Firing, Race, Source, Stage};
-use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::lag_for;
 use crate::kernel::slots::Block;
+use crate::kernel::turn::Turn;
 use crate::platform::AlarmClock;
 use crate::time::{Instant, catch_up};
 
 /// Delays and periods stop at this, 292 years, so that adding one to the time cannot overflow.
 const LONGEST: u64 = u64::MAX / 2;
 
-/// What a delivery needs, which does not depend on the clock's type.
-#[repr(C)]
-struct Counted {
-    standalone: Standalone,
-    /// How many deadlines passed before the latest, while its tick has waited.
-    missed: Cell<u32>,
+/// How many deadlines passed before the latest, while its tick has waited. The mailbox's lock guards
+/// it, so it is only loaded and stored.
+struct Missed(AtomicU32);
+
+impl Missed {
+    #[inline(always)]
+    fn add(&self, ticks: u32) {
+        self.0.store(self.0.load(Relaxed).saturating_add(ticks), Relaxed);
+    }
 }
 
-// SAFETY: the mailbox's lock guards the count.
-unsafe impl Sync for Counted {}
-
 pub struct ByAlarm<C: 'static> {
-    timer: Counted,
+    timer: Standalone<Missed>,
     clock: &'static C,
 }
 
 impl<C: AlarmClock> ByAlarm<C> {
     const_fn! {
-        pub(crate) const fn new<M, const N: usize, E: Event, F: Fn(E) -> M + Copy + Sync>(
+        pub(crate) const fn new<M, const N: usize, E: Event>(
             clock: &'static C,
             mailbox: &'static Block<M, N>,
-            _: F,
+            constructor: impl Fn(E) -> M + Copy + Sync,
         ) -> Self {
-            let standalone = Standalone::new::<M, N, F>(mailbox, deliver::<E, M, F>, true);
-            Self { timer: Counted { standalone, missed: Cell::new(0) }, clock }
-        }
-    }
-
-    /// Its source, by a pointer that reaches the count too, and its mailbox.
-    #[inline(always)]
-    fn lock(&'static self) -> (SourcePtr, MailboxGuard<'static>) {
-        // SAFETY: it starts with its source, and both it and its mailbox are static.
-        unsafe {
-            let source = SourcePtr::new(NonNull::from(&self.timer).cast());
-            (source, source.mailbox().lock())
+            Self { timer: Standalone::new(Missed(AtomicU32::new(0)), mailbox, constructor), clock }
         }
     }
 
@@ -80,20 +68,19 @@ impl<C: AlarmClock> ByAlarm<C> {
     ) -> Rearm {
         let now = self.clock.now();
         let at = deadline(self, now, time);
-        let (source, mut mailbox) = self.lock();
+        let (source, mut mailbox) = self.timer.lock();
         if !mailbox.is_open() {
             return Rearm::Closed;
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
-        source.set_value(period);
         // The alarm is set for its last deadline, and will find a later one then.
-        if stage == Stage::Armed && source.deadline.at() <= at {
-            source.deadline.set_at(at);
-        } else {
+        let is_put_off = stage == Stage::Armed && source.deadline.at() <= at;
+        source.set_value(period);
+        source.deadline.set_at(at);
+        if !is_put_off {
             mailbox.adopt(source);
             mailbox.unqueue(source);
             source.stage.set(Stage::Armed);
-            source.deadline.set_at(at);
             let unsettled = mailbox.unsettled();
             self.unlock_and_wake_by(mailbox, at);
             unsettled.settle();
@@ -113,19 +100,19 @@ impl<C: AlarmClock> ByAlarm<C> {
     #[inline]
     pub(crate) fn expire(&'static self, now: Instant) -> Instant {
         loop {
-            let (source, mut mailbox) = self.lock();
+            let (source, mut mailbox) = self.timer.lock();
             let Some(at) = source.next_expiry() else { return Instant::MAX };
             if at > now {
                 return at;
             }
-            source.deadline.set_at(at);
+            source.set_last_passed(at);
             if source.stage.get() == Stage::Armed {
-                self.timer.missed.set(0);
+                self.timer.kind.0.store(0, Relaxed);
                 let stage = mailbox.place_timer(source);
                 mailbox.queue(source, stage);
                 mailbox.settle_with_work();
             } else {
-                self.timer.missed.set(self.timer.missed.get().saturating_add(1));
+                self.timer.kind.add(1);
             }
         }
     }
@@ -134,15 +121,20 @@ impl<C: AlarmClock> ByAlarm<C> {
 impl Source {
     #[inline(always)]
     fn next_expiry(&self) -> Option<Instant> {
-        match self.stage.get() {
-            Stage::Armed => Some(self.deadline.at()),
-            _ => (self.is_pending() && !is_one_shot(self.value())).then(|| self.a_period_on()),
-        }
+        let goes_on =
+            self.is_pending() && (self.stage.get() == Stage::Armed || !is_one_shot(self.value()));
+        goes_on.then(|| self.deadline.at())
+    }
+
+    /// The latest deadline that has passed, while its tick waits.
+    #[inline(always)]
+    fn last_passed(&self) -> Instant {
+        Instant::from_nanos(self.deadline.at().as_nanos().wrapping_sub(self.value()))
     }
 
     #[inline(always)]
-    fn a_period_on(&self) -> Instant {
-        Instant::from_nanos(self.deadline.at().as_nanos().wrapping_add(self.value()))
+    fn set_last_passed(&self, at: Instant) {
+        self.deadline.set_at(Instant::from_nanos(at.as_nanos().wrapping_add(self.value())));
     }
 }
 
@@ -166,22 +158,23 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
     /// by one, so they are divided out here, with no lock held.
     fn set_period(&'static self, period: u64) {
         let (period, now) = (period.min(LONGEST), self.clock.now());
-        let state = |source: SourcePtr| (source.stage.get(), source.deadline.at());
+        let state = |source: SourcePtr| (source.stage.get(), source.last_passed());
         loop {
             self.expire(now);
             let (stage, at) = {
-                let (source, _mailbox) = self.lock();
+                let (source, _mailbox) = self.timer.lock();
                 state(source)
             };
             let is_queued = matches!(stage, Stage::Waiting | Stage::Due);
-            let (latest, missed) =
-                if is_queued { catch_up(at, period, now.max(at)) } else { (at, 0) };
+            let caught_up = is_queued.then(|| catch_up(at, period, now.max(at)));
 
-            let (source, mailbox) = self.lock();
-            if state(source) == (stage, at) && (stage != Stage::Armed || at > now) {
+            let (source, mailbox) = self.timer.lock();
+            if state(source) == (stage, at) && (stage != Stage::Armed || source.is_ahead_of(now)) {
                 source.set_value(period);
-                source.deadline.set_at(latest);
-                self.timer.missed.set(self.timer.missed.get().saturating_add(missed));
+                if let Some((latest, missed)) = caught_up {
+                    source.set_last_passed(latest);
+                    self.timer.kind.add(missed);
+                }
                 let next = source.next_expiry().unwrap_or(Instant::MAX);
                 return self.unlock_and_wake_by(mailbox, next);
             }
@@ -190,7 +183,7 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
 
     #[inline]
     fn cancel(&'static self) -> Race {
-        let (source, mut mailbox) = self.lock();
+        let (source, mut mailbox) = self.timer.lock();
         let race = mailbox.race_to_cancel(source);
         mailbox.unqueue(source);
         source.stage.set(Stage::Idle);
@@ -202,28 +195,24 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
 
     #[inline]
     fn is_pending(&'static self) -> bool {
-        self.timer.standalone.is_pending()
+        self.timer.is_pending()
     }
 }
 
-unsafe fn deliver<'a, E: Event, M, F: Fn(E) -> M>(
-    mailbox: MailboxGuard<'a>,
-    turn: Lent<'_, 'a>,
-) -> Taken {
-    // SAFETY: `ByAlarm::new` gave the first due source this function, and was given an `F` and this
-    // mailbox of `M`s. `expire` queued it, by a pointer that reaches its count.
-    turn.with(mailbox, |turn, mut mailbox| unsafe {
-        let source = mailbox.first_due().unwrap_unchecked();
+impl Kind for Missed {
+    const IS_TIMER: bool = true;
+
+    #[inline(always)]
+    fn take<'a>(
+        &self,
+        turn: &mut Turn<'a>,
+        mut mailbox: MailboxGuard<'a>,
+        source: SourcePtr,
+    ) -> Option<Firing> {
         mailbox.pop_due(source);
         turn.count_delivery(&mut mailbox);
         turn.begin_delivery(source);
-        let missed = source.as_raw().cast::<Counted>().as_ref().missed.get();
-        let firing = Firing { value: missed, ..timeout_of(source) };
-        if !is_one_shot(source.value()) {
-            source.stage.set(Stage::Armed);
-            source.deadline.set_at(source.a_period_on());
-        }
-        drop(mailbox);
-        turn.call_with(construct::<E, M, F>(E::new(firing)));
-    })
+        source.stage.set(if is_one_shot(source.value()) { Stage::Delivered } else { Stage::Armed });
+        Some(Firing { key: 0, deadline: source.last_passed(), value: self.0.load(Relaxed) })
+    }
 }

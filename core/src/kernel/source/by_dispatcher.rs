@@ -3,11 +3,11 @@
 use core::ptr;
 
 use super::due::{SourcePtr, expect_timer, is_one_shot};
-use super::standalone::{Rearm, Standalone, Standing, Start, construct};
+use super::standalone::{Kind, Standalone};
+use super::standing::{Rearm, Standing, Start};
 use super::timer::{Expiry, rearm, tick_at, timeout_of};
 use super::{Event, Firing, Race, Source, Stage};
 use crate::features::LIFECYCLE;
-use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::scheduler::{Scheduler, lag_for, read_for};
 use crate::kernel::slots::Block;
@@ -15,15 +15,17 @@ use crate::kernel::turn::Turn;
 use crate::platform::Platform;
 use crate::time::Instant;
 
-pub struct ByDispatcher(Standalone);
+pub struct ByDispatcher(Standalone<InStore>);
+
+struct InStore;
 
 impl ByDispatcher {
     const_fn! {
-        pub(crate) const fn new<M, const N: usize, E: Event, F: Fn(E) -> M + Copy + Sync>(
+        pub(crate) const fn new<M, const N: usize, E: Event>(
             mailbox: &'static Block<M, N>,
-            _: F,
+            constructor: impl Fn(E) -> M + Copy + Sync,
         ) -> Self {
-            Self(Standalone::new::<M, N, F>(mailbox, deliver_timer::<E, M, F>, true))
+            Self(Standalone::new(InStore, mailbox, constructor))
         }
     }
 }
@@ -33,8 +35,8 @@ impl Standing for ByDispatcher {
     fn start(&'static self, start: Start, period: u64) -> Rearm {
         expect_timer(period);
         match start {
-            Start::After(delay) => set(self.0.parts().0, delay, period, Start::After),
-            Start::At(at) => set(self.0.parts().0, at, period, Start::At),
+            Start::After(delay) => set(&self.0, delay, period, Start::After),
+            Start::At(at) => set(&self.0, at, period, Start::At),
         }
     }
 
@@ -60,8 +62,7 @@ impl Standing for ByDispatcher {
     }
 
     fn set_period(&'static self, period: u64) {
-        let (source, header) = self.0.parts();
-        let _mailbox = header.lock();
+        let (source, _mailbox) = self.0.lock();
         source.set_value(period);
     }
 
@@ -98,9 +99,13 @@ impl Locked<'_> {
 
 /// Sets a static timer. There is a copy for each `kind` of start, so a program has only those it
 /// uses.
-fn set<T>(source: SourcePtr, time: T, period: u64, kind: impl Fn(T) -> Start) -> Rearm {
-    // SAFETY: a static source's mailbox is static.
-    let (header, start) = (unsafe { source.mailbox() }, kind(time));
+fn set<T>(
+    timer: &'static Standalone<InStore>,
+    time: T,
+    period: u64,
+    kind: impl Fn(T) -> Start,
+) -> Rearm {
+    let ((source, header), start) = (timer.parts(), kind(time));
     loop {
         let mailbox = header.lock();
         let scheduler = mailbox.scheduler.clone();
@@ -123,6 +128,7 @@ fn set<T>(source: SourcePtr, time: T, period: u64, kind: impl Fn(T) -> Start) ->
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
         source.set_value(period);
+        source.expect_expiry();
         mailbox.adopt(source);
         rearm(deadlines, mailbox, source, expiry);
         return if is_ahead { Rearm::InTime } else { stage.standing() };
@@ -146,6 +152,7 @@ fn start_later(
         Start::At(at) => (Stage::UnstartedAt, at),
     };
     source.set_value(period);
+    source.expect_expiry();
     source.deadline.set_at(at);
     source.stage.set(stage);
     if !is_queued {
@@ -156,24 +163,26 @@ fn start_later(
     before
 }
 
-impl<'a> Turn<'a> {
-    /// # Safety
-    ///
-    /// A source is due, and the first is a static timer.
+impl Kind for InStore {
+    const IS_TIMER: bool = true;
+
     #[inline]
-    unsafe fn take_static_timer(&mut self, mut mailbox: MailboxGuard<'a>) -> Option<Firing> {
-        // SAFETY: the caller vouches for it.
-        let source = unsafe { mailbox.first_due().unwrap_unchecked() };
+    fn take<'a>(
+        &self,
+        turn: &mut Turn<'a>,
+        mut mailbox: MailboxGuard<'a>,
+        source: SourcePtr,
+    ) -> Option<Firing> {
         let (stage, at, period) = (source.stage.get(), source.deadline.at(), source.value());
         mailbox.pop_due(source);
         if stage == Stage::Due {
-            self.count_delivery(&mut mailbox);
-            self.begin_delivery(source);
+            turn.count_delivery(&mut mailbox);
+            turn.begin_delivery(source);
             if is_one_shot(period) {
                 return Some(timeout_of(source));
             }
         }
-        let clock = self.begin_restart(mailbox, source);
+        let clock = turn.begin_restart(mailbox, source);
         let now = clock.map_or(Instant::ZERO, Platform::now);
         let tick = (stage == Stage::Due).then(|| tick_at(at, period, now));
         let (from, wait) = match tick {
@@ -181,35 +190,7 @@ impl<'a> Turn<'a> {
             None if stage == Stage::UnstartedAt => (at, 0),
             None => (now.plus_nanos(lag_for(clock, at.as_nanos()).into()), at.as_nanos()),
         };
-        self.restart(source, from, wait);
+        turn.restart(source, from, wait);
         tick
     }
-}
-
-unsafe fn deliver_timer<'a, E: Event, M, F: Fn(E) -> M>(
-    mailbox: MailboxGuard<'a>,
-    turn: Lent<'_, 'a>,
-) -> Taken {
-    // SAFETY: `ByDispatcher::new` gave the first due source this function, and was given an `F` and
-    // this mailbox of `M`s.
-    unsafe { deliver_timer_with(mailbox, turn, construct::<E, M, F>) }
-}
-
-/// One copy serves all the timers that make `M`s.
-///
-/// # Safety
-///
-/// A source is due, and the first is a static timer. The mailbox's messages are `M`s, and
-/// `construct` may be called.
-unsafe fn deliver_timer_with<'a, E: Event, M>(
-    mailbox: MailboxGuard<'a>,
-    turn: Lent<'_, 'a>,
-    construct: unsafe fn(E) -> M,
-) -> Taken {
-    // SAFETY: the caller vouches for all three.
-    turn.with(mailbox, |turn, mailbox| unsafe {
-        if let Some(firing) = turn.take_static_timer(mailbox) {
-            turn.call_with(construct(E::new(firing)));
-        }
-    })
 }

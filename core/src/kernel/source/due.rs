@@ -21,7 +21,7 @@ use crate::storage::list::List;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 
-/// Until something can queue a source, the code that looks for one is left out.
+/// Until some handler has a source, the code that delivers one is left out.
 static IN_USE: OnDemand<()> = OnDemand::new();
 /// The same for one-shot timers, and the code that keeps them behind messages.
 static TIMEOUTS: Rare<()> = Rare::new();
@@ -119,17 +119,7 @@ impl Locked<'_> {
     /// Sources are silent unless the handler is open.
     #[inline(always)]
     pub(in crate::kernel) fn has_due_source(&self) -> bool {
-        SOURCES
-            && IN_USE.get(&()).is_some()
-            && !self.due.ready.are_empty(&self.due.timeouts)
-            && self.is_open()
-    }
-
-    /// Whether one is due that does not wait for a message.
-    #[cfg(not(feature = "host"))]
-    #[inline(always)]
-    pub(in crate::kernel) fn has_ready_source(&self) -> bool {
-        SOURCES && !self.due.ready.is_empty()
+        SOURCES && !self.due.ready.are_empty(&self.due.timeouts) && self.is_open()
     }
 
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
@@ -143,6 +133,9 @@ impl Locked<'_> {
     /// For the token's holder, when a source is due: whether the next call is for one.
     #[inline]
     pub(in crate::kernel) fn source_is_next(&mut self) -> bool {
+        if IN_USE.get(&()).is_none() {
+            return false;
+        }
         if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
             && TIMEOUTS.get(&()).is_some()
         {
@@ -178,7 +171,6 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn queue(&mut self, source: SourcePtr, stage: Stage) {
         debug_assert!(source.mailbox.get() == Some(self.header().as_raw()));
-        IN_USE.link(&());
         source.stage.set(stage);
         if let Some(list) = self.list_for(stage) {
             // SAFETY: its links were free. It is valid, and is unqueued before its entry is freed.
@@ -244,6 +236,7 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn adopt(&mut self, source: SourcePtr) {
         if LIFECYCLE && !source.siblings.is_linked() {
+            IN_USE.link(&());
             // SAFETY: those links are free. It is valid, and is disowned before its entry is freed.
             unsafe { self.due.all.push_back(source.0) };
         }

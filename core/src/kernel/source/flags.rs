@@ -1,11 +1,13 @@
 //! Flags: a source that is due exactly while it has bits.
 
 use super::due::SourcePtr;
-use super::{Firing, Stage};
+use super::standalone::{Kind, Standalone};
+use super::{Event, Firing, Stage};
 use crate::error::SourceError;
 use crate::features::HOST;
 use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::sleep::Rouse;
+use crate::kernel::slots::Block;
 use crate::kernel::turn::Turn;
 use crate::time::Instant;
 
@@ -71,5 +73,41 @@ impl Turn<'_> {
         self.count_delivery(mailbox);
         self.begin_delivery(flags);
         Firing { key: 0, deadline: Instant::ZERO, value: value as u32 }
+    }
+}
+
+/// Flags in a static of their own.
+pub(crate) struct StandaloneFlags(Standalone<Bits>);
+
+struct Bits;
+
+impl StandaloneFlags {
+    const_fn! {
+        pub(crate) const fn new<M, const N: usize, E: Event>(
+            mailbox: &'static Block<M, N>,
+            constructor: impl Fn(E) -> M + Copy + Sync,
+        ) -> Self {
+            Self(Standalone::new(Bits, mailbox, constructor))
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn update(&'static self, change: Change) -> Result<u32, SourceError> {
+        let (flags, mailbox) = self.0.lock();
+        mailbox.update_flags(flags, change)
+    }
+}
+
+impl Kind for Bits {
+    const IS_TIMER: bool = false;
+
+    #[inline(always)]
+    fn take<'a>(
+        &self,
+        turn: &mut Turn<'a>,
+        mut mailbox: MailboxGuard<'a>,
+        flags: SourcePtr,
+    ) -> Option<Firing> {
+        Some(turn.take_flags(&mut mailbox, flags))
     }
 }

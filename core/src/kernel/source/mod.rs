@@ -23,15 +23,14 @@
 //! entry's `mailbox` and `deliver` change only under the deadlines' lock, so either lock is enough
 //! to read them.
 
-#[allow(unsafe_code)]
 pub(crate) mod by_alarm;
-#[allow(unsafe_code)]
 pub(crate) mod by_dispatcher;
 #[allow(unsafe_code)]
 mod due;
-mod flags;
+pub(crate) mod flags;
 #[allow(unsafe_code)]
-pub(crate) mod standalone;
+mod standalone;
+pub(crate) mod standing;
 #[allow(unsafe_code)]
 pub(crate) mod table;
 #[allow(unsafe_code)]

@@ -90,13 +90,19 @@ pub(super) fn arm<'a>(
     unsettled.settle();
 }
 
+impl SourcePtr {
+    /// Readies a timer for its dispatcher's store. Call it before the timer is first armed.
+    #[inline(always)]
+    pub(super) fn expect_expiry(self) {
+        self.deadline.expire_with(expire);
+    }
+}
+
 #[inline(always)]
 fn store(deadlines: DeadlinesGuard<'_>, source: SourcePtr, at: Instant, rank: u8) {
-    if let Some(place) = source.deadline.expire.get() {
-        place.set(Some(expire));
-    }
-    // SAFETY: it has left its mailbox's lists and the store, so it has free links. It is
-    // disarmed before its entry is freed, or its mailbox gets another dispatcher.
+    // SAFETY: it has left its mailbox's lists and the store, so it has free links, and it has
+    // been readied. It is disarmed before its entry is freed, or its mailbox gets another
+    // dispatcher.
     unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank) }
 }
 

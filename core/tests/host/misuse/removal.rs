@@ -32,6 +32,37 @@ fn a_platform_that_calls_twice_drops_a_handler_once() {
 }
 
 #[test]
+fn calls_are_contained_beside_a_dispatcher_whose_platform_wraps_none() {
+    thread_local!(static DEPTH: Cell<u8> = const { Cell::new(0) });
+
+    struct Counting;
+
+    impl Platform for Counting {
+        fn now(&self) -> Instant {
+            Instant::ZERO
+        }
+
+        fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
+            DEPTH.set(DEPTH.get() + 1);
+            user_code();
+            DEPTH.set(DEPTH.get() - 1);
+            true
+        }
+    }
+
+    let (wrapped, plain) = (dispatcher::<0>(Counting), dispatcher::<0>(Clock::default()));
+    for (runner, depth) in [(wrapped, 1), (plain, 0)] {
+        let seen = Rc::new(Cell::new(None));
+        let noted = seen.clone();
+        let note = move |()| noted.set(Some(DEPTH.get()));
+        register(&runner, mailbox::<_, 1>(), Priority::Normal, note).unwrap().post(()).unwrap();
+        run(&runner);
+        assert_eq!(seen.get(), Some(depth));
+        shut_down(&runner);
+    }
+}
+
+#[test]
 fn a_handler_that_polls_its_own_dispatcher_is_neither_re_entered_nor_dropped() {
     let (runner, calls) = (dispatcher::<0>(Clock::default()), Rc::new(Cell::new(0)));
     let (inner, counted) = (runner.clone(), calls.clone());

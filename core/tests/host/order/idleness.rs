@@ -34,6 +34,15 @@ fn a_dispatcher_is_not_idle_while_a_timer_is_due() {
 }
 
 #[test]
+fn a_pass_delivers_a_timer_that_fell_due_in_what_would_have_been_its_last_call() {
+    let bench = Bench::new::<1>();
+    let inbox = bench.serve(Priority::Normal, ms(5));
+    inbox.after(ms(5), 2, |tick| tick.key).unwrap();
+    inbox.post(1).unwrap();
+    assert_eq!((bench.runner.poll(), bench.log.take()), (Status::Idle, vec![1, 2]));
+}
+
+#[test]
 fn a_due_timer_at_a_held_handler_is_work_until_it_is_cancelled() {
     for (way, make_due) in MAKE_DUE.into_iter().enumerate() {
         let bench = Bench::new::<1>();

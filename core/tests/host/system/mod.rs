@@ -35,6 +35,11 @@ impl postlude_core::Platform for Clock {
     fn now(&self) -> Instant {
         Instant::from_nanos(self.nanos())
     }
+
+    // As on firmware. The conformance suite has a platform that does.
+    fn wraps_calls(&self) -> bool {
+        false
+    }
 }
 
 /// Static storage that one test has to itself.

@@ -22,15 +22,30 @@ pub use storage::{mailbox, pool};
 /// Room for timers and flags.
 const SOURCES: usize = 2;
 
-/// The clock stands still, so this never passes.
+/// The clock stands still unless a model moves it, so this never passes.
 pub const AGES: Duration = Duration::from_secs(1);
 
-/// Runs `body` with up to `preemptions`, unless `LOOM_MAX_PREEMPTIONS` says otherwise.
+// Loom runs all of a model's threads on one of the OS, so they share these, and it sees no ordering.
+thread_local! {
+    static WRAPS_CALLS: Cell<bool> = const { Cell::new(true) };
+    pub static NOW: Cell<Instant> = const { Cell::new(Instant::ZERO) };
+}
+
+/// Runs `body` with up to `preemptions`, unless `LOOM_MAX_PREEMPTIONS` says otherwise. The small
+/// build's turns take other locks if the platform wraps their calls, so there it is run both ways.
 pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
-    builder.check(body);
+    let body = Arc::new(body);
+    for &wraps_calls in if cfg!(feature = "host") { &[true][..] } else { &[true, false] } {
+        let body = body.clone();
+        builder.check(move || {
+            WRAPS_CALLS.set(wraps_calls);
+            NOW.set(Instant::ZERO);
+            body();
+        });
+    }
 }
 
 /// Static storage that one execution has to itself.
@@ -91,7 +106,7 @@ struct Frozen(Arc<Bell>);
 
 impl Platform for Frozen {
     fn now(&self) -> Instant {
-        Instant::ZERO
+        NOW.get()
     }
 
     fn wake(&self) {
@@ -106,6 +121,10 @@ impl Platform for Frozen {
             Err(payload) if !payload.is::<Planned>() => panic::resume_unwind(payload),
             outcome => outcome.is_ok(),
         }
+    }
+
+    fn wraps_calls(&self) -> bool {
+        WRAPS_CALLS.get()
     }
 
     fn is_inside(&self) -> bool {
@@ -173,7 +192,10 @@ impl Rig {
 
     /// Runs handlers while there is work.
     pub fn run(&self) {
+        // With no `contain` around each turn, only the run loop can say who is inside.
+        let outer = INSIDE.with(|inside| inside.replace(inside.get() || !WRAPS_CALLS.get()));
         while self.poll() == Status::Busy {}
+        INSIDE.with(|inside| inside.set(outer));
     }
 
     /// Runs handlers, and sleeps between them, until `done` or until shutdown has finished.

@@ -98,6 +98,9 @@ fn add_to<const IS_TIMER: bool>(
         source.deliver.set(Some(plan.deliver));
         source.stage.set(Stage::Idle);
         source.is_timer.set(IS_TIMER);
+        if IS_TIMER {
+            source.expect_expiry();
+        }
         source.value.set(plan.period);
         source.home.get().into_iter().for_each(|home| home.set(Home::Table));
     });
