@@ -65,6 +65,8 @@ pub trait Platform: Sync {
 
     /// Whether [`contain`](Self::contain) does more than its default. If not, say so here, and a
     /// microcontroller's dispatcher leaves out the code that calls it.
+    ///
+    /// It is asked once, when the platform is attached. `contain` may be called even after `false`.
     #[cfg_attr(not(feature = "platform"), allow(dead_code, reason = "nothing attaches one"))]
     fn wraps_calls(&self) -> bool {
         true

@@ -209,7 +209,12 @@ impl<'a> MailboxGuard<'a> {
     }
 
     #[inline(always)]
-    fn schedule_if_resting(self) -> Wake {
+    fn schedule_if_resting(mut self) -> Wake {
+        // The post may have been sampled under this lock too. If its message goes meanwhile, that
+        // costs an empty turn. Only a static mailbox is sure to outlive its lock.
+        if FIGURES && !HOST {
+            self.allow_interrupts();
+        }
         if !self.token_rests() {
             return Wake::NONE;
         }

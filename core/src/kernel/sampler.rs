@@ -28,7 +28,7 @@ static SAMPLING: OnDemand<Code> = OnDemand::new();
 static CODE: Code = Code { mark_next_post, note_wait, note_call };
 
 struct Code {
-    mark_next_post: fn(MailboxGuard<'_>),
+    mark_next_post: fn(MailboxGuard<'_>) -> MailboxGuard<'_>,
     note_wait: fn(Borrowed<'_, Header>, &Scheduler, Count),
     note_call: fn(Borrowed<'_, Header>, &Scheduler, Instant),
 }
@@ -139,24 +139,23 @@ impl<'a> Borrowed<'a, Header> {
         if !mailbox.lets_post_by()
             && let Some(code) = SAMPLING.get(&CODE)
         {
-            (code.mark_next_post)(mailbox);
-            mailbox = self.lock();
+            mailbox = (code.mark_next_post)(mailbox);
         }
         mailbox
     }
 }
 
-/// If another post gets in before the caller's, the mark does as well for that.
 #[cold]
-fn mark_next_post(mut mailbox: MailboxGuard<'_>) {
+fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     // A post that will be refused leaves the sample to the next.
     if mailbox.free_slots() == 0 {
-        return;
+        return mailbox;
     }
     *mailbox.countdown = Countdown(mailbox.sampler.skipped);
     let Some(scheduler) = mailbox.scheduler.as_ref().filter(|_| mailbox.wants_mark()).cloned()
     else {
-        return;
+        mailbox.allow_interrupts();
+        return mailbox;
     };
     let header = mailbox.header();
     drop(mailbox);
@@ -168,13 +167,15 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) {
     let doubled = if HOST { mailbox.sampler.skipped.saturating_mul(2) } else { 0 };
     let skipped = if busy { doubled | FEWEST_SKIPPED } else { 0 };
     (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
+    // The lock is kept from here to the post, or another could be given this one's time.
     let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));
     let sampler = &mut *mailbox.sampler;
-    if index < MARKS && sampler.newest_mark() != Some(tail) {
+    if index < MARKS {
         (sampler.times[index], sampler.positions[index]) = (Packed(now), tail);
         sampler.marks += 1;
         mailbox.publish_next_mark();
     }
+    mailbox
 }
 
 /// Notes a sample, and returns whether the dispatcher's last one was only just before it.

@@ -142,8 +142,7 @@ pub(super) fn read_for(clock: Option<&dyn Platform>, delay: u64) -> (Instant, In
     let Some(clock) = clock else { return (Instant::ZERO, Instant::from_nanos(delay)) };
     let lag = lag_for(Some(clock), delay);
     let now = clock.now();
-    // A clock that lags counts real ticks, and so is nowhere near the end of time.
-    (now, Instant::from_nanos(now.as_nanos().wrapping_add(lag.into())).plus_nanos(delay))
+    (now, now.plus_nanos(delay.saturating_add(lag.into())))
 }
 
 /// What to add to `delay`, so that it does not end early on a clock that counts ticks.

@@ -137,6 +137,7 @@ impl<'a> Locked<'a> {
     /// instead, the end of that turn settles it. The caller settles one that was recalled, which
     /// until then keeps the dispatcher from seeming idle.
     pub(super) fn recall_token(&mut self) -> bool {
+        debug_assert!(self.token == Place::Out);
         let ((_, mut ready), lane) = (self.lock_ready(), self.life.lane);
         // SAFETY: this is the mailbox's own scheduler, and the lane that `queue_token` chose.
         let Some(token) = (unsafe { ready.lanes.remove(self.header(), lane) }) else {

@@ -56,6 +56,25 @@ fn two_posters_never_share_the_last_slot() {
 }
 
 #[test]
+fn a_message_is_not_given_the_time_of_a_post_that_it_overtook() {
+    model(3, || {
+        let rig = Rig::new(1);
+        let inbox = rig.serial(2, |()| {});
+        let address = inbox.address();
+        let poster = thread::spawn(move || address.post(()).unwrap());
+        // A lock, at which the other post can begin.
+        inbox.figures();
+        NOW.set(NOW.get() + AGES);
+        inbox.post(()).unwrap();
+        let figures = inbox.figures();
+        assert!(figures.depth == 2 || figures.oldest.is_zero(), "{figures:?}");
+        poster.join().unwrap();
+        rig.run();
+        rig.finish();
+    });
+}
+
+#[test]
 fn waits_are_still_sampled_after_two_posts_were_sampled_at_once() {
     model(3, || {
         let rig = Rig::new(1);

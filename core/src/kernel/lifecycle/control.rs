@@ -87,7 +87,7 @@ fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
 fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
     mailbox.allow_interrupts();
-    let is_drained = mailbox.life.is_drained(work_of(&mailbox));
+    let is_drained = mailbox.is_drained();
     if turn.tally.taken > 0 || !(is_drained || mailbox.life.discards()) {
         return turn.give_back(mailbox);
     }
@@ -122,6 +122,12 @@ impl Locked<'_> {
     /// Whether the handler of `generation` is still here.
     pub(super) fn has(&self, generation: Generation) -> bool {
         self.token != Place::Nowhere && self.generation() == generation
+    }
+
+    /// Whether a draining removal has nothing left to wait for.
+    #[inline(always)]
+    pub(super) fn is_drained(&self) -> bool {
+        self.life.is_drained(work_of(self))
     }
 
     /// Whether no call is under way or about to be.

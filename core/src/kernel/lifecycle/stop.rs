@@ -84,6 +84,9 @@ impl Scheduler {
                 if gate == Gate::Failing && work_left {
                     mailbox.nest(&self.ready).activity.shutdown.note_work_left();
                 }
+                // A drain that has finished does not wait for the other handlers.
+                let is_leaving = gate == Gate::Failing && mailbox.is_drained();
+                let gate = if is_leaving { Gate::Discarding } else { gate };
                 mailbox.advance(gate, Refusal::ShuttingDown);
                 mailbox.apply();
             }

@@ -56,8 +56,8 @@ unsafe impl Sync for SourcePtr {}
 impl SourcePtr {
     /// # Safety
     ///
-    /// The source is valid whenever the result is used. If it is in an entry of a table, `source`
-    /// reaches all of that entry.
+    /// The source is valid whenever the result is used. `source` reaches all of the table's entry
+    /// or the static that it is in.
     #[inline(always)]
     pub(super) unsafe fn new(source: NonNull<Source>) -> Self {
         Self(source)

@@ -1,7 +1,7 @@
 //! Sources in statics of their own. They are wired to a static mailbox at compile time, take no
 //! entry in a table, and outlive its handlers.
 //!
-//! The wiring, and the call that relies on it, are all here. So each [`Kind`] is safe code.
+//! The wiring, and the call that relies on it, are all here, so that no [`Kind`] casts a pointer.
 
 use core::ptr::{self, NonNull};
 
@@ -18,7 +18,7 @@ pub(super) trait Kind: Sized + 'static {
     const IS_TIMER: bool;
 
     /// Takes `source`, which is the mailbox's first due, and returns what it has to say. The turn
-    /// makes no call but the one for that.
+    /// makes no call but the one for that, and so must be left with its token.
     fn take<'a>(
         &self,
         turn: &mut Turn<'a>,
@@ -94,7 +94,7 @@ unsafe fn deliver_with<'a, K: Kind, E: Event, M>(
     construct: fn(E) -> M,
 ) -> Taken {
     // SAFETY: the caller vouches for both types. It was queued by a pointer from `parts`, which
-    // reaches all of it.
+    // reaches all of it. None of the kinds, which are this folder's, takes the turn's token.
     turn.with(mailbox, |turn, mailbox| unsafe {
         let source = mailbox.first_due().unwrap_unchecked();
         let kind = &source.as_raw().cast::<Standalone<K>>().as_ref().kind;

@@ -1,7 +1,8 @@
 //! Misuse while a handler is on its way out.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use postlude_core::*;
 
@@ -97,4 +98,24 @@ fn a_destructor_may_use_the_mailbox_that_is_dropping_it() {
     inbox.remove(Removal::Discard).unwrap();
     run(&runner);
     assert_eq!(inbox.figures().refused, 2);
+}
+
+#[test]
+fn a_shutdown_does_not_keep_for_last_a_handler_whose_drain_has_finished() {
+    struct Named(&'static str, Rc<RefCell<Vec<&'static str>>>);
+
+    impl Drop for Named {
+        fn drop(&mut self) {
+            self.1.borrow_mut().push(self.0);
+        }
+    }
+
+    let (runner, dropped) = (dispatcher::<0>(Clock::default()), Rc::default());
+    let [_, drained] = ["kept", "drained"].map(|name| {
+        let state = Box::new(Named(name, Rc::clone(&dropped)));
+        runner.register(mailbox::<_, 1>(), move |()| _ = &state).unwrap()
+    });
+    drained.remove(Removal::Drain(Duration::from_secs(1))).unwrap();
+    shut_down(&runner);
+    assert_eq!(*dropped.borrow(), ["drained", "kept"]);
 }

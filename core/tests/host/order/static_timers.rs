@@ -138,6 +138,18 @@ impl Platform for Coarse {
 }
 
 #[test]
+fn a_clocks_resolution_does_not_carry_a_deadline_past_the_end_of_time() {
+    wiring!();
+    let clock = Clock::default();
+    clock.set(u64::MAX - 10);
+    let runner = dispatcher::<1>(Coarse(clock.clone()));
+    let bench = Bench { runner, clock, log: Rc::default() };
+    bench.serve_at(&INBOX).after(ms(5), 0, code).unwrap();
+    TIMER.after(ms(5));
+    assert_eq!((bench.run(), TIMER.is_pending()), (vec![], true));
+}
+
+#[test]
 fn a_clocks_resolution_is_added_to_a_delay_but_not_to_zero_a_deadline_or_later_periods() {
     wiring!();
     let clock = Clock::default();
