@@ -210,6 +210,7 @@ impl<'a> Turn<'a> {
     /// told of each slot as it was freed.
     #[inline(always)]
     fn give_back_plainly(self, mut mailbox: MailboxGuard<'a>, has_work: bool) -> Option<Section> {
+        // Not `book`, which also pays for the discards and panics that cannot have happened here.
         mailbox.totals.handled.add(self.tally.taken as u64);
         let Some(token) = self.token else {
             mailbox.life.get_mut().into_iter().for_each(Life::end_batch);
@@ -254,13 +255,9 @@ impl<'a> Turn<'a> {
     /// lender, has the token.
     #[inline(always)]
     unsafe fn call(&mut self, mailbox: MailboxGuard<'a>, index: usize, base: *const u8) {
-        let turn = Optional::new(NonNull::from(&mut *self));
-        // SAFETY: a mailbox with a token has a vtable. The function is the mailbox's own, and the
-        // caller vouches for the rest.
-        unsafe {
-            let call = mailbox.installed().unwrap_unchecked().vtable.calls.0;
-            call(mailbox, index, Optional::new(base), turn);
-        }
+        let (call, turn) = (self.vtable().calls.0, Optional::new(NonNull::from(&mut *self)));
+        // SAFETY: the function is the mailbox's own, and the caller vouches for the rest.
+        unsafe { call(mailbox, index, Optional::new(base), turn) }
     }
 
     /// Lets a source make its call.
