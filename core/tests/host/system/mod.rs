@@ -36,7 +36,7 @@ impl postlude_core::Platform for Clock {
         Instant::from_nanos(self.nanos())
     }
 
-    // As on firmware. The conformance suite has a platform that does.
+    // As on firmware. The conformance suite covers a platform that wraps them.
     fn wraps_calls(&self) -> bool {
         false
     }
