@@ -108,6 +108,7 @@ pub mod backend {
     #[cfg(feature = "host")]
     pub use crate::{
         dispatcher::hosted::{Remote, Settings},
+        dispatcher::worker::Worker,
         source::ticket::Ticket,
         storage::heap::Heap,
         sync::lock::set_back_off,

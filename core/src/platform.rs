@@ -53,6 +53,15 @@ pub trait Platform: Sync {
     /// the nearest deadline, choose that one last.
     fn wake(&self) {}
 
+    /// Raises the flags of every event that is ready and that only a call to the OS can tell of,
+    /// such as a descriptor's. It must not sleep.
+    ///
+    /// It is called only once some flags have been given a `Ticket`: before timers
+    /// expire, so that a timeout overtakes no event, and every 50 µs between calls of a lower
+    /// priority than such flags have.
+    #[cfg(feature = "host")]
+    fn poll_events(&self) {}
+
     /// Runs `user_code`, which calls handlers or their destructors, and returns whether it
     /// finished. A platform that can catch a panic does so here, and returns `false`.
     ///

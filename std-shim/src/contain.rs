@@ -79,6 +79,10 @@ impl<P: Platform> Platform for Contained<P> {
         self.platform.wake();
     }
 
+    fn poll_events(&self) {
+        self.platform.poll_events();
+    }
+
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
         let outer = INSIDE.replace(self.id());
         let outcome = catch_unwind(AssertUnwindSafe(user_code));

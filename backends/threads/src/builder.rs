@@ -9,13 +9,13 @@ use postlude_core::backend::Settings;
 use postlude_std::Runtime;
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, spins_in};
 
-use crate::ThreadPool;
 use crate::sleepers::{Doorbell, Sleepers};
-use crate::worker::Worker;
+use crate::{ThreadPool, worker};
 
 const MOST_WORKERS: usize = 4096;
-/// The parts that a worker's spin is cut into.
+/// The fewest rounds that a worker's spin is cut into.
 const ROUNDS: u32 = 8;
+const LONGEST_ROUND: Duration = Duration::from_nanos(2500);
 
 /// The limits of a [`ThreadPool`].
 ///
@@ -72,8 +72,8 @@ impl Builder {
 
     /// About how long a worker looks for work before it sleeps. The default is 20 µs.
     ///
-    /// While posts stream in, a worker also pauses for a quarter of this at a time, so that they
-    /// form batches. Zero switches both off, which saves CPU and costs throughput.
+    /// While posts stream in, a worker with nothing else to do also pauses for a quarter of this at
+    /// a time, and 5 µs at most, so that they form batches. Zero switches both off, which saves CPU and costs throughput.
     pub fn spin(self, spin: Duration) -> Self {
         Self { spin, ..self }
     }
@@ -99,8 +99,9 @@ impl Builder {
             return Err(BuildError::BadName);
         }
 
-        let rounds = if self.spin.is_zero() { 0 } else { ROUNDS };
-        let spins = spins_in(self.spin / ROUNDS);
+        let round = (self.spin / ROUNDS).min(LONGEST_ROUND);
+        let rounds = self.spin.as_nanos().checked_div(round.as_nanos()).unwrap_or(0);
+        let (rounds, spins) = (rounds.try_into().unwrap_or(u32::MAX), spins_in(round));
         let mut settings = Settings::default();
         (settings.runners, settings.sources, settings.linger) = (workers, self.sources, spins);
         let sleepers = Arc::new(Sleepers::new(workers));
@@ -111,13 +112,7 @@ impl Builder {
         let mut pool = ThreadPool::from_parts(runtime, workers, self.shutdown_limit);
         let (starting, all_started) = mpsc::channel::<()>();
         for index in 0..workers {
-            let worker = Worker {
-                runner: pool.runner().clone(),
-                sleepers: sleepers.clone(),
-                index,
-                rounds,
-                spins,
-            };
+            let (runner, sleepers) = (pool.runner().clone(), sleepers.clone());
             let starting = starting.clone();
             let mut thread = thread::Builder::new().name(format!("{}-{index}", self.name));
             if let Some(bytes) = self.stack_size {
@@ -125,7 +120,7 @@ impl Builder {
             }
             let spawned = thread.spawn(move || {
                 drop(starting);
-                worker.run();
+                worker::run(&runner, rounds, &sleepers, index);
             });
             pool.adopt(spawned.map_err(BuildError::Os)?);
         }

@@ -6,7 +6,7 @@ use core::ops::Deref;
 use super::runner::{Admits, Runner};
 use crate::error::{Refused, SetupError};
 use crate::handler::{ConcurrentHandler, Context, Handler};
-use crate::kernel::build::StoreSlot;
+use crate::kernel::build::{Shard, StoreSlot, shards_for};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::source::table::Entry;
 use crate::kernel::vtable::Binding;
@@ -45,6 +45,7 @@ struct Block<P, A: Heap> {
     platform: P,
     entries: Array<Entry, A>,
     slots: Array<StoreSlot, A>,
+    shards: Array<Shard, A>,
 }
 
 // SAFETY: it is `repr(C)`, and starts with the scheduler.
@@ -91,12 +92,14 @@ impl<K> Runner<K> {
         if settings.sources > MAX_CAPACITY {
             return Err(SetupError::BadCapacity);
         }
-        let entries = Array::new(Entry::new, settings.sources)?;
-        let slots = Array::new(StoreSlot::new, settings.sources)?;
+        let entries = Array::new(|_| Entry::new(), settings.sources)?;
+        let slots = Array::new(|_| StoreSlot::new(), settings.sources)?;
+        let shards = Array::new(|number| Shard::new(number as u8), shards_for(settings.runners))?;
         let block = |lifetime| {
             let mut scheduler = Scheduler::new(lifetime);
-            scheduler.set_runners(runners, settings.linger);
-            Block { scheduler, platform, entries, slots }
+            // SAFETY: the shards were just made for it, and are freed with its block.
+            unsafe { scheduler.set_runners(runners, settings.linger, shards.as_ptr()) };
+            Block { scheduler, platform, entries, slots, shards }
         };
         let scheduler = allocate::<Block<P, A>, A>(0, block, || ())?;
         // SAFETY: the block was just made with this type. The platform and the sources stay in it

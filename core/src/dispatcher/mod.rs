@@ -10,3 +10,5 @@ pub(crate) mod hosted;
 pub(crate) mod runner;
 #[allow(unsafe_code)]
 pub(crate) mod statics;
+#[cfg(feature = "host")]
+pub(crate) mod worker;

@@ -16,7 +16,6 @@ use super::source::table::Table;
 use crate::features::*;
 use crate::storage::Packed;
 use crate::storage::hook::OnDemand;
-use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Held, Lock, Lockable, Section};
 use crate::time::Instant;
 
@@ -73,7 +72,7 @@ impl Deadlines {
     }
 
     #[inline(always)]
-    fn has_any(&self) -> bool {
+    pub(super) fn has_any(&self) -> bool {
         self.store.get().and_then(TimerStore::first).is_some()
             || self.shutdown_limit() < Instant::MAX
     }
@@ -92,9 +91,7 @@ impl DeadlinesHeld<'_> {
     /// Notes that there is to be a deadline, on behalf of what has the summary's bit `rank`.
     #[inline(always)]
     pub(super) fn expect_deadline(&mut self, rank: u8) {
-        if let Some(timed) = self.owner().timed.get().filter(|it| it.load(Relaxed) & rank == 0) {
-            timed.store(timed.load(Relaxed) | rank, Relaxed);
-        }
+        self.owner().outlook.add_rank(rank);
     }
 }
 
@@ -142,6 +139,7 @@ impl DeadlinesGuard<'_> {
     /// with that, as it may find a long call to make, so a sleeper is woken in any case.
     #[inline(always)]
     pub(super) fn announce(self) {
+        self.owner().outlook.publish(&self);
         self.owner().alert_within(self.into_section(), NEW_DEADLINE);
     }
 }
@@ -163,7 +161,7 @@ impl Scheduler {
     /// Whether there may be a deadline. It takes no lock.
     #[inline(always)]
     pub(super) fn may_have_deadline(&self) -> bool {
-        self.timed.get().map_or(DEADLINES, |timed| timed.load(Relaxed) != 0)
+        DEADLINES && self.outlook.may_have_deadline()
     }
 
     /// The earliest deadline, or [`Instant::MAX`].
@@ -189,6 +187,7 @@ impl Scheduler {
     #[inline(never)]
     pub(super) fn serve_deadlines(&self) -> Instant {
         let now = self.read_clock();
+        self.poll_events_before_timeouts(now);
         let mut deadlines = loop {
             let mut deadlines = self.lock_deadlines();
             match deadlines.store.get().and_then(TimerStore::first) {
@@ -220,9 +219,7 @@ impl DeadlinesHeld<'_> {
     #[inline(always)]
     fn end_service(&mut self) {
         let (scheduler, any) = (self.owner(), self.has_any());
-        if HOST && !any {
-            scheduler.timed.store(0, Relaxed);
-        }
+        scheduler.outlook.publish(self);
         let unwatched = if any { NEW_DEADLINE } else { 0 };
         if !HOST || scheduler.ready.summary() & (bits::SERVICE | NEW_DEADLINE) != unwatched {
             self.nest(&scheduler.ready).replace(bits::SERVICE | NEW_DEADLINE, unwatched);

@@ -72,6 +72,9 @@ pub(crate) struct State {
     pub(super) token: Place,
     pub(super) priority: Priority,
     pub(super) countdown: IfFigures<Countdown>,
+    /// The shard that the token is queued in, or else that of its last runner.
+    #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "it is empty"))]
+    pub(super) home: IfHost<u8>,
     /// One past the position of the message that is to go before another source does.
     pub(super) owed_a_call: IfSources<Count>,
     /// Stays after a removal, to count what comes late.
@@ -100,6 +103,7 @@ impl Header {
                 priority: Priority::High,
                 owed_a_call: Optional::new(start),
                 countdown: Optional::new(Countdown::NEW),
+                home: Optional::new(0),
                 scheduler: None,
                 hooks: Optional::new(None),
                 totals: Totals::ZERO,

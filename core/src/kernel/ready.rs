@@ -1,17 +1,17 @@
 //! The ready queue: which mailboxes wait for a turn, and what else a pass must see to.
 //!
-//! Its lock also guards the count of sleepers, so that no wake-up is lost, and the count of what is
-//! running or owed, so that idleness is exact. A byte sums it up for those who do not hold the
-//! lock. That byte is changed only under the lock, and has a lane's bit exactly while the lane has
-//! a token.
+//! Its lock also guards the count of sleepers, so that no wake-up is lost, and shutdown's phase. A
+//! byte sums it up for those who do not hold the lock, and is changed only under it.
+//!
+//! Where the tokens are is up to `build`. The small build keeps them under this lock, and has a
+//! lane's bit in the summary exactly while the lane has a token. The multicore build keeps them in
+//! shards, and has the bit while any shard may have one.
 
 use core::num::NonZeroU8;
 
+use super::build::{Queued, Shards, SleeperCount, Sleepers};
 use super::lifecycle::shutdown::Activity;
-use super::sleep::{Runners, SleeperCount, Sleepers};
-use super::token::{Lanes, Token};
 use crate::features::*;
-use crate::options::Priority;
 use crate::sync::CacheLine;
 use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,7 @@ const DEFAULT_TURN: u8 = 32;
 
 /// The bits of the summary. Among those that are work, a lower one outranks a higher.
 pub(super) mod bits {
-    use crate::features::PLATFORM;
+    use crate::features::{HOST, PLATFORM};
     use crate::options::Priority;
 
     /// Turns are to end, and a pass is to look at the clock.
@@ -38,12 +38,31 @@ pub(super) mod bits {
 
     const LANES: u8 = lane(Priority::High) | lane(Priority::Normal) | lane(Priority::Low);
     // Without `platform` no other bit is ever set, which saves masking them.
-    pub(crate) const ANY_LANE: u8 = if PLATFORM { LANES } else { u8::MAX };
+    const ANY_LANE: u8 = if PLATFORM { LANES } else { u8::MAX };
     pub(crate) const WORK: u8 = if PLATFORM { SERVICE | SWEEP | LANES } else { u8::MAX };
+    /// The bits that mean work with no need to look at a shard.
+    pub(crate) const SURE_WORK: u8 = if HOST { SERVICE | SWEEP } else { WORK };
 
     #[inline(always)]
     pub(crate) const fn lane(lane: Priority) -> u8 {
         4 << lane as u8
+    }
+
+    /// The bits that end a turn in `lane`.
+    #[inline(always)]
+    pub(crate) const fn outranking(lane: Priority) -> u8 {
+        self::lane(lane) - 1
+    }
+
+    /// The highest lane that has its bit in `summary`.
+    #[inline(always)]
+    pub(crate) const fn highest_lane(summary: u8) -> Option<Priority> {
+        match ((summary & ANY_LANE) as u32).trailing_zeros() {
+            2 => Some(Priority::High),
+            3 => Some(Priority::Normal),
+            4 => Some(Priority::Low),
+            _ => None,
+        }
     }
 }
 
@@ -55,13 +74,13 @@ pub(crate) struct ReadyQueue {
     /// The length of a turn less the default, so that a new dispatcher is all zeros.
     turn_offset: AtomicU8,
     pub(super) sleepers: Sleepers,
-    pub(super) runners: IfHost<Runners>,
+    pub(super) shards: Shards,
 }
 
 #[repr(C)]
 pub(crate) struct State {
-    pub(super) lanes: Lanes,
-    pub(super) sleeper_count: IfHost<SleeperCount>,
+    pub(super) queued: Queued,
+    pub(super) sleeper_count: SleeperCount,
     pub(super) activity: IfLifecycle<Activity>,
 }
 
@@ -82,8 +101,8 @@ impl ReadyQueue {
     const_fn! {
         pub(super) const fn new() -> Self {
             let state = State {
-                lanes: Lanes::EMPTY,
-                sleeper_count: Optional::new(SleeperCount::NONE),
+                queued: Queued::EMPTY,
+                sleeper_count: SleeperCount::NONE,
                 activity: Optional::new(Activity::NEW),
             };
             Self {
@@ -92,7 +111,7 @@ impl ReadyQueue {
                 summary: AtomicU8::new(0),
                 turn_offset: AtomicU8::new(0),
                 sleepers: Sleepers::none(),
-                runners: optional!(HOST, Runners::one()),
+                shards: Shards::one(),
             }
         }
     }
@@ -114,7 +133,7 @@ impl ReadyQueue {
 
     #[inline(always)]
     pub(super) fn has_work(&self) -> bool {
-        self.has(bits::WORK)
+        self.has(bits::SURE_WORK) || self.shards.have_tokens()
     }
 
     pub(super) fn set_turn(&self, messages: NonZeroU8) {
@@ -127,44 +146,13 @@ impl ReadyQueue {
     }
 }
 
-impl<'a> Ready<'a> {
-    #[inline(always)]
-    pub(super) fn push(&mut self, token: Token<'_>, lane: Priority) {
-        self.lanes.push(token, lane);
-        self.raise(bits::lane(lane));
-    }
-
-    /// Takes the first token of the highest lane.
-    #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<(Token<'a>, Priority)> {
-        let summary = self.owner().summary();
-        let lane = match u32::from(summary & bits::ANY_LANE).trailing_zeros() {
-            2 => Priority::High,
-            3 => Priority::Normal,
-            4 => Priority::Low,
-            _ => return None,
-        };
-        debug_assert!(!self.lanes.is_empty(lane));
-        let (token, was_last) = self.lanes.pop(lane)?;
-        if was_last {
-            self.owner().summary.store(summary ^ bits::lane(lane), Relaxed);
-        }
-        Some((token, lane))
-    }
-
-    #[inline(always)]
-    pub(super) fn lower_if_empty(&mut self, lane: Priority) {
-        if self.lanes.is_empty(lane) {
-            self.lower(bits::lane(lane));
-        }
-    }
-
+impl Ready<'_> {
     #[inline(always)]
     pub(super) fn raise(&mut self, bits: u8) {
         let summary = self.owner().summary();
         // Where there are caches, a needless store would take the line from every runner.
         if !HOST || summary & bits != bits {
-            self.owner().summary.store(summary | bits, Relaxed);
+            self.set_summary(summary | bits);
         }
     }
 
@@ -175,6 +163,11 @@ impl<'a> Ready<'a> {
 
     #[inline(always)]
     pub(super) fn replace(&mut self, old: u8, new: u8) {
-        self.owner().summary.store(self.owner().summary() & !old | new, Relaxed);
+        self.set_summary(self.owner().summary() & !old | new);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_summary(&mut self, summary: u8) {
+        self.owner().summary.store(summary, Relaxed);
     }
 }

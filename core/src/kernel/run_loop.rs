@@ -8,7 +8,7 @@ use super::scheduler::{CONTAINING, Scheduler};
 use crate::error::SetupError;
 use crate::features::LIFECYCLE;
 use crate::platform::Platform;
-use crate::sync::lock::{Guard, Held};
+use crate::sync::lock::Held;
 use crate::time::Instant;
 
 impl Scheduler {
@@ -43,9 +43,9 @@ impl Scheduler {
     /// After [`Status::Idle`] or [`Status::IdleUntil`] the caller sleeps until it is woken, or
     /// until that time. After the others it must not.
     pub fn prepare_to_sleep(&self) -> Status {
-        let deadlines = Guard::new(self);
+        let deadlines = self.lock_deadlines_to_sleep();
         let mut ready = deadlines.nest(&self.ready);
-        if self.has_work() {
+        if ready.prevents_sleep() {
             return Status::Busy;
         }
         if LIFECYCLE && ready.activity.shutdown.has_stopped() {
@@ -67,7 +67,8 @@ impl Scheduler {
         let stopped =
             || LIFECYCLE && Held::masked(&self.ready, masked).activity.shutdown.has_stopped();
         match self.ready.summary() {
-            summary if summary & bits::WORK != 0 => Status::Busy,
+            summary if summary & bits::SURE_WORK != 0 => Status::Busy,
+            _ if self.ready.shards.have_tokens() => Status::Busy,
             _ if stopped() => Status::Stopped,
             summary if summary & bits::UNTOLD != 0 => self.hand_deadline_to_alarm(summary, masked),
             _ => Status::Idle,

@@ -5,13 +5,15 @@
 //! at least since then. Marks are kept half a backlog apart, so that both figures keep up with one
 //! that grows.
 
+use super::build::keep;
 use super::header::{Header, Locked, MailboxGuard};
 use super::scheduler::Scheduler;
-use crate::features::{FIGURES, HOST};
+use crate::features::{FIGURES, HOST, IfFigures};
 use crate::storage::Packed;
 use crate::storage::counted::Borrowed;
 use crate::storage::hook::OnDemand;
 use crate::sync::Count;
+use crate::sync::atomic::AtomicU32;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::time::Instant;
 
@@ -73,7 +75,26 @@ fn note_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, position: Coun
     let now = scheduler.read_clock();
     let wait = header.lock().note_wait(position, now);
     if let Some(wait) = wait {
-        scheduler.registry.lock().note_wait(wait);
+        scheduler.note_last_wait(wait, now);
+    }
+}
+
+/// When a wait was last sampled, in wrapping units of 1,024 ns.
+pub(super) struct SampleClock(IfFigures<AtomicU32>);
+
+impl SampleClock {
+    const_fn! {
+        pub(super) const fn new() -> Self {
+            Self(optional!(FIGURES, AtomicU32::new(0)))
+        }
+    }
+
+    /// Two at once may both get the same time, which costs a sample at most.
+    #[inline(always)]
+    fn replace(&self, now: u32) -> u32 {
+        let before = self.0.load(Relaxed);
+        self.0.store(now, Relaxed);
+        before
     }
 }
 
@@ -152,7 +173,7 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
         return mailbox;
     }
     *mailbox.countdown = Countdown(mailbox.sampler.skipped);
-    let Some(scheduler) = mailbox.scheduler.as_ref().filter(|_| mailbox.wants_mark()).cloned()
+    let Some(scheduler) = mailbox.scheduler.as_ref().filter(|_| mailbox.wants_mark()).map(keep)
     else {
         mailbox.allow_interrupts();
         return mailbox;
@@ -178,11 +199,10 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     mailbox
 }
 
-/// Notes a sample, and returns whether the dispatcher's last one was only just before it.
+/// Notes a sample, and returns whether the last one was only just before it.
 fn sampled_lately(scheduler: &Scheduler, now: Instant) -> bool {
     let now = (now.as_nanos() >> 10) as u32;
-    let before = scheduler.last_sample.load(Relaxed);
-    scheduler.last_sample.store(now, Relaxed);
+    let before = scheduler.sample_clock().replace(now);
     (now.wrapping_sub(before) as i32).unsigned_abs() < BUSY_GAP
 }
 

@@ -3,6 +3,7 @@
 use core::fmt;
 use core::num::NonZeroU8;
 
+use super::build::{LastSample, Outlook};
 use super::expiry::Deadlines;
 use super::lifecycle::registry::Registry;
 use super::ready::ReadyQueue;
@@ -11,7 +12,6 @@ use crate::platform::Platform;
 use crate::storage::counted::{Counted, Lifetime};
 use crate::storage::hook::OnDemand;
 use crate::sync::CacheLine;
-use crate::sync::atomic::{AtomicU8, AtomicU32};
 use crate::sync::lock::{Held, Lock, Once};
 use crate::time::Instant;
 use crate::wait_list::WaitList;
@@ -39,9 +39,7 @@ pub(super) static CONTAINING: OnDemand<()> = OnDemand::new();
 pub struct Scheduler {
     pub(super) ready: ReadyQueue,
     pub(super) platform: IfPlatform<Once<&'static dyn Platform>>,
-    /// The summary's bit for each lane that has had a deadline since there was last none, and
-    /// `SERVICE` for a limit. Changed under the deadlines' lock.
-    pub(super) timed: IfHost<AtomicU8>,
+    pub(super) outlook: Outlook,
     /// Runners that are futures, while they sleep.
     pub(crate) sleeping_tasks: IfAsync<WaitList>,
     pub(super) idle_waiters: IfAwaitable<WaitList>,
@@ -50,9 +48,9 @@ pub struct Scheduler {
     _written_for_timers: CacheLine,
     pub(super) deadlines: Lock<Deadlines>,
 
-    _written_for_samples: CacheLine,
-    /// When any mailbox last sampled a wait, in wrapping units of 1,024 ns.
-    pub(super) last_sample: IfFigures<AtomicU32>,
+    _written_for_handlers: CacheLine,
+    #[cfg_attr(feature = "host", allow(dead_code, reason = "each shard has its own"))]
+    pub(super) last_sample: LastSample,
     pub(super) registry: Lock<IfLifecycle<Registry>>,
 
     _written_by_handles: CacheLine,
@@ -65,14 +63,14 @@ impl Scheduler {
             Self {
                 ready: ReadyQueue::new(),
                 platform: optional!(PLATFORM, Once::new()),
-                timed: optional!(HOST, AtomicU8::new(0)),
+                outlook: Outlook::new(),
                 sleeping_tasks: optional!(ASYNC, WaitList::new()),
                 idle_waiters: optional!(AWAITABLE, WaitList::new()),
                 stop_waiters: optional!(AWAITABLE, WaitList::new()),
                 _written_for_timers: CacheLine,
                 deadlines: Lock::new(Deadlines::new()),
-                _written_for_samples: CacheLine,
-                last_sample: optional!(FIGURES, AtomicU32::new(0)),
+                _written_for_handlers: CacheLine,
+                last_sample: LastSample::new(),
                 registry: Lock::new(optional!(LIFECYCLE, Registry::new())),
                 _written_by_handles: CacheLine,
                 lifetime,

@@ -1,123 +1,28 @@
 //! How runners go to sleep and are woken, with no wake-up lost.
 //!
-//! A runner counts itself as a sleeper under the same lock that work is queued under. Whoever then
-//! queues work takes one off that count, and calls `Platform::wake` once it holds no lock.
+//! A runner counts itself as a sleeper under the ready queue's lock, once it has found no work
+//! there. Whoever then queues work takes one off that count, and calls `Platform::wake` once it
+//! holds no lock. How sleepers are counted is up to `build`.
 
 use super::ready::{Ready, bits};
 use super::scheduler::Scheduler;
-use crate::features::{HOST, Optional, PLATFORM};
+use crate::features::{HOST, PLATFORM};
 use crate::storage::counted::Ref;
 use crate::storage::hook::Rare;
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Section};
-use crate::sync::{AtomicCount, CacheLine, Count};
 
 /// A runner that any interrupt wakes never counts itself, and needs no code to wake it.
-static SLEEPING: Rare<()> = Rare::new();
+pub(super) static SLEEPING: Rare<()> = Rare::new();
 
-/// The runners that prepared to sleep, and that nobody has set out to wake. It is changed only
-/// under the ready queue's lock, and kept beside that to use a microcontroller's spare byte.
-pub(super) struct Sleepers {
-    /// The small build counts no further than one.
-    any: Optional<AtomicBool, { (PLATFORM && !HOST) as usize }>,
-}
-
-/// [`Sleepers`] where there can be several.
-#[derive(Clone, Copy)]
-pub(super) struct SleeperCount {
-    count: Count,
-    /// It may be that none of them will wake for the earliest deadline.
-    may_miss_deadline: bool,
-}
-
-impl Sleepers {
-    const_fn! {
-        pub(super) const fn none() -> Self {
-            Self { any: optional!(PLATFORM && !HOST, AtomicBool::new(false)) }
-        }
-    }
-}
-
-impl SleeperCount {
-    pub(super) const NONE: Self = Self { count: 0, may_miss_deadline: false };
-}
-
-/// What a dispatcher on the heap was told of its runners.
-#[repr(C)]
-pub(super) struct Runners {
-    /// Those beyond the first, so that a static dispatcher is all zeros.
-    pub(super) others: Count,
-    /// How many times one spins on an empty mailbox.
-    pub(super) linger: u32,
-    _written_by_spinners: CacheLine,
-    pub(super) spinning: AtomicCount,
-}
-
-impl Runners {
-    const_fn! {
-        pub(super) const fn one() -> Self {
-            let spinning = AtomicCount::new(0);
-            Self { others: 0, linger: 0, _written_by_spinners: CacheLine, spinning }
-        }
-    }
-}
-
-impl Ready<'_> {
-    /// Counts the caller as a sleeper that knows of the earliest deadline.
-    #[cfg(feature = "platform")]
-    #[inline(always)]
-    pub(super) fn add_sleeper(&mut self) {
-        if HOST {
-            let count = self.sleeper_count.count.min(self.owner().runners.others) + 1;
-            *self.sleeper_count = SleeperCount { count, may_miss_deadline: false };
-        } else {
-            SLEEPING.link(&());
-            self.owner().sleepers.any.store(true, Relaxed);
-        }
-    }
-
-    /// Takes one off the count, and returns whether there was one. The caller must wake it.
-    #[inline(always)]
-    pub(super) fn claim_sleeper(&mut self) -> bool {
-        if let Some(SleeperCount { count, .. }) = self.sleeper_count.get_mut() {
-            return count.checked_sub(1).map(|fewer| *count = fewer).is_some();
-        }
-        let any = self.owner().sleepers.any.get();
-        let any = any.filter(|any| SLEEPING.get(&()).is_some() && any.load(Relaxed));
-        any.inspect(|any| any.store(false, Relaxed)).is_some()
-    }
-
-    /// Claims a sleeper for new work, unless a spinning runner is about to find it. A spinner takes
-    /// this lock after it stops and before it sleeps, so it will see what the caller has queued.
-    #[inline(always)]
-    pub(super) fn claim_helper(&mut self) -> bool {
-        let spinning = || self.owner().runners.spinning.load(Relaxed) > 0;
-        !(HOST && (self.sleeper_count.count == 0 || spinning())) && self.claim_sleeper()
-    }
-
-    /// The deadline has come nearer than the sleepers were told, or the one that watched it has got
-    /// up.
-    #[inline(always)]
-    pub(super) fn note_deadline_unwatched(&mut self) {
-        if HOST {
-            self.sleeper_count.may_miss_deadline = true;
-        }
-    }
-
-    #[cfg(feature = "host")]
-    #[inline(always)]
-    pub(super) fn may_miss_deadline(&self) -> bool {
-        self.sleeper_count.may_miss_deadline
-    }
-}
-
-/// Whether a token that is queued should wake a sleeper.
+/// Whom a token that is queued calls for. This is only to save wake-ups among several runners, so
+/// the small build does not tell them apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rouse {
+    /// The work is new.
     Sleeper,
-    /// The caller is a runner that goes straight on to the ready queue. This is only to save a
-    /// wake-up among several runners, so the small build does not tell the two apart.
+    /// The caller is a runner that is about to call a concurrent handler, which has more to do.
+    Helper,
+    /// The caller is a runner that goes straight on to the ready queue.
     Nobody,
 }
 
@@ -134,8 +39,12 @@ impl Wake {
         ready: &mut Ready<'_>,
         rouse: Rouse,
     ) -> Self {
-        let wanted = !HOST || rouse == Rouse::Sleeper;
-        Self((wanted && ready.claim_helper()).then(|| scheduler.clone()))
+        Self::owed_if((!HOST || rouse != Rouse::Nobody) && ready.claim_helper(), scheduler)
+    }
+
+    #[inline(always)]
+    pub(super) fn owed_if(claimed: bool, scheduler: &Ref<Scheduler>) -> Self {
+        Self(claimed.then(|| scheduler.clone()))
     }
 
     /// If the dispatcher has become idle outside a pass and someone cares, asks for a pass to say

@@ -248,9 +248,9 @@ mod on_heap {
             // SAFETY: nobody else can reach the mailbox, whose slots are for `M`. Its handler, if
             // it ever had one, was dropped before the registry let go.
             unsafe {
-                let mut token = Token::of_last_reference(header);
+                let token = Token::of_last_reference(header);
                 while token.waiting() > 0 {
-                    drop(token.take::<M>());
+                    drop(header.take::<M>());
                 }
             }
         }

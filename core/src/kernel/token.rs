@@ -7,8 +7,8 @@
 //!                            2 queue_token             3 Lanes::pop
 //!  1 create_token           ───────────────▶          ──────────────▶         7 destroy_token
 //!  ───────────────▶ resting                   queued                   held  ────────────────▶
-//!                    ▲   │  ◀───────────────          ◀──────────────  ▲  │
-//!                    │   │   5 recall_token            8 Lanes::push   │  │
+//!                    ▲   │  ◀───────────────                           ▲  │
+//!                    │   │   5 recall_token                            │  │
 //!                    │   └──────────────── 6 take_token ───────────────┘  │
 //!                    └──────────────────── 4 return_token ────────────────┘
 //! ```
@@ -16,6 +16,9 @@
 //! Held, it is a [`Token`], which cannot be copied. Queued, it is a link in one of the [`Lanes`].
 //! Resting, it is a [`Place`] in the mailbox. A mailbox lives while it has a token: it is a static,
 //! or its dispatcher's registry keeps it.
+//!
+//! A token is queued only under its mailbox's lock, and never moves from one set of lanes to
+//! another. So whoever holds that lock knows where to look for it.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -65,12 +68,20 @@ pub(super) enum Place {
 impl Ready<'_> {
     /// Keeps the count of the tokens that are `Expecting`.
     #[inline(always)]
-    fn count_move(&mut self, from: Place, to: Place) {
-        if LIFECYCLE && to == Place::Expecting {
-            self.activity.expecting += 1;
-        } else if LIFECYCLE && from == Place::Expecting {
-            self.activity.expecting -= 1;
+    pub(super) fn count_move(&mut self, from: Place, to: Place) {
+        if LIFECYCLE {
+            count_move(&mut self.activity.expecting, from, to);
         }
+    }
+}
+
+/// A count wraps, since in the multicore build it is one of several that only add up to the truth.
+#[inline(always)]
+pub(super) fn count_move(expecting: &mut usize, from: Place, to: Place) {
+    if to == Place::Expecting {
+        *expecting = expecting.wrapping_add(1);
+    } else if from == Place::Expecting {
+        *expecting = expecting.wrapping_sub(1);
     }
 }
 
@@ -86,13 +97,12 @@ impl<'a> Locked<'a> {
         self.depth() > 0 || self.has_due_source()
     }
 
-    /// The scheduler of a mailbox that has a token, and its ready queue.
+    /// The scheduler of a mailbox that has a token.
     #[inline(always)]
-    fn lock_ready(&self) -> (&Ref<Scheduler>, Ready<'_>) {
+    pub(super) fn own_scheduler(&self) -> &Ref<Scheduler> {
         debug_assert!(self.token != Place::Nowhere);
         // SAFETY: a mailbox gets a scheduler before it gets a token, and never loses it.
-        let scheduler = unsafe { self.scheduler.as_ref().unwrap_unchecked() };
-        (scheduler, self.nest(&scheduler.ready))
+        unsafe { self.scheduler.as_ref().unwrap_unchecked() }
     }
 
     /// 1: the mailbox has just got a handler, and a scheduler.
@@ -110,10 +120,7 @@ impl<'a> Locked<'a> {
         if LIFECYCLE {
             self.life.lane = lane;
         }
-        let (scheduler, mut ready) = self.lock_ready();
-        ready.count_move(before, Place::Out);
-        ready.push(Token(self.header()), lane);
-        Wake::for_work(scheduler, &mut ready, rouse)
+        self.push(Token(self.header()), before, lane, rouse)
     }
 
     /// 4: takes the token back. The caller then settles it.
@@ -138,14 +145,11 @@ impl<'a> Locked<'a> {
     /// until then keeps the dispatcher from seeming idle.
     pub(super) fn recall_token(&mut self) -> bool {
         debug_assert!(self.token == Place::Out);
-        let ((_, mut ready), lane) = (self.lock_ready(), self.life.lane);
-        // SAFETY: this is the mailbox's own scheduler, and the lane that `queue_token` chose.
-        let Some(token) = (unsafe { ready.lanes.remove(self.header(), lane) }) else {
+        let (header, lane) = (self.header(), self.life.lane);
+        // SAFETY: `pull` lends the lanes that `push` chose, and this is the lane that it was given.
+        let Some(token) = self.pull(lane, |lanes| unsafe { lanes.remove(header, lane) }) else {
             return false;
         };
-        ready.lower_if_empty(lane);
-        ready.count_move(Place::Out, Place::Expecting);
-        drop(ready);
         self.return_token(token);
         self.token = Place::Expecting;
         true
@@ -195,10 +199,7 @@ impl MailboxGuard<'_> {
         #[inline(never)]
         fn change_rest(mut mailbox: MailboxGuard<'_>, place: Place, rouse: Rouse) {
             let before = core::mem::replace(&mut mailbox.token, place);
-            let (scheduler, mut ready) = mailbox.lock_ready();
-            ready.count_move(before, place);
-            let wake = Wake::if_idle(scheduler, &mut ready, rouse);
-            drop(ready);
+            let wake = mailbox.count_rest(before, place, rouse);
             drop(mailbox);
             wake.fire();
         }
@@ -246,7 +247,7 @@ impl MailboxGuard<'_> {
 
 type Link = Cell<Option<NonNull<Header>>>;
 
-/// A mailbox's place in a lane. The ready queue's lock guards it.
+/// A mailbox's place in a lane. The lock on the lanes that it is queued in guards it.
 pub(super) struct LaneLinks {
     next: Link,
     /// Set while it is queued, and right for all but the first. Only a recall needs it.
@@ -286,12 +287,12 @@ impl Lanes {
 
     /// The mailbox whose token is first in `lane`.
     #[inline(always)]
-    pub(super) fn first(&self, lane: Priority) -> Option<NonNull<Header>> {
+    fn first(&self, lane: Priority) -> Option<NonNull<Header>> {
         // SAFETY: the last token is in the lane, where it always has a next.
         self.0[lane as usize].map(|last| unsafe { links(last).next.get().unwrap_unchecked() })
     }
 
-    /// 8: queues a token that is held. Its mailbox is registered with these lanes' dispatcher.
+    /// The second half of 2. The token's mailbox is registered with these lanes' dispatcher.
     #[inline(always)]
     pub(super) fn push(&mut self, token: Token<'_>, lane: Priority) {
         let header = token.0.as_raw();

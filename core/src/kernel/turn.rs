@@ -34,8 +34,7 @@ pub(crate) struct Turn<'a> {
     pub(super) tally: Tally,
     /// The next call's message was sampled.
     pub(super) sampled: IfFigures<bool>,
-    #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "the small build's is empty"))]
-    pub(super) pace: Pace,
+    pub(super) pace: Pace<'a>,
 }
 
 /// What a turn did.
@@ -91,8 +90,9 @@ impl<'a> Turn<'a> {
         token: Token<'a>,
         lane: Priority,
         budget: usize,
+        pace: Pace<'a>,
     ) -> Self {
-        let (header, pace) = (token.header(), Pace::new(scheduler, &token, lane, budget));
+        let header = token.header();
         let (token, tally, sampled) = (Some(token), Tally::NOTHING, Optional::new(false));
         Self { header, scheduler, token, lane, budget, tally, sampled, pace }
     }
@@ -100,7 +100,7 @@ impl<'a> Turn<'a> {
     /// The bits of the ready queue's summary that end the turn.
     #[inline(always)]
     pub(super) fn outranked_by(&self) -> u8 {
-        bits::lane(self.lane) - 1
+        bits::outranking(self.lane)
     }
 
     #[inline(always)]
@@ -183,6 +183,9 @@ impl<'a> Turn<'a> {
 
     /// Gives the token back while the calls of a concurrent handler are still to be made.
     pub(super) fn begin_batch(&mut self, mut mailbox: MailboxGuard<'_>) {
+        if let Some(token) = &mut self.token {
+            self.pace.put_down(&mut mailbox, token);
+        }
         if !core::mem::replace(&mut *self.tally.batched, true) {
             mailbox.life.begin_batch();
         }
@@ -190,7 +193,7 @@ impl<'a> Turn<'a> {
         if let Some(token) = self.token.take() {
             mailbox.return_token(token);
         }
-        mailbox.settle_and_unlock(Rouse::Sleeper);
+        mailbox.settle_and_unlock(if HOST { Rouse::Helper } else { Rouse::Sleeper });
     }
 
     /// Ends the turn. One that found its handler on the way out does a share of that work first.
@@ -210,18 +213,20 @@ impl<'a> Turn<'a> {
     pub(super) fn give_back(&mut self, mut mailbox: MailboxGuard<'a>) {
         mailbox.book(&self.tally);
         if let Some(mut token) = self.token.take() {
-            mailbox.rewind(&mut token);
+            self.pace.put_down(&mut mailbox, &mut token);
             mailbox.return_token(token);
         }
-        if self.has_waiters() {
+        if self.header.has_waiters() {
             return tell_waiters(mailbox);
         }
         mailbox.settle_and_unlock(Rouse::Nobody);
     }
+}
 
+impl Header {
     #[inline(always)]
     pub(super) fn has_waiters(&self) -> bool {
-        self.header.room_waiters.is_occupied() || self.header.change_waiters.is_occupied()
+        self.room_waiters.is_occupied() || self.change_waiters.is_occupied()
     }
 }
 

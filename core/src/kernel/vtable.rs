@@ -238,6 +238,15 @@ impl Locked<'_> {
     }
 }
 
+#[cfg(feature = "host")]
+impl super::token::Token<'_> {
+    #[inline(always)]
+    pub(super) fn installed(&self) -> Installed {
+        // SAFETY: it is written only before a token is made.
+        self.header().installed.with(|installed| unsafe { (*installed).unwrap_unchecked() })
+    }
+}
+
 impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn installed(&self) -> Installed {
@@ -254,8 +263,9 @@ impl<'a> Turn<'a> {
     /// Drops the oldest message, if there is one, and returns whether there was.
     pub(super) fn discard_next(&mut self) -> bool {
         let (mut mailbox, vtable) = (self.header.lock(), self.vtable());
-        let Some(token) = self.token.as_mut().filter(|_| mailbox.depth() > 0) else { return false };
-        let index = mailbox.pop(token);
+        let Some(index) = self.token.as_mut().and_then(|token| mailbox.try_pop(token)) else {
+            return false;
+        };
         self.tally.taken += 1;
         *self.tally.discarded += 1;
         if let Some(discard) = vtable.teardown.discard {

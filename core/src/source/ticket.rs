@@ -35,9 +35,10 @@ impl Ticket {
 }
 
 impl Scheduler {
-    /// The ticket of `flags`, if they are this dispatcher's.
+    /// The ticket of `flags`, if they are this dispatcher's. From then on, its platform is
+    /// [asked for events](crate::Platform::poll_events) where their order matters.
     pub fn ticket(&self, flags: &Flags) -> Option<Ticket> {
-        flags.0.number(self).map(Ticket)
+        flags.0.number(self).map(Ticket).inspect(|_| flags.0.expect_events())
     }
 }
 

@@ -180,10 +180,10 @@ impl<T, A: Heap> Drop for Boxed<T, A> {
 pub(crate) struct Array<T, A: Heap>(NonNull<[T]>, PhantomData<A>);
 
 impl<T, A: Heap> Array<T, A> {
-    pub(crate) fn new(value: impl Fn() -> T, length: usize) -> Result<Self, SetupError> {
+    pub(crate) fn new(value: impl Fn(usize) -> T, length: usize) -> Result<Self, SetupError> {
         let start = Block::<A>::allocate::<(), T>(length)?.cast::<T>();
         // SAFETY: the block is fresh, and has room for `length` of `T` from its start.
-        (0..length).for_each(|index| unsafe { start.add(index).write(value()) });
+        (0..length).for_each(|index| unsafe { start.add(index).write(value(index)) });
         Ok(Self(NonNull::slice_from_raw_parts(start, length), PhantomData))
     }
 

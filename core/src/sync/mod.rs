@@ -6,6 +6,8 @@
 pub(crate) mod primitives;
 #[allow(unsafe_code)]
 pub(crate) mod lock;
+#[cfg(feature = "host")]
+pub(crate) mod per_thread;
 pub(crate) mod refcount;
 
 pub(crate) use primitives::{UnsafeCell, atomic};

@@ -4,7 +4,7 @@
 pub(crate) use core::hint::spin_loop;
 pub(crate) use core::sync::atomic;
 
-pub(super) use portable_atomic as portable;
+pub(crate) use portable_atomic as portable;
 
 /// A `const fn`, except under loom, whose primitives cannot be built at compile time.
 macro_rules! const_fn {

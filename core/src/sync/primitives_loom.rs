@@ -4,7 +4,7 @@ pub(crate) use loom::cell::UnsafeCell;
 #[cfg(feature = "host")]
 pub(crate) use loom::hint::spin_loop;
 pub(crate) use loom::sync::atomic;
-pub(super) use loom::sync::atomic as portable;
+pub(crate) use loom::sync::atomic as portable;
 
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis const fn $($rest:tt)*) => {

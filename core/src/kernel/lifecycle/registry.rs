@@ -9,7 +9,7 @@ use core::ptr::{self, NonNull};
 
 use super::{Gate, Generation};
 use crate::error::SetupError;
-use crate::features::{HOST, IfFigures, Optional};
+use crate::features::{FIGURES, HOST, Optional};
 use crate::figures::Totals;
 use crate::kernel::header::{Header, Locked};
 use crate::kernel::scheduler::Scheduler;
@@ -45,8 +45,9 @@ pub(crate) struct Registry {
     hints: [Option<NonNull<Header>>; HINTS],
     walks: u8,
     pub(super) retired: Retired,
-    /// That of the latest sample in any mailbox.
-    pub(super) last_wait_nanos: IfFigures<Packed<u64>>,
+    /// That of the latest sample in any mailbox. The multicore build keeps it in its shards.
+    #[cfg_attr(feature = "host", allow(dead_code, reason = "it is empty"))]
+    pub(in crate::kernel) last_wait_nanos: Optional<Packed<u64>, { (FIGURES && !HOST) as usize }>,
 }
 
 // SAFETY: the hints are members, which any thread may use.
@@ -73,10 +74,6 @@ impl Registry {
 
     pub(super) fn is_empty(&self) -> bool {
         self.members.is_empty()
-    }
-
-    pub(in crate::kernel) fn note_wait(&mut self, nanos: u64) {
-        self.last_wait_nanos.set(Packed(nanos));
     }
 
     fn generation_of(&self, member: NonNull<Header>) -> Generation {

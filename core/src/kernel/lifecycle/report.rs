@@ -4,7 +4,6 @@ use super::registry::Walk;
 use crate::figures::{Figures, Load};
 use crate::kernel::scheduler::Scheduler;
 use crate::options::Priority;
-use crate::storage::Packed;
 
 /// One line of a dispatcher's [list of handlers](Scheduler::handlers).
 ///
@@ -59,7 +58,7 @@ impl Scheduler {
             totals: registry.retired.totals,
             reserved: registry.retired.reserved,
             peak: registry.retired.peak as usize,
-            last_wait_nanos: registry.last_wait_nanos.or(Packed(0)).get(),
+            last_wait_nanos: self.last_wait_nanos(&registry),
             ..Load::default()
         };
         drop(registry);

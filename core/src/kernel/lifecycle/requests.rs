@@ -30,6 +30,7 @@ impl Scheduler {
         if !ready.activity.shutdown.request(Phase::Sealing) {
             return;
         }
+        ready.publish_shutdown();
         drop(ready);
         let (nearer, limit) = (limit < deadlines.earliest(), limit.min(deadlines.shutdown_limit()));
         deadlines.expect_deadline(bits::SERVICE);
@@ -78,7 +79,7 @@ impl Scheduler {
         let deadlines = Guard::new(self);
         let ready = deadlines.nest(&self.ready);
         let due = now.is_some_and(|now| deadlines.earliest() <= now);
-        ready.is_quiet() && ready.activity.expecting == 0 && !due
+        ready.expecting_if_quiet() == Some(0) && !due
     }
 }
 

@@ -106,12 +106,12 @@ impl Shutdown {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Activity {
-    /// Passes under way.
+    /// Passes under way, but for those that a shard counts.
     running: Count,
     pub(in crate::kernel) shutdown: Shutdown,
     /// Turns are to run inside `Platform::contain`.
     pub(in crate::kernel) is_contained: bool,
-    /// Mailboxes whose tokens rest though work is owed to them.
+    /// Mailboxes whose tokens rest though work is owed to them, but for those that a shard counts.
     pub(in crate::kernel) expecting: usize,
 }
 
@@ -129,17 +129,18 @@ impl Activity {
         self.running -= 1;
     }
 
-    /// Whether nothing that is owed is worth waiting for.
-    pub(in crate::kernel) fn is_finished(&self) -> bool {
-        self.expecting == 0 || self.shutdown.phase == Phase::Failing
+    /// Whether none of what so many mailboxes are `expecting` is worth waiting for.
+    pub(in crate::kernel) fn is_finished(&self, expecting: usize) -> bool {
+        expecting == 0 || self.shutdown.phase == Phase::Failing
     }
 }
 
 impl Ready<'_> {
-    /// Whether nothing is queued or running.
+    /// If nothing is queued or running, how many mailboxes are owed work.
     #[inline(always)]
-    pub(in crate::kernel) fn is_quiet(&self) -> bool {
-        self.activity.running == 0 && !self.owner().has_work()
+    pub(in crate::kernel) fn expecting_if_quiet(&self) -> Option<usize> {
+        let quiet = self.activity.running == 0 && !self.owner().has(bits::SURE_WORK);
+        if quiet { self.add_up_quiet_shards(self.activity.expecting) } else { None }
     }
 }
 
@@ -186,7 +187,7 @@ impl Scheduler {
 
     /// Whether the caller is one of this dispatcher's handlers.
     pub(super) fn is_inside(&self) -> bool {
-        let running = self.ready.lock().activity.running > 0;
+        let running = self.ready.lock().activity.running > 0 || self.ready.shards.have_runners();
         running && self.platform().is_none_or(Platform::is_inside)
     }
 }

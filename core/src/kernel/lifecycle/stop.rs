@@ -16,11 +16,10 @@ use crate::time::Instant;
 pub(super) static CODE: Reporter = Reporter { end_pass, ask_for_report, sweep };
 
 fn end_pass<'a>(scheduler: &'a Scheduler, mut ready: ReadyGuard<'a>) -> Status {
-    if ready.is_quiet() {
-        let idle = ready.activity.expecting == 0;
+    if let Some(expecting) = ready.expecting_if_quiet() {
         drop(ready);
         scheduler.end_phase_if_over();
-        if idle {
+        if expecting == 0 {
             scheduler.idle_waiters.wake_all();
         }
         ready = scheduler.ready.lock();
@@ -32,7 +31,7 @@ fn end_pass<'a>(scheduler: &'a Scheduler, mut ready: ReadyGuard<'a>) -> Status {
 }
 
 fn ask_for_report(ready: &mut Ready<'_>) -> bool {
-    let finished = ready.is_quiet() && ready.activity.is_finished();
+    let finished = ready.expecting_if_quiet().is_some_and(|owed| ready.activity.is_finished(owed));
     if finished {
         ready.raise(bits::SERVICE);
     }
@@ -55,8 +54,8 @@ impl Scheduler {
         // No handler is registered during shutdown, so an empty registry stays so.
         let handlers_are_left = !deadlines.nest(&self.registry).is_empty();
         let ready = deadlines.nest(&self.ready);
-        let work_is_owed = ready.activity.expecting > 0;
-        if ready.is_quiet() && ready.activity.shutdown.is_over(work_is_owed, handlers_are_left) {
+        let is_over = |expecting| ready.activity.shutdown.is_over(expecting > 0, handlers_are_left);
+        if ready.expecting_if_quiet().is_some_and(is_over) {
             self.next_phase(deadlines, ready);
         }
     }

@@ -1,5 +1,6 @@
 //! The short way from an event to its handler: a pass of one call, whose token never queues.
 
+use super::turn::Pace;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::pass::Status;
 use crate::kernel::scheduler::Scheduler;
@@ -49,7 +50,7 @@ impl Scheduler {
         let (mailbox, token) = deadlines.raise_quietly(number, bits, |mailbox| {
             // Ordinary and at rest, it has neither a backlog nor another source that is due.
             let mut ready = mailbox.nest(&self.ready);
-            let serial = mailbox.installed().is_some_and(|it| it.vtable.calls.serial);
+            let serial = mailbox.installed().is_some_and(|it| it.vtable.calls.is_serial());
             if mailbox.hooks().is_some() || !serial || self.has_work() {
                 return None;
             }
@@ -58,7 +59,8 @@ impl Scheduler {
             ready.activity.begin_pass();
             Some(token)
         })?;
-        let turn = Turn::new(self, token, mailbox.priority, 1);
+        let pace = Pace::new(self, self.ready.shards.get(*mailbox.home), &token, 1);
+        let turn = Turn::new(self, token, mailbox.priority, 1, pace);
         Some((turn, Guard::from_parts(mailbox, deadlines.into_section())))
     }
 }
@@ -73,8 +75,8 @@ impl Turn<'_> {
         let mut mailbox = self.header.lock();
         let mut ready = mailbox.nest(&scheduler.ready);
         let undisturbed = mailbox.hooks().is_none()
-            && !(mailbox.has_work() || self.has_waiters())
-            && !(scheduler.has_work() || scheduler.reporter(&ready).is_some())
+            && !(mailbox.has_work() || self.header.has_waiters())
+            && !(ready.prevents_sleep() || scheduler.reporter(&ready).is_some())
             && deadlines.is_some() == scheduler.may_have_deadline();
         let token = self.token.take_if(|_| undisturbed)?;
         mailbox.book(&self.tally);

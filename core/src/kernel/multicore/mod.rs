@@ -1,17 +1,55 @@
 //! The parts for a host, which has code to spare and wants no cache line shared.
+//!
+//! | file | its job |
+//! |---|---|
+//! | `ring`, `calls` | A mailbox's two ends, and the loop of each handler's own that takes from one |
+//! | `shard`, `shards`, `queueing` | One runner's lanes, the set of them, and where a token goes |
+//! | `sleepers` | Who is asleep or searching, and so whether a token calls for a wake-up |
+//! | `pass`, `plain`, `direct` | Picking turns; the short way through most; the event loop's shorter one |
+//! | `turn`, `concurrent`, `batching` | Any turn; a concurrent handler's; pauses that form batches |
+//! | `worker`, `stealing`, `here` | A runner with a shard of its own, what it takes from others, and how a post finds it |
+//! | `outlook`, `heap`, `pairing_heap` | When to look at the clock and for events, and the stores of deadlines |
+//! | `samples` | The latest sample of a wait, in each shard |
 
 mod batching;
+#[allow(unsafe_code)]
+mod calls;
+#[allow(unsafe_code)]
+mod concurrent;
 mod direct;
 #[allow(unsafe_code)]
 mod heap;
 #[allow(unsafe_code)]
+mod here;
+mod outlook;
+#[allow(unsafe_code)]
 mod pairing_heap;
+mod pass;
+#[allow(unsafe_code)]
+mod plain;
+mod queueing;
 #[allow(unsafe_code)]
 mod ring;
+mod samples;
+mod shard;
+#[allow(unsafe_code)]
+mod shards;
+mod sleepers;
+mod stealing;
 #[allow(unsafe_code)]
 mod turn;
+mod worker;
 
+pub(super) use calls::Calls;
 pub(crate) use heap::StoreSlot;
 pub(super) use heap::{Rank, TimerStore};
+pub(super) use here::keep;
+pub(super) use outlook::Outlook;
 pub(super) use ring::{Attention, Cursor, Ring, Tail};
-pub(super) use turn::{Calls, Lent, Pace, Taken, run};
+pub(super) use samples::LastSample;
+pub(crate) use shard::Shard;
+pub(crate) use shards::shards_for;
+pub(super) use shards::{Queued, Shards};
+pub(super) use sleepers::{SleeperCount, Sleepers};
+pub(super) use turn::{Lent, Pace, Taken};
+pub(crate) use worker::Working;

@@ -2,26 +2,35 @@
 
 #[allow(unsafe_code)]
 mod deadlines;
+mod pass;
+mod ready;
 mod ring;
+mod samples;
 #[allow(unsafe_code)]
 mod turn;
 
 pub(super) use deadlines::TimerStore;
+pub(super) use ready::{Queued, Shards, SleeperCount, Sleepers};
 pub(super) use ring::Ring;
-pub(super) use turn::{Calls, Lent, Taken, run};
+pub(super) use samples::{LastSample, keep};
+pub(super) use turn::{Calls, Lent, Taken};
 
+use core::marker::PhantomData;
+
+use super::expiry::Deadlines;
 use super::header::Locked;
 use super::scheduler::Scheduler;
 use super::token::Token;
-use crate::options::Priority;
 use crate::sync::Count;
+use crate::time::Instant;
 
-// Everything is read under the mailbox's lock, so these have nothing to hold.
+// Everything is read under a lock, so these have nothing to hold.
 
 pub(super) struct Tail;
 pub(super) struct Cursor;
 pub(super) struct Attention;
-pub(super) struct Pace;
+pub(super) struct Pace<'a>(PhantomData<&'a ()>);
+pub(super) struct Outlook;
 pub(super) struct Rank;
 pub(crate) struct StoreSlot;
 
@@ -43,10 +52,27 @@ impl Attention {
     }
 }
 
-impl Pace {
+impl Pace<'_> {
+    const NONE: Self = Self(PhantomData);
+
     #[inline(always)]
-    pub(super) fn new(_: &Scheduler, _: &Token<'_>, _: Priority, _: usize) -> Self {
+    pub(super) fn put_down(&self, _: &mut Locked<'_>, _: &mut Token<'_>) {}
+}
+
+impl Outlook {
+    pub(super) const fn new() -> Self {
         Self
+    }
+
+    #[inline(always)]
+    pub(super) fn add_rank(&self, _: u8) {}
+
+    #[inline(always)]
+    pub(super) fn publish(&self, _: &Deadlines) {}
+
+    #[inline(always)]
+    pub(super) fn may_have_deadline(&self) -> bool {
+        true
     }
 }
 
@@ -69,7 +95,16 @@ impl Locked<'_> {
 
     #[inline(always)]
     pub(super) fn publish_next_mark(&self) {}
+}
 
+impl Scheduler {
+    /// Events come as interrupts here, and so have reached their handlers already.
     #[inline(always)]
-    pub(super) fn rewind(&mut self, _: &mut Token<'_>) {}
+    pub(super) fn poll_events_before_timeouts(&self, _: Instant) {}
+
+    #[cfg(feature = "platform")]
+    #[inline(always)]
+    pub(super) fn lock_deadlines_to_sleep(&self) -> super::expiry::DeadlinesGuard<'_> {
+        crate::sync::lock::Guard::new(self)
+    }
 }

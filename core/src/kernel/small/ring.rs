@@ -63,9 +63,14 @@ impl Locked<'_> {
         self.ring.length += 1;
     }
 
-    /// Gives up the oldest message's slot, and returns its index.
+    /// Gives up the oldest message's slot, if there is one, and returns its index.
     #[inline(always)]
-    pub(in crate::kernel) fn pop(&mut self, _: &mut Token<'_>) -> usize {
+    pub(in crate::kernel) fn try_pop(&mut self, token: &mut Token<'_>) -> Option<usize> {
+        if self.depth() > 0 { Some(self.pop(token)) } else { None }
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self, _: &mut Token<'_>) -> usize {
         debug_assert!(self.depth() > 0);
         let (index, position) = (self.ring.head as usize, self.head_position());
         self.ring.head = if index + 1 == self.header().capacity() { 0 } else { index as Count + 1 };

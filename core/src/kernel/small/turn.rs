@@ -132,7 +132,7 @@ impl<'a> Lent<'_, 'a> {
             budget: 0,
             tally: Tally::NOTHING,
             sampled: Optional::new(false),
-            pace: super::Pace,
+            pace: super::Pace::NONE,
         };
         // SAFETY: the lender's turn is borrowed for as long as this lasts.
         deliver(self.0.get().map_or(&mut own, |lender| unsafe { &mut *lender.as_ptr() }), mailbox);
@@ -143,10 +143,7 @@ impl<'a> Lent<'_, 'a> {
 /// Makes a turn's calls, and ends it. `ready` is the lock that its token was popped under. A turn
 /// that leaves an ordinary mailbox with no work passes its last section on.
 #[inline(always)]
-pub(in crate::kernel) fn run<'a>(
-    mut turn: Turn<'a>,
-    ready: ReadyGuard<'a>,
-) -> (Tally, Option<Section>) {
+pub(super) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Option<Section>) {
     if LIFECYCLE && ready.activity.is_contained && CONTAINING.get(&()).is_some() {
         // Containing a panic is the platform's code, so no lock may be held across it.
         drop(ready);

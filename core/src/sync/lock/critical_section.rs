@@ -54,4 +54,9 @@ impl Flag {
     pub(super) fn acquire(&self) -> Key<'_> {
         Key(PhantomData)
     }
+
+    #[cfg(feature = "host")]
+    pub(super) fn acquire_promptly(&self) -> Key<'_> {
+        self.acquire()
+    }
 }

@@ -26,4 +26,9 @@ impl Flag {
     pub(super) fn acquire(&self) -> Key<'_> {
         self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
+
+    #[cfg(feature = "host")]
+    pub(super) fn acquire_promptly(&self) -> Key<'_> {
+        self.acquire()
+    }
 }

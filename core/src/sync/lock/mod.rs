@@ -10,7 +10,7 @@
 //! - No code from outside this crate runs under a lock that guards data, so none is re-entered.
 //! - A nested lock is let go before the section that it was taken in.
 //! - Locks nest in this order only: deadlines or router, mailbox or pool, registry, ready queue,
-//!   wait list.
+//!   shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none inside.
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -171,6 +171,16 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
     #[inline(always)]
     pub(crate) fn new(owner: P) -> Self {
         Self::within(owner, Section::enter())
+    }
+
+    /// For a runner, which others wait for: if the lock is held, it tries again at once a few times
+    /// before it backs off.
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(crate) fn promptly(owner: P) -> Self {
+        let section = Section::enter();
+        let _key = owner.as_lock().flag.acquire_promptly();
+        Self { held: Held { owner, _key, not_send: PhantomData }, section }
     }
 
     /// Takes a lock, and takes over the section.

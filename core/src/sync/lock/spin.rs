@@ -33,6 +33,24 @@ impl Flag {
         self.0.try_lock().unwrap_or_else(|| self.acquire_contended())
     }
 
+    #[cfg(feature = "host")]
+    #[inline]
+    pub(super) fn acquire_promptly(&self) -> Key<'_> {
+        self.0.try_lock().unwrap_or_else(|| self.retry_at_once())
+    }
+
+    #[cfg(feature = "host")]
+    #[cold]
+    fn retry_at_once(&self) -> Key<'_> {
+        const RETRIES: u32 = 16;
+
+        let retry = |_| {
+            core::hint::spin_loop();
+            if self.0.is_locked() { None } else { self.0.try_lock() }
+        };
+        (0..RETRIES).find_map(retry).unwrap_or_else(|| self.acquire_contended())
+    }
+
     #[cold]
     fn acquire_contended(&self) -> Key<'_> {
         let mut attempt = 0;

@@ -205,6 +205,13 @@ mod by_number {
             let number = || self.generation.get() << 32 | (index as u64 + 1);
             ptr::eq(scheduler, &*self.scheduler).then(number)
         }
+
+        /// Notes that the platform is to be asked for these flags' events.
+        pub(crate) fn expect_events(&self) {
+            if let Some(lane) = self.lock().map(|(_, mailbox)| mailbox.priority) {
+                self.scheduler.expect_events(lane);
+            }
+        }
     }
 
     impl<'a> DeadlinesHeld<'a> {

@@ -1,0 +1,164 @@
+//! What a runner must know between calls about deadlines and events, with no lock.
+//!
+//! While there is a deadline, runners read the clock and compare it with the earliest, which is
+//! published here. They take the deadlines' lock only once that has come.
+//!
+//! An event that only the OS knows of, such as a descriptor's readiness, interrupts nobody. So the
+//! platform is asked for those before a timeout can overtake one, and between calls that one would
+//! outrank.
+
+use crate::kernel::expiry::{Deadlines, DeadlinesGuard};
+use crate::kernel::ready::bits;
+use crate::kernel::scheduler::Scheduler;
+use crate::options::Priority;
+use crate::sync::CacheLine;
+use crate::sync::atomic::AtomicU8;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::lock::Guard;
+use crate::sync::primitives::portable::AtomicU64;
+use crate::sync::primitives::spin_loop;
+use crate::time::Instant;
+
+/// The least time from one look for events to the next, between calls.
+const EVENT_GAP_NANOS: u64 = 50_000;
+/// How many spins go by between readings of the clock.
+const SPINS_UNCHECKED: u32 = 256;
+
+/// All but the last field are changed under the deadlines' lock.
+#[repr(C)]
+pub(crate) struct Outlook {
+    /// The summary's bit for each lane that has had a deadline since there was last none, and
+    /// `SERVICE` for a limit.
+    timed: AtomicU8,
+    /// The bit for each lane that has had flags which the platform raises.
+    polled: AtomicU8,
+    /// No deadline is before this. It is inverted, so that zero is never.
+    earliest: AtomicU64,
+    _written_between_calls: CacheLine,
+    next_look_for_events: AtomicU64,
+}
+
+impl Outlook {
+    const_fn! {
+        pub(in crate::kernel) const fn new() -> Self {
+            Self {
+                timed: AtomicU8::new(0),
+                polled: AtomicU8::new(0),
+                earliest: AtomicU64::new(0),
+                _written_between_calls: CacheLine,
+                next_look_for_events: AtomicU64::new(0),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn add_rank(&self, rank: u8) {
+        let timed = self.timed.load(Relaxed);
+        if timed & rank == 0 {
+            self.timed.store(timed | rank, Relaxed);
+        }
+    }
+
+    /// Call it when the earliest deadline has come nearer, and when those that had come have been
+    /// served.
+    #[inline]
+    pub(in crate::kernel) fn publish(&self, deadlines: &Deadlines) {
+        if !deadlines.has_any() {
+            self.timed.store(0, Relaxed);
+        }
+        // A runner that finds nothing due here must see what the limit that has just passed did.
+        self.earliest.store(!deadlines.earliest().as_nanos(), Release);
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn may_have_deadline(&self) -> bool {
+        self.timed.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(super) fn is_due(&self, now: Instant) -> bool {
+        !self.earliest.load(Acquire) <= now.as_nanos()
+    }
+
+    /// Whether a limit, or a timer that outranks `lane`, may be armed.
+    #[inline]
+    pub(super) fn times_above(&self, lane: Priority) -> bool {
+        self.timed.load(Relaxed) & bits::outranking(lane) != 0
+    }
+
+    /// Whether an event may outrank `lane`.
+    #[inline(always)]
+    pub(super) fn polls_above(&self, lane: Priority) -> bool {
+        self.polled.load(Relaxed) & bits::outranking(lane) != 0
+    }
+}
+
+impl Scheduler {
+    /// Notes that the platform raises some flags of this priority.
+    pub(in crate::kernel) fn expect_events(&self, lane: Priority) {
+        let deadlines = Guard::new(self);
+        let polled = self.outlook.polled.load(Relaxed);
+        if polled & bits::lane(lane) == 0 {
+            self.outlook.polled.store(polled | bits::lane(lane), Relaxed);
+            // The turns that are under way look up after their current calls.
+            deadlines.nest(&self.ready).raise(bits::UNWATCHED);
+        }
+    }
+
+    /// Serves the deadlines that have come by `now`, and whatever else the summary asks for.
+    #[inline]
+    pub(super) fn serve_if_due(&self, now: Instant) {
+        if self.outlook.is_due(now) || self.ready.has(bits::SERVICE | bits::SWEEP) {
+            self.service();
+        }
+    }
+
+    /// Asks the platform for events, unless it has been asked lately.
+    pub(super) fn poll_events_now_and_then(&self, now: Instant) {
+        if now.as_nanos() >= self.outlook.next_look_for_events.load(Relaxed) {
+            self.poll_events(now);
+        }
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn poll_events_before_timeouts(&self, now: Instant) {
+        if self.outlook.polled.load(Relaxed) != 0 && self.outlook.is_due(now) {
+            self.poll_events(now);
+        }
+    }
+
+    fn poll_events(&self, start: Instant) {
+        let Some(platform) = self.platform() else { return };
+        platform.poll_events();
+        // However many events are ready, calls get no less time than looking does.
+        let end = platform.now();
+        let next = end.plus_nanos(end.nanos_since(start).max(EVENT_GAP_NANOS));
+        self.outlook.next_look_for_events.store(next.as_nanos(), Relaxed);
+    }
+
+    /// Whether a deadline may have come. It reads the clock only if there is one.
+    #[inline]
+    pub(super) fn has_due_deadline(&self) -> bool {
+        self.may_have_deadline() && self.outlook.is_due(self.read_clock())
+    }
+
+    /// Spins until `done` or a deadline has come, at most `spins` times, and returns whether either
+    /// has.
+    #[inline]
+    pub(super) fn spin_until(&self, spins: u32, mut done: impl FnMut() -> bool) -> bool {
+        (1..=spins).any(|spin| {
+            spin_loop();
+            done() || spin.is_multiple_of(SPINS_UNCHECKED) && self.has_due_deadline()
+        })
+    }
+
+    /// If the last timer has been cancelled, this stops runners reading the clock for it.
+    pub(in crate::kernel) fn lock_deadlines_to_sleep(&self) -> DeadlinesGuard<'_> {
+        let deadlines = Guard::new(self);
+        if self.ready.has(bits::UNWATCHED) && !deadlines.has_any() {
+            self.outlook.publish(&deadlines);
+            deadlines.nest(&self.ready).lower(bits::UNWATCHED | bits::UNTOLD);
+        }
+        deadlines
+    }
+}

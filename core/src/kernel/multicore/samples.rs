@@ -1,0 +1,50 @@
+//! A dispatcher's latest sample of a wait. Each shard keeps its own, as they are taken often.
+
+use super::shard::Shard;
+use crate::kernel::lifecycle::registry::Registry;
+use crate::kernel::sampler::SampleClock;
+use crate::kernel::scheduler::Scheduler;
+use crate::sync::lock::Lock;
+use crate::time::Instant;
+
+/// The dispatcher itself has none.
+pub(crate) struct LastSample;
+
+impl LastSample {
+    pub(in crate::kernel) const fn new() -> Self {
+        Self
+    }
+}
+
+pub(super) struct Samples {
+    clock: SampleClock,
+    /// When the latest sampled wait ended, and how long it was.
+    last_wait: Lock<Option<(Instant, u64)>>,
+}
+
+impl Samples {
+    const_fn! {
+        pub(super) const fn new() -> Self {
+            Self { clock: SampleClock::new(), last_wait: Lock::new(None) }
+        }
+    }
+}
+
+impl Scheduler {
+    fn samples(&self) -> &Samples {
+        &self.shard_of_caller().unwrap_or_else(|| self.ready.shards.get(0)).samples
+    }
+
+    pub(in crate::kernel) fn sample_clock(&self) -> &SampleClock {
+        &self.samples().clock
+    }
+
+    pub(in crate::kernel) fn note_last_wait(&self, nanos: u64, now: Instant) {
+        **self.samples().last_wait.lock() = Some((now, nanos));
+    }
+
+    pub(in crate::kernel) fn last_wait_nanos(&self, _: &Registry) -> u64 {
+        let last_wait = |shard: &Shard| **shard.samples.last_wait.lock();
+        self.ready.shards.all().iter().filter_map(last_wait).max().map_or(0, |(_, nanos)| nanos)
+    }
+}

@@ -1,0 +1,163 @@
+//! One runner's share of the ready queue: three lanes under a lock that others seldom take.
+//!
+//! A shard counts what idleness depends on under that lock: its tokens, the passes that run on it,
+//! and its part of the mailboxes that expect work. The first two can be read with no lock, as a
+//! hint.
+
+use super::batching::Traffic;
+use super::samples::Samples;
+use crate::kernel::ready::bits;
+use crate::kernel::token::{Lanes, Token};
+use crate::options::Priority;
+use crate::sync::CacheLine;
+use crate::sync::atomic::AtomicU32;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::lock::{Guard, Held, Lock, Lockable};
+
+#[repr(C)]
+pub(crate) struct Shard {
+    _written_for_turns: CacheLine,
+    state: Lock<State>,
+    length: AtomicU32,
+    /// How many of those tokens are of mailboxes that a stream of posts feeds.
+    streams: AtomicU32,
+    /// It wraps, and tells a thief how fast the shard's runner gets on.
+    progress: AtomicU32,
+    passes: AtomicU32,
+
+    _seldom_written: CacheLine,
+    pub(super) number: u8,
+    pub(super) samples: Samples,
+}
+
+pub(crate) struct State {
+    lanes: Lanes,
+    /// Its part of the count that [`count_move`](crate::kernel::token::count_move) keeps.
+    pub(super) expecting: usize,
+    /// The summary's bit for each lane that may take tokens. `shards` changes it.
+    pub(super) listed: u8,
+}
+
+/// Proves that a shard is locked.
+pub(super) type ShardHeld<'a> = Held<'a, &'a Shard>;
+
+impl<'a> Lockable<'a> for &'a Shard {
+    type Value = State;
+
+    #[inline(always)]
+    fn as_lock(self) -> &'a Lock<State> {
+        &self.state
+    }
+}
+
+/// For a count that one writer at a time changes, so that it needs no atomic addition.
+#[inline(always)]
+fn add(count: &AtomicU32, change: i32) {
+    count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
+}
+
+impl Shard {
+    const_fn! {
+        pub(crate) const fn new(number: u8) -> Self {
+            Self {
+                _written_for_turns: CacheLine,
+                state: Lock::new(State { lanes: Lanes::EMPTY, expecting: 0, listed: 0 }),
+                length: AtomicU32::new(0),
+                streams: AtomicU32::new(0),
+                progress: AtomicU32::new(0),
+                passes: AtomicU32::new(0),
+                _seldom_written: CacheLine,
+                number,
+                samples: Samples::new(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Guard<'_, &Self> {
+        Guard::promptly(self)
+    }
+
+    /// How many tokens it has.
+    #[inline(always)]
+    pub(super) fn length(&self) -> u32 {
+        self.length.load(Relaxed)
+    }
+
+    /// Whether it has a token that a pause should not hold up.
+    #[inline]
+    pub(super) fn has_prompt_token(&self) -> bool {
+        self.length() > self.streams.load(Relaxed)
+    }
+
+    /// Whether a pass runs on it, which will get to its tokens unless a call is slow.
+    #[inline(always)]
+    pub(super) fn is_attended(&self) -> bool {
+        self.passes.load(Relaxed) > 0
+    }
+
+    #[inline]
+    pub(super) fn progress(&self) -> u32 {
+        self.progress.load(Relaxed)
+    }
+
+    /// For its runner. Several that share it may lose each other's counts, which only invites a
+    /// thief.
+    #[inline(always)]
+    pub(super) fn note_progress(&self, turns: i32) {
+        add(&self.progress, turns);
+    }
+}
+
+impl<'a> ShardHeld<'a> {
+    #[inline(always)]
+    pub(super) fn is_listed(&self, lane: Priority) -> bool {
+        self.listed & bits::lane(lane) != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self, lane: Priority) -> bool {
+        self.lanes.is_empty(lane)
+    }
+
+    /// The lane is listed. `traffic` is the mailbox's, and stays so while its token is queued.
+    #[inline(always)]
+    pub(super) fn push(&mut self, token: Token<'_>, lane: Priority, traffic: Traffic) {
+        debug_assert!(self.is_listed(lane) && token.traffic() == traffic);
+        self.lanes.push(token, lane);
+        self.count(traffic, 1);
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self, lane: Priority) -> Option<Token<'a>> {
+        self.remove(|lanes| lanes.pop(lane).map(|(token, _)| token))
+    }
+
+    #[inline(always)]
+    pub(super) fn remove<'t>(
+        &mut self,
+        remove: impl FnOnce(&mut Lanes) -> Option<Token<'t>>,
+    ) -> Option<Token<'t>> {
+        let token = remove(&mut self.lanes)?;
+        self.count(token.traffic(), -1);
+        Some(token)
+    }
+
+    #[inline(always)]
+    fn count(&mut self, traffic: Traffic, change: i32) {
+        add(&self.owner().length, change);
+        if traffic == Traffic::Stream {
+            add(&self.owner().streams, change);
+        }
+    }
+
+    #[inline]
+    pub(super) fn begin_pass(&mut self) {
+        add(&self.owner().passes, 1);
+    }
+
+    #[inline]
+    pub(super) fn end_pass(&mut self) {
+        add(&self.owner().passes, -1);
+    }
+}
