@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crate::case::Sample;
 use crate::{Result, tally};
 
-const WARM_UP: Duration = Duration::from_millis(25);
+pub const WARM_UP: Duration = Duration::from_millis(25);
 
 #[repr(align(128))]
 struct Flag(AtomicBool);

@@ -30,7 +30,7 @@ fn rows(arguments: &str) -> Vec<String> {
 #[test]
 fn every_case_passes_its_checksum() {
     let rows = rows("--tsv --samples 1 --operations 19");
-    for expected in ["same-thread kanal", "8-to-4 postlude", "wake-p99 tokio"] {
+    for expected in ["same-thread kanal", "8-to-4 postlude", "wake-p99 tokio", "mesh-2 actix"] {
         assert!(rows.iter().any(|row| row == expected), "no {expected}");
     }
 }

@@ -1,14 +1,18 @@
 //! Who takes part, and in what. A contender sits out the scenarios that it has no means for.
 
+mod actix;
 mod channels;
 #[cfg(target_os = "linux")]
 mod event_loops;
 mod opensm;
 mod postlude;
+mod postlude_hops;
 #[cfg(target_os = "linux")]
 mod postlude_loop;
 mod rayon;
+mod stakker;
 mod tokio;
+mod tokio_hops;
 
 use crate::case::{Case, Entries};
 use crate::scenarios::ORDER;
@@ -21,11 +25,15 @@ pub fn all() -> Vec<Case> {
     };
 
     enter("postlude", postlude::entries());
+    enter("postlude", postlude_hops::entries());
     enter("crossbeam", channels::entries::<channels::Crossbeam>());
     enter("kanal", channels::entries::<channels::Kanal>());
     enter("std", channels::entries::<channels::Std>());
     enter("rayon", rayon::entries());
     enter("tokio", tokio::entries());
+    enter("tokio", tokio_hops::entries());
+    enter("actix", actix::entries());
+    enter("stakker", stakker::entries());
     match opensm::entries() {
         Ok(entries) => enter("opensm", entries),
         Err(why) => eprintln!("postlude-bench: skipping opensm (Debian's libopensm-dev): {why}"),

@@ -29,7 +29,7 @@ pub fn entries() -> Entries {
     [own, workers::entries::<Served>()].concat()
 }
 
-fn new_pool(workers: usize) -> Result<ThreadPool> {
+pub fn new_pool(workers: usize) -> Result<ThreadPool> {
     Ok(ThreadPool::builder().workers(workers).build()?)
 }
 

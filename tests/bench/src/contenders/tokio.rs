@@ -22,7 +22,7 @@ pub fn entries() -> Entries {
     [own, workers::entries::<Tokio>()].concat()
 }
 
-fn new_runtime(workers: usize) -> Result<runtime::Runtime> {
+pub fn new_runtime(workers: usize) -> Result<runtime::Runtime> {
     let mut builder = Builder::new_multi_thread();
     Ok(builder.worker_threads(workers).build()?)
 }

@@ -2,7 +2,10 @@
 
 #[cfg(target_os = "linux")]
 pub mod chain;
+pub mod hops;
 pub mod workers;
+
+use std::time::{Duration, Instant};
 
 use crate::case::Scenario;
 use crate::tally;
@@ -15,6 +18,11 @@ pub const BATCH: usize = 64;
 pub const IDS: u32 = 8;
 /// The payload of `packets`: 256 bytes.
 pub type Packet = [tally::Message; 16];
+
+fn work_for(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}
 
 /// One thread posts a batch to one queue, then drains it.
 pub static SAME_THREAD: Scenario = Scenario::new("same-thread");
@@ -52,9 +60,21 @@ pub static COMPLETIONS: Scenario = Scenario::new("completions");
 pub static WAKE: Scenario = Scenario::new("wake");
 /// The CPU time that two workers use in 20 ms with no work.
 pub static IDLE: Scenario = Scenario::new("idle");
+/// Two handlers pass one token, on one worker. Each `-2` is the same on two.
+pub static PAIR: Scenario = Scenario::new("pair");
+pub static PAIR_2: Scenario = Scenario::new("pair-2");
+/// One token goes round 100 handlers.
+pub static RING: Scenario = Scenario::new("ring");
+pub static RING_2: Scenario = Scenario::new("ring-2");
+/// 100 tokens go round 100 handlers.
+pub static BUSY_RING: Scenario = Scenario::new("busy-ring");
+pub static BUSY_RING_2: Scenario = Scenario::new("busy-ring-2");
+/// 100 handlers pass 100 tokens, each time to a random one of them.
+pub static MESH: Scenario = Scenario::new("mesh");
+pub static MESH_2: Scenario = Scenario::new("mesh-2");
 
 /// The order of the report. Scenarios that are not named here follow.
-pub static ORDER: [&Scenario; 18] = [
+pub static ORDER: &[&Scenario] = &[
     &SAME_THREAD,
     &IDLE_MAILBOXES,
     &ONE_TO_ONE,
@@ -73,4 +93,12 @@ pub static ORDER: [&Scenario; 18] = [
     &COMPLETIONS,
     &WAKE,
     &IDLE,
+    &PAIR,
+    &PAIR_2,
+    &RING,
+    &RING_2,
+    &BUSY_RING,
+    &BUSY_RING_2,
+    &MESH,
+    &MESH_2,
 ];

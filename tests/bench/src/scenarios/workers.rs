@@ -89,11 +89,6 @@ fn now() -> u64 {
     EPOCH.elapsed().as_nanos() as u64
 }
 
-fn work_for(time: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < time {}
-}
-
 fn stream<R: Runtime, J: Job>(budget: Budget, producers: u64, workers: usize) -> Result<Sample> {
     let workers = R::Workers::<J>::start(workers)?;
     let produce = || {
