@@ -39,7 +39,7 @@ pub type Run = fn(Budget) -> Result<Sample>;
 pub struct Case {
     pub scenario: &'static Scenario,
     pub contender: &'static str,
-    pub run: Run,
+    pub run: Box<dyn Fn(Budget) -> Result<Sample> + Sync>,
 }
 
 /// One contender's entries, each a scenario and the way it does it.

@@ -74,8 +74,10 @@ pub fn measure(cases: &[Case], plan: &Plan) -> Result<Vec<Row>> {
 /// Runs on a new thread, which inherits no scheduling history and no thread-local cache.
 fn sample(case: &Case, budget: Budget) -> Result<Sample> {
     tally::reset();
-    let run = case.run;
-    let outcome = thread::Builder::new().spawn(move || run(budget))?.join();
+    let outcome = thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, || (case.run)(budget));
+        thread.map(|thread| thread.join())
+    })?;
     outcome
         .unwrap_or_else(|_| Err("panicked".into()))
         .map_err(|error| format!("{} in {}: {error}", case.contender, case.scenario.name).into())

@@ -8,6 +8,7 @@ mod contenders;
 mod harness;
 mod options;
 mod report;
+mod scaling;
 mod scenarios;
 mod tally;
 
@@ -15,6 +16,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use options::Options;
+use scaling::Steps;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
@@ -40,9 +42,17 @@ fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("postlude-bench: this is a debug build; for real figures use --release");
     }
-    let cases = options.select(contenders::all())?;
-    let rows = harness::measure(&cases, &options.plan)?;
-    if options.tsv { print(&report::tsv(&rows)) } else { print(&report::table(&rows)) }
+    let cases = options.scaling.as_ref().map_or_else(contenders::all, Steps::cases);
+    let mut rows = harness::measure(&options.select(cases)?, &options.plan)?;
+    print(&match (&options.scaling, options.tsv) {
+        (None, false) => report::table(&rows),
+        (None, true) => report::tsv(&rows),
+        (Some(steps), false) => steps.table(&rows),
+        (Some(steps), true) => {
+            steps.name(&mut rows);
+            report::tsv(&rows)
+        }
+    })
 }
 
 fn print(text: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::thread;
 
 use lexopt::prelude::*;
 
@@ -8,6 +9,7 @@ use crate::Result;
 use crate::budget::Budget;
 use crate::case::Case;
 use crate::harness::Plan;
+use crate::scaling::Steps;
 
 pub const HELP: &str = "\
 Usage: postlude-bench [OPTIONS]
@@ -18,11 +20,13 @@ Usage: postlude-bench [OPTIONS]
   --contender A,B    run only these contenders
   --samples N        take N samples of each row
   --operations N     do N operations a sample however long they take (for profilers)
+  --scaling[=N]      instead, run mesh-1us and mesh on 1, 2, 4... workers, up to N or one a CPU
 ";
 
 pub struct Options {
     pub plan: Plan,
     pub tsv: bool,
+    pub scaling: Option<Steps>,
     scenarios: Vec<String>,
     contenders: Vec<String>,
 }
@@ -30,8 +34,13 @@ pub struct Options {
 impl Options {
     /// Returns `None` if the user asked for help.
     pub fn from_env() -> Result<Option<Self>> {
-        let mut options =
-            Self { plan: Plan::FULL, tsv: false, scenarios: Vec::new(), contenders: Vec::new() };
+        let mut options = Self {
+            plan: Plan::FULL,
+            tsv: false,
+            scaling: None,
+            scenarios: Vec::new(),
+            contenders: Vec::new(),
+        };
         let (mut samples, mut operations) = (None::<NonZeroUsize>, None::<NonZeroU64>);
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
@@ -42,6 +51,13 @@ impl Options {
                 Long("contender") => options.contenders.extend(list(&mut parser)?),
                 Long("samples") => samples = Some(parser.value()?.parse()?),
                 Long("operations") => operations = Some(parser.value()?.parse()?),
+                Long("scaling") => {
+                    let most: NonZeroUsize = match parser.optional_value() {
+                        Some(most) => most.parse()?,
+                        None => thread::available_parallelism()?,
+                    };
+                    options.scaling = Some(Steps::up_to(most.get()));
+                }
                 Long("help") | Short('h') => return Ok(None),
                 _ => return Err(argument.unexpected().into()),
             }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::thread;
 
 fn bench(arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_postlude-bench"));
@@ -42,12 +43,45 @@ fn filters_choose_the_rows() {
 }
 
 #[test]
+fn scaling_runs_from_one_worker_to_one_a_cpu() {
+    let cpus = thread::available_parallelism().unwrap();
+    let rows = rows("--scaling --tsv --samples 1 --operations 200");
+    for series in ["mesh-1us-N postlude", "mesh-1us-N tokio", "mesh-N postlude", "mesh-N tokio"] {
+        for workers in ["1", &cpus.to_string()] {
+            assert!(rows.contains(&series.replace('N', workers)), "no {series} for {workers}");
+        }
+    }
+}
+
+#[test]
+fn scaling_shows_the_speed_up_of_hundreds_of_workers() {
+    let output = bench("--scaling=260 --scenario mesh --samples 1 --operations 200");
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let lines = text(&output.stdout).lines().skip(1);
+    let lines: Vec<Vec<_>> = lines.map(|line| line.split_whitespace().collect()).collect();
+    let workers: Vec<_> = lines.iter().map(|line| line[1]).collect();
+    assert_eq!(workers, ["1", "2", "4", "8", "16", "32", "64", "128", "256", "260"]);
+    let number = |field: &str| field.trim_end_matches('x').parse::<f64>().unwrap();
+    for line in &lines {
+        for time in [2, 4] {
+            let speed_up = number(lines[0][time]) / number(line[time]);
+            assert!(
+                (number(line[time + 1]) - speed_up).abs() <= 0.01 * (1.0 + speed_up),
+                "{line:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn bad_options_are_named() {
     for (arguments, complaint) in [
         ("--scenario 3-to-3", "no scenario \"3-to-3\""),
         ("--contender nobody", "no contender \"nobody\""),
         ("--scenario packets --contender rayon", "takes part"),
         ("--samples 0", "\"0\""),
+        ("--scaling=0", "\"0\""),
+        ("--scaling --scenario ring", "there are mesh, mesh-1us"),
         ("--fast", "--fast"),
     ] {
         let output = bench(arguments);
@@ -84,8 +118,42 @@ fn publishing_shows_lost_rows_as_plainly_as_won_ones() {
 }
 
 #[test]
+fn a_table_has_only_contenders_that_meet_in_one_row() {
+    let results = [
+        "a postlude",
+        "a std",
+        "a tokio",
+        "floor rtrb",
+        "b postlude",
+        "b tokio",
+        "c postlude",
+        "c tokio",
+        "c actix",
+        "d postlude",
+        "d tokio",
+        "e std",
+    ];
+    let tsv = results.map(|row| row.replace(' ', "\t") + "\t100\t100\t100\n").concat();
+    let (output, directory) = publish("publish-split", &tsv);
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let tables = "| scenario | postlude | std | tokio | lead |\n|---|--:|--:|--:|--:|\n\
+                  | `a` | **100** | **100** | **100** | 1.00x |\n\
+                  | `b` | **100** | | **100** | 1.00x |\n\
+                  | `e` | | 100 | | |\n\n\
+                  | scenario | rtrb |\n|---|--:|\n\
+                  | `floor` | 100 |\n\n\
+                  | scenario | postlude | tokio | actix | lead |\n|---|--:|--:|--:|--:|\n\
+                  | `c` | **100** | **100** | **100** | 1.00x |\n\
+                  | `d` | **100** | **100** | | 1.00x |\n";
+    let page = fs::read_to_string(directory.join("performance.md")).unwrap();
+    assert_eq!(page, PAGE.replace("stale\n", tables));
+}
+
+#[test]
 fn bad_results_leave_the_page_alone() {
-    for tsv in ["", "a\tb\t1\t1\n", "<a>\tb\t1\t1\t1\n", "a\tb\tNaN\t1\t1\n"] {
+    for tsv in
+        ["", "a\tb\t1\t1\n", "<a>\tb\t1\t1\t1\n", "a\tb\tNaN\t1\t1\n", &"a\tb\t1\t1\t1\n".repeat(2)]
+    {
         let (output, directory) = publish("publish-bad", tsv);
         assert_eq!(output.status.code(), Some(1), "{tsv:?}");
         let page = fs::read_to_string(directory.join("performance.md")).unwrap();

@@ -6,13 +6,18 @@ mod channels;
 mod event_loops;
 mod opensm;
 mod postlude;
-mod postlude_hops;
+pub mod postlude_hops;
 #[cfg(target_os = "linux")]
 mod postlude_loop;
+mod postlude_probes;
 mod rayon;
+mod rtrb;
 mod stakker;
+#[cfg(target_os = "linux")]
+mod timers;
 mod tokio;
-mod tokio_hops;
+pub mod tokio_hops;
+mod tokio_probes;
 
 use crate::case::{Case, Entries};
 use crate::scenarios::ORDER;
@@ -21,19 +26,24 @@ use crate::scenarios::ORDER;
 pub fn all() -> Vec<Case> {
     let mut cases = Vec::new();
     let mut enter = |contender, entries: Entries| {
-        cases.extend(entries.into_iter().map(|(scenario, run)| Case { scenario, contender, run }));
+        for (scenario, run) in entries {
+            cases.push(Case { scenario, contender, run: Box::new(run) });
+        }
     };
 
     enter("postlude", postlude::entries());
     enter("postlude", postlude_hops::entries());
+    enter("postlude", postlude_probes::entries());
     enter("crossbeam", channels::entries::<channels::Crossbeam>());
     enter("kanal", channels::entries::<channels::Kanal>());
     enter("std", channels::entries::<channels::Std>());
     enter("rayon", rayon::entries());
     enter("tokio", tokio::entries());
     enter("tokio", tokio_hops::entries());
+    enter("tokio", tokio_probes::entries());
     enter("actix", actix::entries());
     enter("stakker", stakker::entries());
+    enter("rtrb", rtrb::entries());
     match opensm::entries() {
         Ok(entries) => enter("opensm", entries),
         Err(why) => eprintln!("postlude-bench: skipping opensm (Debian's libopensm-dev): {why}"),
@@ -44,6 +54,9 @@ pub fn all() -> Vec<Case> {
         enter("epoll", event_loops::raw_entries());
         enter("mio", event_loops::mio_entries());
         enter("calloop", event_loops::calloop_entries());
+        enter("postlude", timers::postlude_entries());
+        enter("tokio", timers::tokio_entries());
+        enter("calloop", timers::calloop_entries());
     }
 
     cases.sort_by_key(|case| {

@@ -38,7 +38,7 @@ fn recorders(runtime: &postlude::Runtime, count: usize) -> Result<Vec<Address<Me
 }
 
 #[inline]
-fn send<M>(address: &Address<M>, message: M) -> Result<()> {
+pub fn send<M>(address: &Address<M>, message: M) -> Result<()> {
     address.post_timeout(message, PATIENCE).map_err(|refused| refused.reason.into())
 }
 

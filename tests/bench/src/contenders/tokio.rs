@@ -40,7 +40,7 @@ fn spawn_actor<J: Job>(runtime: &runtime::Runtime) -> mpsc::Sender<Message> {
 
 /// Sends from outside the runtime, and pays for blocking only when the channel is full.
 #[inline]
-fn send<T>(sender: &mpsc::Sender<T>, value: T) -> Result<()> {
+pub fn send<T>(sender: &mpsc::Sender<T>, value: T) -> Result<()> {
     let Err(refused) = sender.try_send(value) else {
         return Ok(());
     };

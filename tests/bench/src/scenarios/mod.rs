@@ -3,6 +3,9 @@
 #[cfg(target_os = "linux")]
 pub mod chain;
 pub mod hops;
+pub mod probes;
+#[cfg(target_os = "linux")]
+pub mod timers;
 pub mod workers;
 
 use std::time::{Duration, Instant};
@@ -18,6 +21,8 @@ pub const BATCH: usize = 64;
 pub const IDS: u32 = 8;
 /// The payload of `packets`: 256 bytes.
 pub type Packet = [tally::Message; 16];
+/// Long enough for every contender's workers to fall asleep.
+const REST: Duration = Duration::from_millis(2);
 
 fn work_for(time: Duration) {
     let start = Instant::now();
@@ -30,6 +35,8 @@ pub static SAME_THREAD: Scenario = Scenario::new("same-thread");
 pub static IDLE_MAILBOXES: Scenario = Scenario::new("idle-mailboxes");
 /// One producer and one worker.
 pub static ONE_TO_ONE: Scenario = Scenario::new("1-to-1");
+/// The same job on a bare ring, which is no peer.
+pub static ONE_TO_ONE_FLOOR: Scenario = Scenario::new("1-to-1-floor");
 /// Two producers, and two workers that share a queue.
 pub static TWO_TO_TWO: Scenario = Scenario::new("2-to-2");
 /// Eight producers, and four workers that share a queue.
@@ -38,8 +45,12 @@ pub static EIGHT_TO_FOUR: Scenario = Scenario::new("8-to-4");
 pub static BESIDE_HOGS: Scenario = Scenario::new("beside-hogs");
 /// One producer and two workers, with 1 µs of work a message.
 pub static SLOW_HANDLER: Scenario = Scenario::new("slow-handler");
+/// The same with 200 ns of work.
+pub static SHORT_CALLS: Scenario = Scenario::new("short-calls");
 /// The time that two idle workers take over 16 messages of 200 µs.
 pub static SLOW_BURST: Scenario = Scenario::new("slow-burst");
+/// The time that two idle workers take over 63 quick messages behind one that sleeps for 10 ms.
+pub static STRANDED: Scenario = Scenario::new("stranded");
 /// One producer posts in turn to 64 serial handlers on two workers.
 pub static HANDLERS_64: Scenario = Scenario::new("64-handlers");
 /// The same with 100 handlers.
@@ -58,6 +69,12 @@ pub static ROUND_TRIP: Scenario = Scenario::new("round-trip");
 pub static COMPLETIONS: Scenario = Scenario::new("completions");
 /// The time from a post to its handler, after 2 ms with no work.
 pub static WAKE: Scenario = Scenario::new("wake");
+/// The time from a lone post to its handler, while the poster streams to another on the one worker.
+pub static BESIDE_STREAM: Scenario = Scenario::new("beside-stream");
+/// The time from a handler's post to its handler, when the poster then sleeps. Two workers.
+pub static POST_THEN_BLOCK: Scenario = Scenario::new("post-then-block");
+/// The same, straight after rapid hops between the poster and a third handler.
+pub static HOPS_THEN_BLOCK: Scenario = Scenario::new("hops-then-block");
 /// The CPU time that two workers use in 20 ms with no work.
 pub static IDLE: Scenario = Scenario::new("idle");
 /// Two handlers pass one token, on one worker. Each `-2` is the same on two.
@@ -78,11 +95,14 @@ pub static ORDER: &[&Scenario] = &[
     &SAME_THREAD,
     &IDLE_MAILBOXES,
     &ONE_TO_ONE,
+    &ONE_TO_ONE_FLOOR,
     &TWO_TO_TWO,
     &EIGHT_TO_FOUR,
     &BESIDE_HOGS,
     &SLOW_HANDLER,
+    &SHORT_CALLS,
     &SLOW_BURST,
+    &STRANDED,
     &HANDLERS_64,
     &HANDLERS_100,
     &HANDLERS_1000,
@@ -92,6 +112,9 @@ pub static ORDER: &[&Scenario] = &[
     &ROUND_TRIP,
     &COMPLETIONS,
     &WAKE,
+    &BESIDE_STREAM,
+    &POST_THEN_BLOCK,
+    &HOPS_THEN_BLOCK,
     &IDLE,
     &PAIR,
     &PAIR_2,

@@ -38,8 +38,10 @@ pub fn entries<R: Runtime>() -> Entries {
         (&TWO_TO_TWO, |budget| stream::<R, Record>(budget, 2, 2)),
         (&EIGHT_TO_FOUR, |budget| stream::<R, Record>(budget, 8, 4)),
         (&BESIDE_HOGS, beside_hogs::<R>),
-        (&SLOW_HANDLER, |budget| stream::<R, Slow>(budget, 1, 2)),
+        (&SLOW_HANDLER, |budget| stream::<R, Slow<1000>>(budget, 1, 2)),
+        (&SHORT_CALLS, |budget| stream::<R, Slow<200>>(budget, 1, 2)),
         (&SLOW_BURST, slow_burst::<R>),
+        (&STRANDED, stranded::<R>),
         (&WAKE, wake::<R>),
     ];
     if cpu_nanos_of_other_threads().is_ok() {
@@ -47,9 +49,6 @@ pub fn entries<R: Runtime>() -> Entries {
     }
     entries
 }
-
-/// Long enough for every contender's workers to fall asleep.
-const REST: Duration = Duration::from_millis(2);
 
 pub struct Record;
 
@@ -60,11 +59,11 @@ impl Job for Record {
     }
 }
 
-struct Slow;
+struct Slow<const NANOS: u64>;
 
-impl Job for Slow {
+impl<const NANOS: u64> Job for Slow<NANOS> {
     fn run(message: Message) {
-        work_for(Duration::from_micros(1));
+        work_for(Duration::from_nanos(NANOS));
         tally::record(message);
     }
 }
@@ -81,6 +80,25 @@ impl<const MICROS: u64> Job for Stamp<MICROS> {
         }
         LAST_FINISH.fetch_max(now(), Relaxed);
         tally::record(message);
+    }
+}
+
+/// Sleeps on the first message of each burst, and notes when each of the others finished.
+struct Straggler;
+
+impl Straggler {
+    const BURST: u64 = 64;
+    const SLEEP: Duration = Duration::from_millis(10);
+}
+
+impl Job for Straggler {
+    fn run(message: Message) {
+        if message.sequence.is_multiple_of(Self::BURST) {
+            thread::sleep(Self::SLEEP);
+            tally::record(message);
+        } else {
+            Stamp::<0>::run(message);
+        }
     }
 }
 
@@ -118,7 +136,14 @@ fn beside_hogs<R: Runtime>(budget: Budget) -> Result<Sample> {
 }
 
 fn slow_burst<R: Runtime>(budget: Budget) -> Result<Sample> {
-    let times = burst_times::<R, 200>(2, budget.operations_or(5), 16)?;
+    let work = Duration::from_micros(16 * 200 / 2);
+    let times = burst_times::<R, Stamp<200>>(2, budget.operations_or(5), 16, work)?;
+    Ok(Sample::new(percentile(&times, 50)))
+}
+
+fn stranded<R: Runtime>(budget: Budget) -> Result<Sample> {
+    let bursts = budget.operations_or(5);
+    let times = burst_times::<R, Straggler>(2, bursts, Straggler::BURST, Straggler::SLEEP)?;
     Ok(Sample::new(percentile(&times, 50)))
 }
 
@@ -128,17 +153,19 @@ fn wake<R: Runtime>(budget: Budget) -> Result<Sample> {
         Budget::Time(time) => 4 * time.as_millis() as u64,
         Budget::Operations(wakes) => wakes,
     };
-    let times = burst_times::<R, 0>(1, wakes, 1)?;
+    let times = burst_times::<R, Stamp<0>>(1, wakes, 1, Duration::ZERO)?;
     Ok(Sample { nanos: percentile(&times, 50), p99: Some(percentile(&times, 99)) })
 }
 
-/// The sorted times from each burst's first post, to rested workers, until its last job ends.
-fn burst_times<R: Runtime, const MICROS: u64>(
+/// The sorted times from each burst's first post, to rested workers, until its last stamp. A burst
+/// should keep them busy for about `work`.
+fn burst_times<R: Runtime, J: Job>(
     workers: usize,
     bursts: u64,
     length: u64,
+    work: Duration,
 ) -> Result<Vec<f64>> {
-    let workers = R::Workers::<Stamp<MICROS>>::start(workers)?;
+    let workers = R::Workers::<J>::start(workers)?;
     let mut times = Vec::new();
     thread::sleep(REST);
     for burst in 0..bursts {
@@ -148,7 +175,7 @@ fn burst_times<R: Runtime, const MICROS: u64>(
             workers.post(Message::new(sequence))?;
         }
         // One sleep covers the work and the next rest, so this thread disturbs neither.
-        thread::sleep(Duration::from_micros(MICROS * length / 2) + REST);
+        thread::sleep(work + REST);
         tally::expect(burst * length..end);
         tally::wait(1)?;
         times.push((LAST_FINISH.load(Relaxed) - start) as f64);

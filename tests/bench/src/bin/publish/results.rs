@@ -20,6 +20,9 @@ pub fn parse(tsv: &str) -> Result<Vec<Scenario>, String> {
     for (number, line) in (1..).zip(tsv.lines()) {
         let (name, row) = parse_line(line).ok_or(format!("line {number} is not a result"))?;
         match scenarios.iter_mut().find(|scenario| scenario.name == name) {
+            Some(scenario) if scenario.rows.iter().any(|r| r.contender == row.contender) => {
+                return Err(format!("line {number} repeats a result"));
+            }
             Some(scenario) => scenario.rows.push(row),
             None => scenarios.push(Scenario { name, rows: vec![row] }),
         }
