@@ -13,8 +13,8 @@ use crate::tally::{self, Message, PATIENCE};
 
 /// How long the handler sleeps after its post.
 pub const BLOCK: Duration = Duration::from_millis(3);
-/// The hops before the post in `hops-then-block`.
-pub const RAPID_HOPS: u64 = 50_000;
+/// The hops before the post in `hops-then-block`. A debug build, which only tests, does fewer.
+pub const RAPID_HOPS: u64 = if cfg!(debug_assertions) { 500 } else { 50_000 };
 
 /// The lone message, which knows when it was posted.
 #[derive(Debug)]
