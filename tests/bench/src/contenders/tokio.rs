@@ -22,7 +22,7 @@ pub fn entries() -> Entries {
     [own, workers::entries::<Tokio>()].concat()
 }
 
-fn new_runtime(workers: usize) -> Result<runtime::Runtime> {
+pub fn new_runtime(workers: usize) -> Result<runtime::Runtime> {
     let mut builder = Builder::new_multi_thread();
     Ok(builder.worker_threads(workers).build()?)
 }
@@ -40,7 +40,7 @@ fn spawn_actor<J: Job>(runtime: &runtime::Runtime) -> mpsc::Sender<Message> {
 
 /// Sends from outside the runtime, and pays for blocking only when the channel is full.
 #[inline]
-fn send<T>(sender: &mpsc::Sender<T>, value: T) -> Result<()> {
+pub fn send<T>(sender: &mpsc::Sender<T>, value: T) -> Result<()> {
     let Err(refused) = sender.try_send(value) else {
         return Ok(());
     };
