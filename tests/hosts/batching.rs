@@ -79,7 +79,7 @@ fn a_rival_waits_no_longer_than_it_would_for_separate_turns() {
     for (concurrent, priority, expected) in [
         (false, Priority::High, 40),
         (false, Priority::Normal, 64),
-        (true, Priority::High, 64),
+        (true, Priority::High, 40),
         // The token went back to the queue before the batch ran, and so ahead of the rival.
         (true, Priority::Normal, 96),
     ] {
@@ -90,9 +90,9 @@ fn a_rival_waits_no_longer_than_it_would_for_separate_turns() {
 }
 
 #[test]
-fn a_high_timer_waits_for_the_call_or_the_batch_in_which_it_falls_due() {
-    for (busy, expected) in [(Busy::new(false), 40), (Busy::new(true), 64)] {
+fn a_high_timer_waits_for_the_call_in_which_it_falls_due() {
+    for busy in [false, true].map(Busy::new) {
         let arm = |rival: Address<Tick>| rival.after(Duration::from_nanos(40), 0, |tick| tick);
-        assert_eq!(busy.calls_before(Priority::High, arm), expected);
+        assert_eq!(busy.calls_before(Priority::High, arm), 40);
     }
 }

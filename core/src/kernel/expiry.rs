@@ -21,7 +21,7 @@ use crate::time::Instant;
 
 const NEW_DEADLINE: u8 = bits::UNWATCHED | bits::UNTOLD;
 
-type Serve = fn(&Scheduler) -> Instant;
+type Serve = fn(&Scheduler);
 
 static SERVE: OnDemand<Serve> = OnDemand::new();
 const SERVE_DEADLINES: &Serve = &(Scheduler::serve_deadlines as Serve);
@@ -172,22 +172,26 @@ impl Scheduler {
     }
 
     /// Does what `SERVICE`, `SWEEP` and `UNWATCHED` ask for.
-    #[cfg_attr(all(feature = "lifecycle", not(feature = "host")), inline(never))]
-    #[cfg_attr(any(not(feature = "lifecycle"), feature = "host"), inline(always))]
+    #[cfg(not(feature = "host"))]
+    #[cfg_attr(feature = "lifecycle", inline(never))]
+    #[cfg_attr(not(feature = "lifecycle"), inline(always))]
     pub(super) fn service(&self) {
         match SERVE.get(SERVE_DEADLINES) {
-            Some(serve) => _ = serve(self),
+            Some(serve) => serve(self),
             // Nothing in this program has ever had a deadline.
             None => self.ready.lock().lower(bits::SERVICE),
         }
     }
 
-    /// Serves every deadline that has come, and returns the time. None waits for a call to be made,
-    /// so that a timer of high priority is not hidden behind others.
     #[inline(never)]
-    pub(super) fn serve_deadlines(&self) -> Instant {
-        let now = self.read_clock();
-        self.poll_events_before_timeouts(now);
+    fn serve_deadlines(&self) {
+        self.serve_deadlines_by(self.read_clock());
+    }
+
+    /// Serves every deadline that has come by `now`. None waits for a call to be made, so that a
+    /// timer of high priority is not hidden behind others.
+    #[inline(always)]
+    pub(super) fn serve_deadlines_by(&self, now: Instant) {
         let mut deadlines = loop {
             let mut deadlines = self.lock_deadlines();
             match deadlines.store.get().and_then(TimerStore::first) {
@@ -210,7 +214,6 @@ impl Scheduler {
         if LIFECYCLE {
             self.sweep_if_asked();
         }
-        now
     }
 }
 

@@ -88,17 +88,17 @@ fn with_no_platform_a_caller_is_inside_only_while_a_pass_runs() {
 }
 
 #[test]
-fn a_concurrent_batch_is_a_fair_share_and_leaves_the_rest_to_other_runners() {
+fn a_concurrent_call_leaves_every_later_message_to_other_runners() {
     let rig = Manual::new(2);
     let (other_runner, (calls, called)) = (rig.runtime.runner().clone(), mpsc::channel());
     let record = move |number| {
-        calls.send(number).unwrap();
         while number == 0 && other_runner.poll() == Status::Busy {}
+        calls.send(number).unwrap();
     };
     let inbox = rig.runtime.register_concurrent(6, Options::new(), record).unwrap();
     (0..6).for_each(|number| inbox.post(number).unwrap());
     rig.drain();
-    assert_eq!(called.try_iter().collect::<Vec<_>>(), [0, 3, 4, 5, 1, 2]);
+    assert_eq!(called.try_iter().collect::<Vec<_>>(), [1, 2, 3, 4, 5, 0]);
 }
 
 #[test]

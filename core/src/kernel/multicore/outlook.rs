@@ -109,20 +109,21 @@ impl Scheduler {
     #[inline]
     pub(super) fn serve_if_due(&self, now: Instant) {
         if self.outlook.is_due(now) || self.ready.has(bits::SERVICE | bits::SWEEP) {
-            self.service();
+            self.serve(now);
         }
+    }
+
+    #[inline(never)]
+    fn serve(&self, now: Instant) {
+        if self.outlook.polled.load(Relaxed) != 0 && self.outlook.is_due(now) {
+            self.poll_events(now);
+        }
+        self.serve_deadlines_by(now);
     }
 
     /// Asks the platform for events, unless it has been asked lately.
     pub(super) fn poll_events_now_and_then(&self, now: Instant) {
         if now.as_nanos() >= self.outlook.next_look_for_events.load(Relaxed) {
-            self.poll_events(now);
-        }
-    }
-
-    #[inline]
-    pub(in crate::kernel) fn poll_events_before_timeouts(&self, now: Instant) {
-        if self.outlook.polled.load(Relaxed) != 0 && self.outlook.is_due(now) {
             self.poll_events(now);
         }
     }

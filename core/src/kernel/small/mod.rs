@@ -19,10 +19,8 @@ use core::marker::PhantomData;
 
 use super::expiry::Deadlines;
 use super::header::Locked;
-use super::scheduler::Scheduler;
 use super::token::Token;
 use crate::sync::Count;
-use crate::time::Instant;
 
 // Everything is read under a lock, so these have nothing to hold.
 
@@ -97,12 +95,8 @@ impl Locked<'_> {
     pub(super) fn publish_next_mark(&self) {}
 }
 
-impl Scheduler {
-    /// Events come as interrupts here, and so have reached their handlers already.
-    #[inline(always)]
-    pub(super) fn poll_events_before_timeouts(&self, _: Instant) {}
-
-    #[cfg(feature = "platform")]
+#[cfg(feature = "platform")]
+impl super::scheduler::Scheduler {
     #[inline(always)]
     pub(super) fn lock_deadlines_to_sleep(&self) -> super::expiry::DeadlinesGuard<'_> {
         crate::sync::lock::Guard::new(self)
