@@ -1,11 +1,11 @@
 //! Waits that block a thread. Each takes a limit, and none may be made from inside a handler.
 
 use std::pin::pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{error, fmt, hint};
 
-use postlude_core::{Address, Owned, PoolHandle, Refusal, Refused};
+use postlude_core::{Address, Owned, PoolHandle, Refusal, Refused, Vacancy};
 
 use crate::back_off::{give_way, pause};
 use crate::clock::now;
@@ -14,7 +14,7 @@ use crate::parker::Parker;
 
 /// How many times a wait looks for a wake-up before it sleeps.
 const SPINS: u32 = 64;
-/// How many times a post tries again, after a pause or a yield, before it sleeps.
+/// How many times a post or a take tries again, after a pause or a yield, before it sleeps.
 const RETRIES: u32 = 12;
 
 /// Why a wait ended without what it was for.
@@ -91,6 +91,16 @@ fn refusal(error: WaitError) -> Refusal {
     if error == WaitError::InsideHandler { Refusal::InsideHandler } else { Refusal::Full }
 }
 
+/// Gives an item for each further attempt that is worth making before going to sleep, after a short
+/// delay. A thread that streams then seldom sleeps, and nobody has to wake it.
+fn retries(limit: Duration) -> impl Iterator<Item = ()> {
+    let count = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
+    (0..count).map_while(|attempt| match attempt {
+        ..2 => Some(pause(attempt + 1)),
+        _ => give_way().then_some(()),
+    })
+}
+
 /// Posting that waits for room. It is implemented for [`Address`] only.
 pub trait AddressExt<M>: sealed::Sealed {
     /// Posts `message`, waiting for room for at most `limit`.
@@ -120,13 +130,7 @@ fn post_when_room<M>(
     mut message: M,
     limit: Duration,
 ) -> Result<(), Refused<M>> {
-    let retries = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
-    for attempt in 0..retries {
-        match attempt {
-            ..2 => pause(attempt + 1),
-            _ if give_way() => {}
-            _ => break,
-        }
+    for () in retries(limit) {
         match address.offer(message) {
             Err(Refused { reason: Refusal::Full, payload, .. }) => message = payload,
             settled => return settled,
@@ -158,13 +162,37 @@ pub trait PoolExt<T>: sealed::Sealed {
 }
 
 impl<T> PoolExt<T> for PoolHandle<T> {
+    #[inline]
     fn take_timeout(&self, value: T, limit: Duration) -> Result<Owned<T>, Refused<T>> {
-        // The last attempt is the one that counts a refusal.
-        match wait(self.room(), limit).or_else(|error| self.vacancy().map_err(|_| refusal(error))) {
+        match vacancy_now(self).map_or_else(|| vacancy_when_room(self, limit), Ok) {
             Ok(vacancy) => Ok(vacancy.fill(value)),
             Err(reason) => Err(Refused::new(reason, value)),
         }
     }
+}
+
+/// Unlike [`PoolHandle::vacancy`], it counts no refusal.
+#[inline]
+fn vacancy_now<T>(pool: &PoolHandle<T>) -> Option<Vacancy<T>> {
+    match pin!(pool.room()).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(vacancy) => Some(vacancy),
+        Poll::Pending => None,
+    }
+}
+
+#[cold]
+fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy<T>, Refusal> {
+    for () in retries(limit) {
+        // An attempt that fails joins the waiters for a moment, which slows those who release.
+        let figures = pool.figures();
+        if figures.depth < figures.capacity
+            && let Some(vacancy) = vacancy_now(pool)
+        {
+            return Ok(vacancy);
+        }
+    }
+    // The last attempt is the one that counts a refusal.
+    wait(pool.room(), limit).or_else(|error| pool.vacancy().map_err(|_| refusal(error)))
 }
 
 mod sealed {

@@ -4,6 +4,8 @@ mod batching;
 mod conformance;
 #[cfg(target_os = "linux")]
 mod epoll;
+#[cfg(target_os = "linux")]
+mod fairness;
 mod order;
 mod platform;
 #[cfg(target_os = "linux")]

@@ -2,6 +2,9 @@
 //!
 //! [`Room`] keeps the waiting messages and the reservations together within the capacity. A
 //! reservation is a count and not a position, so a slow completion holds up no later message.
+//!
+//! On a host, as many free slots as waiters have claimed are refused to everyone else. A claim uses
+//! no slot, so it is in no figure, and only an open mailbox honours it.
 
 use super::header::{Header, Locked, MailboxGuard};
 use super::lifecycle::Generation;
@@ -19,6 +22,9 @@ pub(crate) enum Attempt {
     Final,
     /// The caller will try again.
     Tentative,
+    /// The same, from a waiter that has a claim. Success ends the claim.
+    #[cfg_attr(not(feature = "async"), allow(dead_code, reason = "nobody waits"))]
+    Claimed,
 }
 
 /// How a message came to be in its slot.
@@ -66,9 +72,13 @@ fn seldom_while_streaming() {
 /// The slots that are spoken for, beyond those with a message in them.
 pub(super) struct Room {
     reserved: Count,
-    /// The most slots ever in use at once.
+    /// The most slots ever in use at once, and the [`CLAIMED`] bit.
     peak: IfFigures<Count>,
 }
+
+/// Set in the peak while there are claims; no capacity reaches it. It makes the peak negative, which
+/// turns posts off their short way with no test of its own.
+const CLAIMED: Count = if HOST { 1 << (Count::BITS - 1) } else { 0 };
 
 impl Room {
     pub(super) const EMPTY: Self = Self { reserved: 0, peak: Optional::new(0) };
@@ -79,12 +89,23 @@ impl Room {
     }
 
     pub(super) fn peak(&self) -> Count {
-        self.peak.or(0)
+        self.peak.or(0) & !CLAIMED
+    }
+
+    #[inline(always)]
+    fn set_peak(&mut self, peak: Count) {
+        self.peak.set(peak | self.peak.or(0) & CLAIMED);
+    }
+
+    /// Whether one more than `used` would set no peak, and there are no claims.
+    #[inline(always)]
+    fn is_usual(&self, used: usize) -> bool {
+        HOST && used.cast_signed() < self.peak.or(0).cast_signed() as isize
     }
 
     /// For a mailbox with no backlog that gets another handler.
     pub(super) fn reset_peak(&mut self) {
-        self.peak.set(self.reserved);
+        self.set_peak(self.reserved);
     }
 }
 
@@ -99,9 +120,26 @@ impl<'a> Admitted<'a> {
 }
 
 impl Locked<'_> {
+    /// Leaves out those whose claimants are all on their way. More waiters woken for them would
+    /// lose and claim in turn, without end, and leave nothing for those who never wait.
     pub(super) fn free_slots(&self) -> usize {
+        let (header, claimed) = (self.header(), self.claimed_slots());
+        let awaited = claimed > 0 && !header.room_waiters.has_sleeping_claimant();
+        let unavailable = self.room.reserved as usize + if awaited { claimed } else { 0 };
         // A static's capacity reads as zero until it has had an address.
-        self.header().capacity().saturating_sub(self.depth() + self.room.reserved as usize)
+        header.capacity().saturating_sub(self.depth() + unavailable)
+    }
+
+    #[inline(always)]
+    fn claimed_slots(&self) -> usize {
+        let honoured = HOST && self.room.peak.or(0).cast_signed() < 0 && self.is_open();
+        if honoured { self.header().room_waiters.claims() as usize } else { 0 }
+    }
+
+    pub(crate) fn change_claims(&mut self, by: i8) {
+        let waiters = &self.header().get().room_waiters;
+        waiters.change_claims(by);
+        *self.room.peak = self.room.peak() | if waiters.claims() > 0 { CLAIMED } else { 0 };
     }
 
     /// Whether the message at `position` has been posted, and not yet taken.
@@ -112,17 +150,23 @@ impl Locked<'_> {
     }
 
     #[inline(always)]
-    fn claim_slot(&mut self, capacity: usize) -> bool {
+    fn find_slot(&mut self, mut capacity: usize, attempt: Attempt) -> bool {
         let reserved = self.room.reserved as usize;
         // The real head is on the handler's cache line, so it is read only when the estimate, which
         // errs on the high side, would set a new peak.
-        if HOST && self.estimate_depth() + reserved < self.room.peak() as usize {
+        if HOST && self.room.is_usual(self.estimate_depth() + reserved) {
             return true;
         }
         seldom_while_streaming();
         let used = self.measure_depth() + reserved;
+        if self.room.is_usual(used) {
+            return true;
+        }
+        if attempt != Attempt::Claimed {
+            capacity = capacity.saturating_sub(self.claimed_slots());
+        }
         if FIGURES && used < capacity && used >= self.room.peak() as usize {
-            *self.room.peak = used as Count + 1;
+            self.room.set_peak(used as Count + 1);
         }
         used < capacity
     }
@@ -140,7 +184,7 @@ impl<'a> MailboxGuard<'a> {
             seldom_while_streaming();
             self = (hooks.admit)(self)?;
         }
-        if self.claim_slot(capacity) {
+        if self.find_slot(capacity, attempt) {
             return Ok(Admitted(self));
         }
         Err(self.refuse(Refusal::Full, attempt))
@@ -150,7 +194,7 @@ impl<'a> MailboxGuard<'a> {
     #[inline(always)]
     pub(super) fn admit_quietly(mut self, capacity: usize) -> Option<Admitted<'a>> {
         let quiet = !TRACE && self.hooks().is_none() && self.lets_post_by();
-        (quiet && self.claim_slot(capacity)).then_some(Admitted(self))
+        (quiet && self.find_slot(capacity, Attempt::Tentative)).then_some(Admitted(self))
     }
 
     #[cfg_attr(feature = "lifecycle", cold, inline(never))]
@@ -264,6 +308,9 @@ impl Borrowed<'_, Header> {
     pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
         let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
         mailbox.room.reserved += 1;
+        if HOST && attempt == Attempt::Claimed {
+            mailbox.change_claims(-1);
+        }
         let generation = mailbox.generation();
         // Only shutdown and waiting for idle care that a resting mailbox expects something.
         if LIFECYCLE && mailbox.token_rests() {

@@ -6,6 +6,7 @@ use super::address::Address;
 use crate::error::Refusal;
 use crate::kernel::slots::Reservation;
 use crate::kernel::{Arrival, Attempt};
+use crate::wait_list::Slots;
 
 /// One slot of a mailbox, kept free for a post that cannot fail. Dropping it frees the slot.
 ///
@@ -25,15 +26,38 @@ pub struct Permit<M> {
 impl<M> Address<M> {
     /// Waits for a free slot. Any number may wait, and the future may be dropped at any point.
     ///
+    /// On a host, a waiter that is woken for a slot and finds it gone has the next one kept for it,
+    /// until it is polled or dropped. So posters that never wait cannot starve it.
+    ///
     /// # Errors
     ///
     /// The handler has gone, or its dispatcher is shutting down.
     pub async fn room(&self) -> Result<Permit<M>, Refusal> {
-        let attempt = || match self.mailbox.reserve(Attempt::Tentative) {
+        self.mailbox.header().get().room_waiters.until_room(self).await
+    }
+}
+
+impl<M> Slots for Address<M> {
+    type Taken = Result<Permit<M>, Refusal>;
+
+    #[inline]
+    fn try_take(&self, has_claim: bool) -> Option<Self::Taken> {
+        match self.mailbox.reserve(if has_claim { Attempt::Claimed } else { Attempt::Tentative }) {
             Err(Refusal::Full) => None,
+            Err(reason) if has_claim => {
+                self.withdraw_claim();
+                Some(Err(reason))
+            }
             settled => Some(settled.map(|slot| Permit { slot: Some(slot) })),
-        };
-        self.mailbox.header().get().room_waiters.until(attempt).await
+        }
+    }
+
+    fn claim(&self) {
+        self.mailbox.header().lock().change_claims(1);
+    }
+
+    fn withdraw_claim(&self) {
+        self.mailbox.header().lock().change_claims(-1);
     }
 }
 

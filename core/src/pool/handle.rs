@@ -3,7 +3,7 @@
 use core::fmt;
 use core::marker::PhantomData;
 
-use super::{Header, Owned, Vacancy};
+use super::{Attempt, Header, Owned, Vacancy};
 use crate::error::{Refusal, Refused};
 use crate::figures::PoolFigures;
 use crate::storage::counted::Ref;
@@ -42,7 +42,8 @@ impl<T> PoolHandle<T> {
     ///
     /// # Errors
     ///
-    /// [`Refusal::Full`], with the value, if every slot is in use. The refusal is counted.
+    /// [`Refusal::Full`], with the value, if every slot is in use or kept for a waiter. The refusal
+    /// is counted.
     #[inline]
     pub fn take(&self, value: T) -> Result<Owned<T>, Refused<T>> {
         match self.vacancy() {
@@ -55,16 +56,19 @@ impl<T> PoolHandle<T> {
     ///
     /// # Errors
     ///
-    /// [`Refusal::Full`] if every slot is in use. The refusal is counted.
+    /// [`Refusal::Full`] if every slot is in use or kept for a waiter. The refusal is counted.
     #[inline]
     pub fn vacancy(&self) -> Result<Vacancy<T>, Refusal> {
-        self.try_vacancy(true).ok_or(Refusal::Full)
+        self.try_vacancy(Attempt::Final).ok_or(Refusal::Full)
     }
 
     /// Waits for a free slot. Any number may wait, and the future may be dropped at any point.
+    ///
+    /// On a host, a waiter that is woken for a slot and finds it gone has the next one kept for it,
+    /// until it is polled or dropped. So takers that never wait cannot starve it.
     #[cfg(feature = "async")]
     pub async fn room(&self) -> Vacancy<T> {
-        self.header.room.until(|| self.try_vacancy(false)).await
+        self.header.room.until_room(self).await
     }
 
     /// The pool's load.
@@ -73,9 +77,27 @@ impl<T> PoolHandle<T> {
     }
 
     #[inline]
-    fn try_vacancy(&self, is_final: bool) -> Option<Vacancy<T>> {
+    fn try_vacancy(&self, attempt: Attempt) -> Option<Vacancy<T>> {
         // SAFETY: the pool's slots are for `T`, and the one acquired is ours alone.
-        unsafe { self.header.borrow().acquire(is_final).map(|slot| Vacancy::new(slot)) }
+        unsafe { self.header.borrow().acquire(attempt).map(|slot| Vacancy::new(slot)) }
+    }
+}
+
+#[cfg(feature = "async")]
+impl<T> crate::wait_list::Slots for PoolHandle<T> {
+    type Taken = Vacancy<T>;
+
+    #[inline]
+    fn try_take(&self, has_claim: bool) -> Option<Vacancy<T>> {
+        self.try_vacancy(if has_claim { Attempt::Claimed } else { Attempt::Tentative })
+    }
+
+    fn claim(&self) {
+        self.header.change_claims(1);
+    }
+
+    fn withdraw_claim(&self) {
+        self.header.change_claims(-1);
     }
 }
 

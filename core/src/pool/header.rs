@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
-use crate::features::{ASYNC, FIGURES, IfAsync};
+use crate::features::{ASYNC, FIGURES, HOST, IfAsync};
 use crate::figures::{Counter, PoolFigures};
 use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
 use crate::sync::atomic::Ordering::Relaxed;
@@ -12,6 +12,18 @@ use crate::sync::lock::Lock;
 use crate::sync::refcount::Refcount;
 use crate::sync::{AtomicCount, Count, UnsafeCell};
 use crate::wait_list::WaitList;
+
+/// Who asks for a slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "async"), allow(dead_code, reason = "nobody waits"))]
+pub(super) enum Attempt {
+    /// A waiter, who will try again.
+    Tentative,
+    /// Someone whose refusal is counted.
+    Final,
+    /// A waiter that has a claim. Success ends the claim.
+    Claimed,
+}
 
 pub(crate) struct Header {
     state: Lock<State>,
@@ -95,6 +107,12 @@ impl Header {
         self.state.lock().discarded.add(1);
     }
 
+    #[cfg(feature = "async")]
+    pub(super) fn change_claims(&self, by: i8) {
+        let _state = self.state.lock();
+        self.room.change_claims(by);
+    }
+
     pub(super) fn figures(&self) -> PoolFigures {
         let state = self.state.lock();
         PoolFigures {
@@ -115,17 +133,16 @@ impl Header {
 }
 
 impl Borrowed<'_, Header> {
-    /// Takes a slot. While any is out, the pool keeps a reference to itself. Finding none is
-    /// counted as a refusal if the attempt `is_final`.
+    /// Takes a slot. While any is out, the pool keeps a reference to itself.
     ///
     /// # Safety
     ///
     /// The block has slots for `T`, as many as its capacity says.
     #[inline]
-    pub(super) unsafe fn acquire<T>(self, is_final: bool) -> Option<NonNull<Slot<T>>> {
+    pub(super) unsafe fn acquire<T>(self, attempt: Attempt) -> Option<NonNull<Slot<T>>> {
         // SAFETY: the caller vouches for the slots, and a pool has at least one.
         unsafe {
-            self.acquire_from(self.element::<Slot<T>>(0).cast(), size_of::<Slot<T>>(), is_final)
+            self.acquire_from(self.element::<Slot<T>>(0).cast(), size_of::<Slot<T>>(), attempt)
         }
         .map(NonNull::cast)
     }
@@ -138,9 +155,14 @@ impl Borrowed<'_, Header> {
         self,
         first: NonNull<Tag>,
         size: usize,
-        is_final: bool,
+        attempt: Attempt,
     ) -> Option<NonNull<Tag>> {
         let mut state = self.state.lock();
+        let (is_final, claims) = (attempt == Attempt::Final, self.room.claims());
+        if claims > 0 && attempt != Attempt::Claimed && self.capacity() - state.used <= claims {
+            state.refused.add(is_final.into());
+            return None;
+        }
         // SAFETY: a free slot's tag is guarded by the lock, and a fresh index is in bounds.
         let tag = unsafe {
             let tag = match state.free {
@@ -165,6 +187,9 @@ impl Borrowed<'_, Header> {
         }
         state.used += 1;
         state.accepted.add(1);
+        if HOST && attempt == Attempt::Claimed {
+            self.room.change_claims(-1);
+        }
         Some(tag)
     }
 }

@@ -7,7 +7,7 @@ mod packet;
 use core::fmt;
 
 pub use handle::PoolHandle;
-use header::{Header, Slot};
+use header::{Attempt, Header, Slot};
 pub use packet::{Owned, Shared, Vacancy};
 
 use crate::error::Refused;

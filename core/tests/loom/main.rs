@@ -8,6 +8,8 @@
 
 #[cfg(feature = "host")]
 mod batching;
+#[cfg(feature = "host")]
+mod claims;
 mod completions;
 #[cfg(feature = "host")]
 mod direct;

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod calloop;
+mod fairness;
 mod manual;
 mod replies;
 mod report;

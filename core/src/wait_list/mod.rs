@@ -3,22 +3,41 @@
 //! A waiter joins the list and then checks its condition under the lock that guards it. Whoever
 //! changes the condition looks at the list after taking that same lock. So one sees the other.
 
+#[cfg(feature = "async")]
+#[cfg_attr(not(feature = "host"), path = "no_claims.rs")]
+mod claims;
+
 use core::cell::Cell;
 use core::marker::PhantomPinned;
 use core::pin::{Pin, pin};
 use core::ptr::NonNull;
 use core::task::Waker;
 
-use crate::features::Optional;
+use crate::features::{HOST, IfHost, Optional};
 use crate::storage::hook::OnDemand;
 use crate::storage::list::{Links, List};
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::lock::{Lock, MASKS_INTERRUPTS};
+use crate::sync::{AtomicCount, Count};
 
 pub(crate) struct WaitList {
     nodes: Lock<List<Node>>,
     /// Spares those who look a spin lock. A critical section costs too little to be worth the room.
     occupied: Optional<AtomicBool, { !MASKS_INTERRUPTS as usize }>,
+    /// How many waiters have a claim. The lock on what they wait for guards it.
+    claims: IfHost<AtomicCount>,
+}
+
+/// The slots of a mailbox or a pool, as a waiter sees them. `claims.rs` says what a claim is.
+#[cfg(feature = "async")]
+#[cfg_attr(not(feature = "host"), allow(dead_code, reason = "nobody claims"))]
+pub(crate) trait Slots {
+    type Taken;
+
+    /// Returns `None` to go on waiting. Anything else ends the caller's claim, if it has one.
+    fn try_take(&self, has_claim: bool) -> Option<Self::Taken>;
+    fn claim(&self);
+    fn withdraw_claim(&self);
 }
 
 /// There is nobody to wake until some future has waited.
@@ -39,6 +58,8 @@ struct Node {
     waker: Cell<Option<Waker>>,
     /// Was picked by a wake-up that it has not acted on yet.
     picked: Cell<bool>,
+    /// Has come back from a wake-up, so it has a claim or is about to make one.
+    insists: IfHost<Cell<bool>>,
     _pinned: PhantomPinned,
 }
 
@@ -51,7 +72,8 @@ impl WaitList {
     const_fn! {
         pub(crate) const fn new() -> Self {
             let occupied = optional!(!MASKS_INTERRUPTS, AtomicBool::new(false));
-            Self { nodes: Lock::new(List::new()), occupied }
+            let claims = optional!(HOST, AtomicCount::new(0));
+            Self { nodes: Lock::new(List::new()), occupied, claims }
         }
     }
 
@@ -160,6 +182,26 @@ impl<const ON: usize> Optional<WaitList, ON> {
             (code.wake_all)(list);
         }
     }
+
+    /// How many free slots are for claimants only.
+    #[inline(always)]
+    pub(crate) fn claims(&self) -> Count {
+        if HOST { self.claims.load(Ordering::Relaxed) } else { 0 }
+    }
+
+    /// Adds a claim or takes one away, under the lock on the slots.
+    #[inline]
+    pub(crate) fn change_claims(&self, by: i8) {
+        self.claims.store(self.claims().saturating_add_signed(by.into()), Ordering::Relaxed);
+    }
+
+    /// Whether any claimant may be asleep. If one is, it is first in the list.
+    #[cold]
+    pub(crate) fn has_sleeping_claimant(&self) -> bool {
+        let nodes = self.nodes.lock();
+        // SAFETY: a node's owner takes this lock before it lets the node go.
+        nodes.first().is_some_and(|node| Cell::get(&unsafe { node.as_ref() }.insists))
+    }
 }
 
 #[cfg(feature = "async")]
@@ -181,16 +223,23 @@ impl<'a> Waiter<'a> {
             links: Links::new(),
             waker: Cell::new(None),
             picked: Cell::new(false),
+            insists: optional!(HOST, Cell::new(false)),
             _pinned: PhantomPinned,
         };
         Self { list, node }
     }
 
-    fn join(self: Pin<&Self>, waker: Option<Waker>) {
+    /// Returns whether it had been picked.
+    fn join(self: Pin<&Self>, waker: Option<Waker>) -> bool {
         let mut nodes = self.list.nodes.lock();
         let previous = self.node.waker.replace(waker);
         // One that was picked keeps its place, in case someone else has got there first.
-        let push = if self.node.picked.replace(false) { List::push_front } else { List::push_back };
+        let picked = self.node.picked.replace(false);
+        let keeps_place = self.node.insists.get().map_or(picked, |insists| {
+            insists.set(insists.get() || picked);
+            insists.get()
+        });
+        let push = if keeps_place { List::push_front } else { List::push_back };
         if !self.node.links.is_linked() {
             // SAFETY: it is in no list, it is pinned, and `drop` unlinks it.
             unsafe { push(&mut nodes, NonNull::from(&self.node)) };
@@ -198,6 +247,7 @@ impl<'a> Waiter<'a> {
         }
         drop(nodes);
         drop(previous);
+        picked
     }
 
     fn is_linked(&self) -> bool {
