@@ -149,19 +149,25 @@ impl Locked<'_> {
         position.wrapping_sub(head) < tail.wrapping_sub(head)
     }
 
+    /// Whether there is a slot that sets no peak, and that nobody has claimed.
     #[inline(always)]
-    fn find_slot(&mut self, mut capacity: usize, attempt: Attempt) -> bool {
+    fn has_usual_slot(&mut self) -> bool {
         let reserved = self.room.reserved as usize;
         // The real head is on the handler's cache line, so it is read only when the estimate, which
         // errs on the high side, would set a new peak.
-        if HOST && self.room.is_usual(self.estimate_depth() + reserved) {
+        self.room.is_usual(self.estimate_depth() + reserved) || {
+            seldom_while_streaming();
+            let used = self.measure_depth() + reserved;
+            self.room.is_usual(used)
+        }
+    }
+
+    #[inline(always)]
+    fn find_slot(&mut self, mut capacity: usize, attempt: Attempt) -> bool {
+        if HOST && self.has_usual_slot() {
             return true;
         }
-        seldom_while_streaming();
-        let used = self.measure_depth() + reserved;
-        if self.room.is_usual(used) {
-            return true;
-        }
+        let used = self.estimate_depth() + self.room.reserved as usize;
         if attempt != Attempt::Claimed {
             capacity = capacity.saturating_sub(self.claimed_slots());
         }
@@ -235,6 +241,13 @@ impl<'a> MailboxGuard<'a> {
 
     #[inline(always)]
     fn announce(self, arrival: Kind) {
+        if HOST && crate::trace::hook().is_none() {
+            if self.token_rests() {
+                seldom_while_streaming();
+                self.schedule_and_wake();
+            }
+            return;
+        }
         if !(LIFECYCLE || TRACE) {
             return self.queue_and_unlock(Rouse::Sleeper);
         }
@@ -269,7 +282,7 @@ impl<'a> MailboxGuard<'a> {
     /// On hosts it is kept out of line, so that the rest of a post is small enough to inline.
     #[cfg_attr(feature = "host", inline(never))]
     #[cfg_attr(not(feature = "host"), inline(always))]
-    fn schedule(mut self) -> Wake {
+    pub(super) fn schedule(mut self) -> Wake {
         match self.hooks() {
             Some(hooks) => (hooks.settle)(self, Rouse::Sleeper),
             None => {
@@ -302,7 +315,16 @@ impl<'a> MailboxGuard<'a> {
     }
 }
 
-impl Borrowed<'_, Header> {
+impl<'a> Borrowed<'a, Header> {
+    /// Admits a post that waits for no lock, and needs no sample, refusal or new peak.
+    #[inline(always)]
+    pub(super) fn admit_as_usual(self) -> Option<Admitted<'a>> {
+        let mut mailbox = MailboxGuard::try_new(self)?;
+        let is_usual =
+            mailbox.hooks().is_none() && mailbox.has_usual_slot() && mailbox.lets_post_by();
+        is_usual.then_some(Admitted(mailbox))
+    }
+
     /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
     #[inline]
     pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {

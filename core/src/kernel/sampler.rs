@@ -199,11 +199,12 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     mailbox
 }
 
-/// Notes a sample, and returns whether the last one was only just before it.
+/// Notes a sample, and returns whether the last one was only just before it, or turns have come
+/// thick and fast since.
 fn sampled_lately(scheduler: &Scheduler, now: Instant) -> bool {
     let now = (now.as_nanos() >> 10) as u32;
     let before = scheduler.sample_clock().replace(now);
-    (now.wrapping_sub(before) as i32).unsigned_abs() < BUSY_GAP
+    (now.wrapping_sub(before) as i32).unsigned_abs() < BUSY_GAP.max(scheduler.busy_time())
 }
 
 impl Locked<'_> {

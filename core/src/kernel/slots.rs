@@ -13,6 +13,7 @@ use super::header::{Header, MailboxGuard};
 use super::lifecycle::Generation;
 use super::sleep::Wake;
 use crate::error::{Refusal, Refused};
+use crate::features::HOST;
 use crate::storage::counted::{Borrowed, Lifetime, Ref};
 use crate::sync::{MAX_CAPACITY, UnsafeCell};
 
@@ -71,8 +72,7 @@ impl<M: Send + 'static, const N: usize> Block<M, N> {
     /// A post that knows the capacity at compile time.
     #[inline(always)]
     pub(crate) fn post(&'static self, message: M) -> Result<(), Refused<M>> {
-        let handle =
-            if crate::features::HOST { self.handle() } else { self.handle_without_capacity() };
+        let handle = if HOST { self.handle() } else { self.handle_without_capacity() };
         handle.post_within(Capacity::Constant(N), message, Attempt::Final)
     }
 
@@ -111,6 +111,32 @@ impl<M> Handle<M> {
 
     #[inline(always)]
     fn post_within(
+        &self,
+        capacity: Capacity,
+        message: M,
+        attempt: Attempt,
+    ) -> Result<(), Refused<M>> {
+        if !HOST {
+            return self.post_with_care(capacity, message, attempt);
+        }
+        match self.header().admit_as_usual() {
+            Some(admitted) => {
+                self.write(admitted, capacity, message).publish(Arrival::Post);
+                Ok(())
+            }
+            None => self.post_out_of_line(message, attempt),
+        }
+    }
+
+    /// With these calls elsewhere, a host's usual post keeps nothing in registers across one.
+    #[cold]
+    #[inline(never)]
+    fn post_out_of_line(&self, message: M, attempt: Attempt) -> Result<(), Refused<M>> {
+        self.post_with_care(Capacity::Stored(self.header.capacity()), message, attempt)
+    }
+
+    #[inline(always)]
+    fn post_with_care(
         &self,
         capacity: Capacity,
         message: M,

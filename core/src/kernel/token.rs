@@ -115,12 +115,23 @@ impl<'a> Locked<'a> {
     /// 2: puts the token, which rests, at the back of `lane`.
     #[inline(always)]
     pub(super) fn queue_token(&mut self, lane: Priority, rouse: Rouse) -> Wake {
+        self.queue_token_by(lane, |mailbox, token, before| mailbox.push(token, before, lane, rouse))
+    }
+
+    /// 2, where `push` is given the token and the place that it rested in.
+    #[inline(always)]
+    pub(super) fn queue_token_by<R>(
+        &mut self,
+        lane: Priority,
+        push: impl FnOnce(&mut Self, Token<'a>, Place) -> R,
+    ) -> R {
         debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
         if LIFECYCLE {
             self.life.lane = lane;
         }
-        self.push(Token(self.header()), before, lane, rouse)
+        let token = Token(self.header());
+        push(self, token, before)
     }
 
     /// 4: takes the token back. The caller then settles it.

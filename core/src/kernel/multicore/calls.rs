@@ -19,6 +19,8 @@ pub(super) type Run = unsafe fn(Borrowed<'_, Header>, &Scheduler, Count, u8);
 /// Each function is for a mailbox that has these calls.
 pub(crate) struct Calls {
     pub(super) taking: Taking,
+    /// A serial handler's [`Run`] of one message, which needs no loop and saves no registers.
+    pub(super) run_one: Option<unsafe fn(Borrowed<'_, Header>, &Scheduler)>,
     /// Makes one call, with the message in a slot that is not the mailbox's.
     pub(super) call: unsafe fn(&mut Turn<'_>, NonNull<()>),
 }
@@ -32,11 +34,13 @@ pub(super) enum Taking {
 
 impl Calls {
     pub(in crate::kernel) const fn serial<M, H: Serial<M>>() -> Self {
-        Self { taking: Taking::Serial(run_serially::<M, H>), call: call_serial::<M, H> }
+        let taking = Taking::Serial(run_serially::<M, H>);
+        Self { taking, run_one: Some(run_one::<M, H>), call: call_serial::<M, H> }
     }
 
     pub(in crate::kernel) const fn concurrent<M, H: Concurrent<M>>() -> Self {
-        Self { taking: Taking::Concurrent(run_batch::<M, H>), call: call_concurrent::<M, H> }
+        let taking = Taking::Concurrent(run_batch::<M, H>);
+        Self { taking, run_one: None, call: call_concurrent::<M, H> }
     }
 
     #[inline(always)]
@@ -66,6 +70,27 @@ unsafe fn run_serially<M, H: Serial<M>>(
         {
             return;
         }
+    }
+}
+
+unsafe fn run_one<M, H: Serial<M>>(header: Borrowed<'_, Header>, scheduler: &Scheduler) {
+    #[cold]
+    #[inline(never)]
+    fn wake_a_waiter_first(header: &Header, call: impl FnOnce()) {
+        header.room_waiters.wake(1);
+        call();
+    }
+
+    // SAFETY: as in `run_serially`.
+    let (message, _) = unsafe { header.take::<M>() };
+    // SAFETY: as in `run_serially`.
+    let call = move |message| unsafe {
+        let (handler, address) = handler::<M, H, _>(header);
+        (*handler).call(message, &address, scheduler);
+    };
+    match header.room_waiters.is_occupied() {
+        true => wake_a_waiter_first(&header, move || call(message)),
+        false => call(message),
     }
 }
 

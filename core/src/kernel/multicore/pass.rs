@@ -1,6 +1,5 @@
 //! A pass on one shard: picking each turn by priority, from there or from another.
 
-use super::plain::Begun;
 use super::shard::Shard;
 use crate::kernel::pass::Status;
 use crate::kernel::ready::bits;
@@ -127,7 +126,7 @@ impl<'a> Pass<'a> {
     /// `budget`.
     #[inline]
     pub(super) fn serve(&mut self, picked: Picked<'a>, budget: usize) {
-        if let Some(begun) = self.serve_plain_turns(Begun::new(picked), budget) {
+        if let Some(begun) = self.serve_plain_turns(picked, budget) {
             let tally = begun.finish(self);
             self.shard.note_progress(1);
             self.spent += tally.taken.max(1);

@@ -6,12 +6,14 @@
 //! finished as any other [`Turn`].
 
 use super::batching::Traffic;
-use super::calls::{Run, Taking};
+use super::calls::Taking;
 use super::pass::{Pass, Picked};
+use super::shard::Shard;
 use super::turn::Pace;
 use crate::features::RECOVERY;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::ready::bits;
+use crate::kernel::scheduler::Scheduler;
 use crate::kernel::token::Token;
 use crate::kernel::turn::{Tally, Turn};
 use crate::options::Priority;
@@ -22,17 +24,27 @@ use crate::sync::lock::Guard;
 pub(super) struct Begun<'a> {
     token: Token<'a>,
     lane: Priority,
-    /// Where the head was when it began, if it has made plain calls.
+    /// Where the head was when it began, if it may have made plain calls.
     start: Option<Count>,
     panicked: bool,
 }
 
-impl<'a> Begun<'a> {
-    #[inline(always)]
-    pub(super) fn new((token, lane): Picked<'a>) -> Self {
-        Self { token, lane, start: None, panicked: false }
-    }
+/// Plain turns in one lane.
+struct Series<'a> {
+    scheduler: &'a Scheduler,
+    shard: &'a Shard,
+    lane: Priority,
+    /// The most messages in a turn.
+    turn: Count,
+    /// How many more messages may begin one.
+    left: isize,
+    /// That of the current turn, which is the one that a panic would end.
+    token: Option<Token<'a>>,
+    /// Where its head was.
+    start: Count,
+}
 
+impl<'a> Begun<'a> {
     /// Makes the rest of its calls, and ends it.
     #[inline(never)]
     pub(super) fn finish(self, pass: &Pass<'a>) -> Tally {
@@ -50,102 +62,105 @@ impl<'a> Begun<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// Serves `first` and the turns after it while they are plain, until `spent` has reached
-    /// `budget`. Returns the turn that it could not end.
-    #[inline(never)]
+    /// Serves a token and those after it in its lane while their turns are plain, until `spent` has
+    /// reached `budget`. Returns the turn that it could not end.
+    #[inline]
     pub(super) fn serve_plain_turns(
         &mut self,
-        first: Begun<'a>,
+        (token, lane): Picked<'a>,
         budget: usize,
     ) -> Option<Begun<'a>> {
-        let Some(calls) = self.plain_calls(&first.token) else { return Some(first) };
-        if self.scheduler.outlook.polls_above(first.lane) {
-            return Some(first);
+        let Self { scheduler, shard, .. } = *self;
+        if !token.may_be_plain() || scheduler.outlook.polls_above(lane) {
+            return Some(Begun { token, lane, start: None, panicked: false });
         }
-        let (scheduler, mut current) = (self.scheduler, Some(first));
-        let returned = scheduler.contain(|| _ = self.take_plain_turns(&mut current, calls, budget));
-        current.map(|begun| Begun { panicked: !returned, ..begun })
-    }
-
-    /// `current` is the turn that `calls` are for. It always says whose turn a panic would end.
-    #[inline(always)]
-    fn take_plain_turns(
-        &mut self,
-        current: &mut Option<Begun<'a>>,
-        mut calls: (Run, Count),
-        budget: usize,
-    ) -> Option<()> {
-        loop {
-            let begun = current.as_mut()?;
-            let (header, start, (run, count)) = (begun.token.header(), begun.token.head(), calls);
-            begun.start = Some(start);
-            let disturbed_by = bits::outranking(begun.lane) | bits::UNWATCHED;
-            // SAFETY: the function is the mailbox's own, its token is in hand, and `plain_calls`
-            // has seen that many messages.
-            unsafe { run(header, self.scheduler, start.wrapping_add(count), disturbed_by) };
-
-            let mailbox = Guard::promptly(header);
-            if !mailbox.may_rest_plainly() {
-                return None;
-            }
-            let token = current.take()?.token;
-            let taken = token.head().wrapping_sub(start) as usize;
-            self.rest(mailbox, token, taken);
-            if self.spent >= budget {
-                return None;
-            }
-            let begun = current.insert(Begun::new(self.pick_plainly()?));
-            calls = self.plain_calls(&begun.token)?;
-        }
-    }
-
-    /// The way to make the calls of a plain turn, and how many there are.
-    #[inline(always)]
-    fn plain_calls(&self, token: &Token<'_>) -> Option<(Run, Count)> {
-        let (installed, head) = (token.installed(), token.head());
-        let Taking::Serial(run) = installed.vtable.calls.taking else { return None };
-        if token.traffic() != Traffic::Plain || installed.times_every_call() {
-            return None;
-        }
-        let count = token.header().published().wrapping_sub(head).min(self.turn as Count);
-        // Read after the tail, so that a message posted after a hold is never seen without it.
-        let is_plain = token.header().attention.get() == 0
-            && count > 0
-            && token.next_mark().wrapping_sub(head) >= count
-            && crate::trace::hook().is_none();
-        is_plain.then_some((run, count))
-    }
-
-    #[inline(always)]
-    fn rest(&mut self, mut mailbox: MailboxGuard<'a>, mut token: Token<'a>, taken: usize) {
-        mailbox.totals.handled.add(taken as u64);
-        mailbox.rewind(&mut token);
-        *mailbox.home = self.shard.number;
-        mailbox.return_token(token);
-        self.spent += taken;
-    }
-
-    /// Takes the shard's next token, if nothing else is to be done first.
-    #[inline(always)]
-    fn pick_plainly(&self) -> Option<Picked<'a>> {
-        let scheduler = self.scheduler;
-        if scheduler.ready.has(bits::SERVICE | bits::SWEEP | bits::UNWATCHED) {
-            let is_due = scheduler.outlook.is_due(scheduler.read_clock());
-            if is_due || scheduler.ready.has(bits::SERVICE | bits::SWEEP) {
-                return None;
-            }
-        }
-        let mut shard = self.shard.lock();
-        let lane = bits::highest_lane(scheduler.ready.summary())?;
-        if scheduler.outlook.polls_above(lane) {
-            return None;
-        }
-        self.shard.note_progress(1);
-        Some((shard.pop(lane)?, lane))
+        let (turn, left) = (self.turn as Count, (budget - self.spent) as isize);
+        let (start, token) = (token.head(), Some(token));
+        let mut series = Series { scheduler, shard, lane, turn, left, token, start };
+        let returned = scheduler.contain(|| _ = series.serve());
+        self.spent += (left - series.left) as usize;
+        let token = series.token?;
+        // Other runners move a concurrent handler's head.
+        let start = token.installed().vtable.calls.is_serial().then_some(series.start);
+        Some(Begun { token, lane, start, panicked: !returned })
     }
 }
 
-impl MailboxGuard<'_> {
+impl<'a> Series<'a> {
+    #[inline(always)]
+    fn serve(&mut self) -> Option<()> {
+        let Self { scheduler, shard, lane, .. } = *self;
+        let disturbed_by = bits::outranking(lane) | bits::UNWATCHED;
+        let mut token = self.token.as_ref()?;
+        loop {
+            let (header, start) = (token.header(), token.head());
+            self.start = start;
+            make_plain_calls(token, scheduler, start, self.turn, disturbed_by)?;
+
+            let mut mailbox = Guard::try_new(header).filter(MailboxGuard::may_rest_plainly)?;
+            let taken = mailbox.tail_position().wrapping_sub(start);
+            mailbox.rest_plainly(self.token.take()?, taken, shard);
+            drop(mailbox);
+            shard.note_progress(1);
+            self.left -= taken as isize;
+            if self.left <= 0 || scheduler.ready.has(disturbed_by) && self.must_look_up() {
+                return None;
+            }
+            token = self.token.insert(shard.lock().pop(lane)?);
+        }
+    }
+
+    /// Whether the summary tells of more than a deadline that is still to come.
+    #[inline(never)]
+    fn must_look_up(&self) -> bool {
+        let Self { scheduler, lane, .. } = *self;
+        scheduler.has_due_deadline()
+            || scheduler.ready.has(bits::outranking(lane))
+            || scheduler.outlook.polls_above(lane)
+    }
+}
+
+/// Makes up to `turn` calls, if the turn is plain. `head` is the token's.
+#[inline(always)]
+fn make_plain_calls(
+    token: &Token<'_>,
+    scheduler: &Scheduler,
+    head: Count,
+    turn: Count,
+    disturbed_by: u8,
+) -> Option<()> {
+    let (header, calls) = (token.header(), &token.installed().vtable.calls);
+    if !token.may_be_plain() {
+        return None;
+    }
+    let waiting = header.published().wrapping_sub(head);
+    // Read after the tail, so that a message posted after a hold is never seen without it.
+    if header.attention.get() != 0 {
+        return None;
+    }
+    let to_mark = token.next_mark().wrapping_sub(head);
+    if waiting == 1 && to_mark != 0 {
+        // SAFETY: the function is the mailbox's own, its token is in hand, and a message waits.
+        unsafe { calls.run_one?(header, scheduler) };
+        return Some(());
+    }
+    let (Taking::Serial(run), count @ 1..) = (calls.taking, waiting.min(turn).min(to_mark)) else {
+        return None;
+    };
+    // SAFETY: as above, with that many messages.
+    unsafe { run(header, scheduler, head.wrapping_add(count), disturbed_by) };
+    Some(())
+}
+
+impl Token<'_> {
+    #[inline(always)]
+    fn may_be_plain(&self) -> bool {
+        let is_observed = self.installed().times_every_call() | crate::trace::hook().is_some();
+        (self.traffic() == Traffic::Plain) & !is_observed
+    }
+}
+
+impl<'a> MailboxGuard<'a> {
     /// Whether all that the end of a turn has to do is to let the token rest.
     #[inline(always)]
     fn may_rest_plainly(&self) -> bool {
@@ -157,5 +172,13 @@ impl MailboxGuard<'_> {
             && self.hooks().is_none()
             && self.room.reserved() == 0
             && !header.has_waiters()
+    }
+
+    #[inline(always)]
+    fn rest_plainly(&mut self, mut token: Token<'a>, taken: Count, shard: &Shard) {
+        self.totals.handled.add(taken.into());
+        self.rewind(&mut token);
+        *self.home = shard.number;
+        self.return_token(token);
     }
 }

@@ -7,100 +7,121 @@
 use super::batching::Traffic;
 use super::shard::{Shard, ShardHeld};
 use super::sleepers::Need;
-use crate::kernel::header::Locked;
+use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::ready::bits;
+use crate::kernel::scheduler::Scheduler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::{Lanes, Place, Token, count_move};
 use crate::options::Priority;
+use crate::sync::lock::Guard;
 
-/// A token on its way into a lane.
-struct Entry<'t> {
-    token: Token<'t>,
-    before: Place,
-    lane: Priority,
-    traffic: Traffic,
-}
+impl MailboxGuard<'_> {
+    /// For a post that has found the token resting. It comes to what [`schedule`](Self::schedule)
+    /// does, which it leaves whatever is unusual to, so that it saves few registers itself.
+    #[inline(never)]
+    pub(in crate::kernel) fn schedule_and_wake(mut self) {
+        let lane = self.priority;
+        let (shard, is_local) = self.shard_for_new_work();
+        let Some(mut held) = shard.try_lock_for(lane).filter(|_| self.hooks().is_none()) else {
+            return self.schedule_with_care();
+        };
+        let need = self.queue_token_by(lane, |mailbox, token, before| {
+            mailbox.push_new(&mut held, token, before, lane, is_local)
+        });
+        drop(held);
+        if self.own_scheduler().ready.sleepers.want_waking(need) {
+            self.unlock_and_wake(need);
+        }
+    }
 
-impl Entry<'_> {
-    #[inline(always)]
-    fn push_to(self, shard: &mut ShardHeld<'_>) {
-        count_move(&mut shard.expecting, self.before, Place::Out);
-        shard.push(self.token, self.lane, self.traffic);
+    #[cold]
+    #[inline(never)]
+    fn schedule_with_care(self) {
+        self.schedule().fire();
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unlock_and_wake(self, need: Need) {
+        let wake = self.wake_for(need);
+        drop(self);
+        wake.fire();
     }
 }
 
 impl<'a> Locked<'a> {
     /// Queues the token, which was `before` at rest.
-    #[inline(always)]
     pub(in crate::kernel) fn push(
         &mut self,
-        mut token: Token<'_>,
+        token: Token<'_>,
         before: Place,
         lane: Priority,
         rouse: Rouse,
     ) -> Wake {
-        if rouse != Rouse::Sleeper {
-            let traffic = token.traffic();
-            return self.push_back(Entry { token, before, lane, traffic }, rouse);
-        }
-        let scheduler = self.own_scheduler();
-        let Some(shard) = scheduler.shard_of_caller() else {
-            let traffic = token.note_outside_post(scheduler.ready.shards.linger);
-            let home = self.home_shard();
-            let is_routine = traffic == Traffic::Stream;
-            return self.push_to(home, Entry { token, before, lane, traffic }, || {
-                if is_routine && home.is_attended() { Need::Routine } else { Need::Prompt }
-            });
+        // A runner that has just given the token back has made its own shard the home.
+        let (shard, is_local) = match rouse {
+            Rouse::Sleeper => self.shard_for_new_work(),
+            Rouse::Helper | Rouse::Nobody => (self.home_shard(), false),
         };
-        token.set_traffic(Traffic::Plain);
-        let (entry, number) =
-            (Entry { token, before, lane, traffic: Traffic::Plain }, shard.number);
-        let wake = self.push_to(shard, entry, || Need::Routine);
-        *self.home = number;
-        wake
-    }
-
-    /// For a runner that has just given the token back, and so has made its own shard the home.
-    #[inline(never)]
-    fn push_back(&self, entry: Entry<'_>, rouse: Rouse) -> Wake {
-        let (home, ready, lane) = (self.home_shard(), &self.own_scheduler().ready, entry.lane);
-        self.push_to(home, entry, || {
-            let comes_next = home.length() <= 1 && !ready.has(bits::outranking(lane));
+        let mut held = self.own_scheduler().lock_listed(shard, lane);
+        let need = if rouse == Rouse::Sleeper {
+            self.push_new(&mut held, token, before, lane, is_local)
+        } else {
+            let is_outranked = self.own_scheduler().ready.has(bits::outranking(lane));
+            let comes_next = shard.length() == 0 && !is_outranked;
+            held.push(token, before, lane);
             if rouse == Rouse::Nobody && comes_next { Need::Nobody } else { Need::Routine }
-        })
-    }
-
-    #[inline(always)]
-    fn home_shard(&self) -> &Shard {
-        self.own_scheduler().ready.shards.get(*self.home)
-    }
-
-    #[inline(always)]
-    fn push_to(&self, shard: &Shard, entry: Entry<'_>, need: impl FnOnce() -> Need) -> Wake {
-        let mut held = shard.lock();
-        if !held.is_listed(entry.lane) {
-            drop(held);
-            self.list_and_push(shard, entry.token, entry.before, entry.lane);
-            return self.wake_for(need());
-        }
-        entry.push_to(&mut held);
-        let need = need();
+        };
         drop(held);
-        match self.own_scheduler().ready.sleepers.want_waking(need) {
-            true => self.wake_for(need),
-            false => Wake::NONE,
+        self.wake_for(need)
+    }
+
+    /// Queues a token for new work, which `is_local` if the shard's own worker has made it.
+    #[inline(always)]
+    fn push_new(
+        &mut self,
+        shard: &mut ShardHeld<'_>,
+        mut token: Token<'_>,
+        before: Place,
+        lane: Priority,
+        is_local: bool,
+    ) -> Need {
+        if is_local {
+            *self.home = shard.owner().number;
+            token.set_traffic(Traffic::Plain);
+            shard.push_as(token, before, lane, Traffic::Plain);
+            return Need::Routine;
+        }
+        let traffic = token.note_outside_post(self.own_scheduler().ready.shards.linger);
+        shard.push_as(token, before, lane, traffic);
+        let is_routine = traffic == Traffic::Stream && shard.owner().is_attended();
+        if is_routine { Need::Routine } else { Need::Prompt }
+    }
+
+    /// The caller's own, if it is a worker of this mailbox's dispatcher, and whether it is.
+    #[inline(always)]
+    fn shard_for_new_work(&self) -> (&'a Shard, bool) {
+        match self.own_scheduler().shard_of_caller() {
+            Some(own) => (self.unbind(own), true),
+            None => (self.home_shard(), false),
         }
     }
 
-    #[cold]
-    fn list_and_push(&self, shard: &Shard, token: Token<'_>, before: Place, lane: Priority) {
-        let mut ready = self.nest(&self.own_scheduler().ready);
-        let (mut shard, traffic) = (ready.nest(shard), token.traffic());
-        ready.list(&mut shard, lane);
-        Entry { token, before, lane, traffic }.push_to(&mut shard);
+    #[inline(always)]
+    fn home_shard(&self) -> &'a Shard {
+        self.unbind(self.own_scheduler().ready.shards.get(*self.home))
     }
 
-    #[cold]
+    /// Lets one of its dispatcher's shards be locked while the mailbox is changed.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    fn unbind(&self, shard: &Shard) -> &'a Shard {
+        // SAFETY: a locked mailbox that has a token keeps its scheduler, and so the shards. This
+        // file uses the result only before it unlocks, and replaces no scheduler.
+        unsafe { &*core::ptr::from_ref(shard) }
+    }
+
+    #[inline]
     fn wake_for(&self, need: Need) -> Wake {
         let scheduler = self.own_scheduler();
         let wanted = scheduler.ready.sleepers.want_waking(need);
@@ -125,7 +146,7 @@ impl<'a> Locked<'a> {
     /// Counts a move from one way of resting to the other.
     pub(in crate::kernel) fn count_rest(&self, from: Place, to: Place, rouse: Rouse) -> Wake {
         let scheduler = self.own_scheduler();
-        let shard = scheduler.shard_of_caller().unwrap_or_else(|| self.home_shard());
+        let (shard, _) = self.shard_for_new_work();
         let mut held = shard.lock();
         count_move(&mut held.expecting, from, to);
         // A pass reports for itself as it ends.
@@ -135,5 +156,21 @@ impl<'a> Locked<'a> {
             true => Wake::if_idle(scheduler, &mut self.nest(&scheduler.ready), rouse),
             false => Wake::NONE,
         }
+    }
+}
+
+impl Scheduler {
+    /// Locks `shard`, inside a mailbox's lock, with `lane` listed.
+    #[inline]
+    fn lock_listed<'a>(&self, shard: &'a Shard, lane: Priority) -> Guard<'a, &'a Shard> {
+        let held = shard.lock();
+        if held.is_listed(lane) {
+            return held;
+        }
+        drop(held);
+        let mut ready = self.ready.lock();
+        let mut held = ready.nest(shard);
+        ready.list(&mut held, lane);
+        Guard::from_parts(held, ready.into_section())
     }
 }

@@ -183,7 +183,7 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn rewind(&mut self, token: &mut Token<'_>) {
         debug_assert!(self.depth() == 0 && !self.life.has_batches());
-        self.ring.index = 0;
+        (self.ring.index, self.ring.head_seen) = (0, self.tail_position());
         // SAFETY: with no batch, which begins under this lock, only the token reaches the cursor.
         token.header().cursor.index.with_mut(|index| unsafe { *index = 0 });
     }

@@ -7,7 +7,7 @@
 use super::batching::Traffic;
 use super::samples::Samples;
 use crate::kernel::ready::bits;
-use crate::kernel::token::{Lanes, Token};
+use crate::kernel::token::{Lanes, Place, Token, count_move};
 use crate::options::Priority;
 use crate::sync::CacheLine;
 use crate::sync::atomic::AtomicU32;
@@ -32,7 +32,7 @@ pub(crate) struct Shard {
 
 pub(crate) struct State {
     lanes: Lanes,
-    /// Its part of the count that [`count_move`](crate::kernel::token::count_move) keeps.
+    /// Its part of the count that [`count_move`] keeps.
     pub(super) expecting: usize,
     /// The summary's bit for each lane that may take tokens. `shards` changes it.
     pub(super) listed: u8,
@@ -78,6 +78,12 @@ impl Shard {
         Guard::promptly(self)
     }
 
+    /// Locks it, if that is free and `lane` is listed.
+    #[inline(always)]
+    pub(super) fn try_lock_for(&self, lane: Priority) -> Option<Guard<'_, &Self>> {
+        Guard::try_new(self).filter(|shard| shard.is_listed(lane))
+    }
+
     /// How many tokens it has.
     #[inline(always)]
     pub(super) fn length(&self) -> u32 {
@@ -120,10 +126,24 @@ impl<'a> ShardHeld<'a> {
         self.lanes.is_empty(lane)
     }
 
-    /// The lane is listed. `traffic` is the mailbox's, and stays so while its token is queued.
+    /// Queues a token that was `before` at rest, in a lane that is listed.
+    #[inline]
+    pub(super) fn push(&mut self, token: Token<'_>, before: Place, lane: Priority) {
+        let traffic = token.traffic();
+        self.push_as(token, before, lane, traffic);
+    }
+
+    /// The same, for a caller that knows its traffic, which stays so while it is queued.
     #[inline(always)]
-    pub(super) fn push(&mut self, token: Token<'_>, lane: Priority, traffic: Traffic) {
+    pub(super) fn push_as(
+        &mut self,
+        token: Token<'_>,
+        before: Place,
+        lane: Priority,
+        traffic: Traffic,
+    ) {
         debug_assert!(self.is_listed(lane) && token.traffic() == traffic);
+        count_move(&mut self.expecting, before, Place::Out);
         self.lanes.push(token, lane);
         self.count(traffic, 1);
     }

@@ -1,7 +1,7 @@
 //! The ready queue as three lanes under its own lock, and a flag for a sleeper.
 
 use crate::features::{Optional, PLATFORM};
-use crate::kernel::header::Locked;
+use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::ready::{Ready, bits};
 use crate::kernel::sleep::{Rouse, SLEEPING, Wake};
 use crate::kernel::token::{Lanes, Place, Token};
@@ -100,6 +100,14 @@ impl<'a> Ready<'a> {
 
     #[inline(always)]
     pub(in crate::kernel) fn note_deadline_unwatched(&mut self) {}
+}
+
+impl MailboxGuard<'_> {
+    /// For a post that has found the token resting.
+    #[inline(always)]
+    pub(in crate::kernel) fn schedule_and_wake(self) {
+        self.schedule().fire();
+    }
 }
 
 /// The ready queue's half of each of a token's moves.

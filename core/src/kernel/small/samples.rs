@@ -20,6 +20,12 @@ impl Scheduler {
         &self.last_sample
     }
 
+    /// This build does not count turns.
+    #[inline(always)]
+    pub(in crate::kernel) fn busy_time(&self) -> u32 {
+        0
+    }
+
     #[inline(always)]
     pub(in crate::kernel) fn note_last_wait(&self, nanos: u64, _: Instant) {
         self.registry.lock().last_wait_nanos.set(Packed(nanos));

@@ -55,6 +55,10 @@ impl Flag {
         Key(PhantomData)
     }
 
+    pub(super) fn try_acquire(&self) -> Option<Key<'_>> {
+        Some(self.acquire())
+    }
+
     #[cfg(feature = "host")]
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
         self.acquire()

@@ -27,6 +27,10 @@ impl Flag {
         self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
+    pub(super) fn try_acquire(&self) -> Option<Key<'_>> {
+        Some(self.acquire())
+    }
+
     #[cfg(feature = "host")]
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
         self.acquire()

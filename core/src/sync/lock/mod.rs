@@ -173,6 +173,14 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
         Self::within(owner, Section::enter())
     }
 
+    /// It may fail if the lock is held. That leaves the caller's usual path with no call in it.
+    #[inline(always)]
+    pub(crate) fn try_new(owner: P) -> Option<Self> {
+        let section = Section::enter();
+        let _key = owner.as_lock().flag.try_acquire()?;
+        Some(Self { held: Held { owner, _key, not_send: PhantomData }, section })
+    }
+
     /// For a runner, which others wait for: if the lock is held, it tries again at once a few times
     /// before it backs off.
     #[cfg(feature = "host")]

@@ -33,6 +33,11 @@ impl Flag {
         self.0.try_lock().unwrap_or_else(|| self.acquire_contended())
     }
 
+    #[inline(always)]
+    pub(super) fn try_acquire(&self) -> Option<Key<'_>> {
+        self.0.try_lock()
+    }
+
     #[cfg(feature = "host")]
     #[inline]
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
