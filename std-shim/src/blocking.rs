@@ -1,5 +1,7 @@
 //! Waits that block a thread. Each takes a limit, and none may be made from inside a handler.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -16,6 +18,11 @@ use crate::parker::Parker;
 const SPINS: u32 = 64;
 /// How many times a post or a take tries again, after a pause or a yield, before it sleeps.
 const RETRIES: u32 = 12;
+
+thread_local! {
+    /// In its last wait for a slot, this thread was woken and found the slot gone.
+    static LOST_A_SLOT: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Why a wait ended without what it was for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,8 +104,20 @@ fn retries(limit: Duration) -> impl Iterator<Item = ()> {
     let count = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
     (0..count).map_while(|attempt| match attempt {
         ..2 => Some(pause(attempt + 1)),
-        _ => give_way().then_some(()),
+        // Only a waiter is protected from a rival, to whom a yield may give a whole time slice.
+        _ => (!LOST_A_SLOT.get() && give_way()).then_some(()),
     })
+}
+
+fn wait_for_slot<F: Future>(room: F, limit: Duration) -> Result<F::Output, WaitError> {
+    let (mut room, mut polls) = (pin!(room), 0u8);
+    let counted = poll_fn(|cx| {
+        polls = polls.saturating_add(1);
+        room.as_mut().poll(cx)
+    });
+    let outcome = wait(counted, limit);
+    LOST_A_SLOT.set(polls > 2);
+    outcome
 }
 
 /// Posting that waits for room. It is implemented for [`Address`] only.
@@ -136,7 +155,7 @@ fn post_when_room<M>(
             settled => return settled,
         }
     }
-    match wait(address.room(), limit) {
+    match wait_for_slot(address.room(), limit) {
         Ok(Ok(permit)) => {
             permit.post(message);
             Ok(())
@@ -192,7 +211,7 @@ fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy
         }
     }
     // The last attempt is the one that counts a refusal.
-    wait(pool.room(), limit).or_else(|error| pool.vacancy().map_err(|_| refusal(error)))
+    wait_for_slot(pool.room(), limit).or_else(|error| pool.vacancy().map_err(|_| refusal(error)))
 }
 
 mod sealed {
