@@ -3,7 +3,9 @@
 use core::fmt;
 use core::marker::PhantomData;
 
-use super::{Attempt, Header, Owned, Vacancy};
+use super::free_list::Handle;
+use super::header::{Attempt, Header};
+use super::{Owned, Vacancy};
 use crate::error::{Refusal, Refused};
 use crate::figures::PoolFigures;
 use crate::storage::counted::Ref;
@@ -20,7 +22,7 @@ use crate::storage::counted::Ref;
 /// assert!(frame(&FRAMES.handle()).is_ok());
 /// ```
 pub struct PoolHandle<T> {
-    header: Ref<Header>,
+    header: Handle,
     value: PhantomData<*mut T>,
 }
 
@@ -32,10 +34,11 @@ unsafe impl<T: Send> Sync for PoolHandle<T> {}
 impl<T> PoolHandle<T> {
     /// # Safety
     ///
-    /// The block has slots for `T`, as many as its capacity says, and `T` is `'static`.
+    /// The block has slots for `T`, as many as its capacity says and laid out as `acquire` expects,
+    /// and `T` is `'static`. If it is on the heap, this is its only reference.
     #[inline]
     pub(super) unsafe fn from_header(header: Ref<Header>) -> Self {
-        Self { header, value: PhantomData }
+        Self { header: Handle::from(header), value: PhantomData }
     }
 
     /// Moves `value` into a free slot.
@@ -98,50 +101,6 @@ impl<T> crate::wait_list::Slots for PoolHandle<T> {
 
     fn withdraw_claim(&self) {
         self.header.change_claims(-1);
-    }
-}
-
-#[cfg(feature = "host")]
-mod on_heap {
-    use super::super::Slot;
-    use super::*;
-    use crate::error::SetupError;
-    use crate::storage::counted::Borrowed;
-    use crate::storage::heap::{Heap, Shape, allocate, checked_capacity};
-
-    // SAFETY: the header is the shared part.
-    unsafe impl<T> Shape for PoolHandle<T> {
-        type Shared = Header;
-        type Header = Header;
-        type Element = Slot<T>;
-
-        unsafe fn empty(header: Borrowed<'_, Header>) {
-            for index in 0..header.capacity() as usize {
-                // SAFETY: the index is in bounds, no slot is in use, and a kept value is there.
-                unsafe {
-                    let slot = header.element::<Slot<T>>(index).as_ref();
-                    if slot.tag.kept.get() {
-                        slot.value.with_mut(|value| (*value).assume_init_drop());
-                    }
-                }
-            }
-        }
-    }
-
-    impl<T: 'static> PoolHandle<T> {
-        /// Allocates a pool from `A`. It is freed with its last handle or slot. Applications call
-        /// `postlude::pool`.
-        ///
-        /// # Errors
-        ///
-        /// [`SetupError::BadCapacity`] or [`SetupError::OutOfMemory`].
-        pub fn new_in<A: Heap>(capacity: usize) -> Result<Self, SetupError> {
-            let count = checked_capacity(capacity)?;
-            let header = allocate::<Self, A>(capacity, Header::new, Slot::new)?;
-            header.set_capacity(count);
-            // SAFETY: it was just made with that many slots for `T`.
-            Ok(unsafe { Self::from_header(header) })
-        }
     }
 }
 

@@ -1,16 +1,18 @@
-//! A pool's free list, which does not depend on what the slots hold.
+//! Taking a slot and counting the load, which do not depend on what the slots hold.
+//!
+//! Takers share one lock. They use a slot that has never been used only when the free list has
+//! none, so the number of slots ever used is the peak.
 
-use core::cell::Cell;
-use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
-use crate::features::{ASYNC, FIGURES, HOST, IfAsync};
+use super::free_list::{FreeList, HandleCount, Releases};
+use super::slot::{Array, Padded, Slot, Tag};
+use crate::features::{ASYNC, FIGURES, HOST, IfAsync, IfHost, Optional};
 use crate::figures::{Counter, PoolFigures};
-use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
+use crate::storage::counted::{Borrowed, Counted, Lifetime};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::Lock;
-use crate::sync::refcount::Refcount;
-use crate::sync::{AtomicCount, Count, UnsafeCell};
+use crate::sync::{AtomicCount, Count};
 use crate::wait_list::WaitList;
 
 /// Who asks for a slot.
@@ -26,18 +28,22 @@ pub(super) enum Attempt {
 }
 
 pub(crate) struct Header {
-    state: Lock<State>,
+    pub(super) state: Lock<State>,
     capacity: AtomicCount,
     pub(super) room: IfAsync<WaitList>,
+    pub(super) releases: Releases,
+    #[allow(dead_code, reason = "in the small build it is empty")]
+    pub(super) handles: HandleCount,
+    pub(super) on_heap: IfHost<bool>,
     lifetime: Lifetime,
 }
 
-struct State {
-    /// The slots that were released, last first, so that a warm one is used next.
-    free: Option<NonNull<Tag>>,
+pub(super) struct State {
+    pub(super) free: FreeList,
     /// Slots from this index on have never been used.
     fresh: Count,
-    used: Count,
+    /// Slots that have been taken, and are not back in `free`. Some may be among the `releases`.
+    pub(super) out: Count,
     refused: Counter,
     accepted: Counter<{ FIGURES as usize }>,
     #[cfg_attr(not(feature = "async"), allow(dead_code, reason = "it is empty"))]
@@ -47,38 +53,13 @@ struct State {
 // SAFETY: the free list's links are reached only under the lock.
 unsafe impl Send for State {}
 
-#[repr(C)]
-pub(crate) struct Slot<T> {
-    pub(super) tag: Tag,
-    pub(super) value: UnsafeCell<MaybeUninit<T>>,
-}
-
-/// Its cells are guarded by the pool's lock while the slot is free, and by whoever has the slot to
-/// itself otherwise.
-pub(super) struct Tag {
-    /// The next free slot, or while this one is in use, the pool's header.
-    link: Cell<Option<NonNull<()>>>,
-    pub(super) refs: Refcount,
-    /// The value stays in the slot when it is released.
-    pub(super) kept: Cell<bool>,
-}
-
-impl<T> Slot<T> {
-    const_fn! {
-        pub(super) const fn new() -> Self {
-            let tag = Tag { link: Cell::new(None), refs: Refcount::one(), kept: Cell::new(false) };
-            Self { tag, value: UnsafeCell::new(MaybeUninit::uninit()) }
-        }
-    }
-}
-
 impl Header {
     const_fn! {
-        pub(super) const fn new(lifetime: Lifetime) -> Self {
+        pub(super) const fn new(lifetime: Lifetime, on_heap: bool) -> Self {
             let state = State {
-                free: None,
+                free: FreeList::EMPTY,
                 fresh: 0,
-                used: 0,
+                out: 0,
                 refused: Counter::ZERO,
                 accepted: Counter::ZERO,
                 discarded: Counter::ZERO,
@@ -87,6 +68,9 @@ impl Header {
                 state: Lock::new(state),
                 capacity: AtomicCount::new(0),
                 room: optional!(ASYNC, WaitList::new()),
+                releases: Releases::new(),
+                handles: HandleCount::one(),
+                on_heap: Optional::new(on_heap),
                 lifetime,
             }
         }
@@ -102,6 +86,12 @@ impl Header {
         self.capacity.store(capacity, Relaxed);
     }
 
+    /// Slots in use. `state` is its own.
+    #[inline(always)]
+    pub(super) fn depth(&self, state: &State) -> Count {
+        state.out - self.releases.count()
+    }
+
     #[cfg(feature = "async")]
     pub(super) fn count_discarded(&self) {
         self.state.lock().discarded.add(1);
@@ -115,114 +105,93 @@ impl Header {
 
     pub(super) fn figures(&self) -> PoolFigures {
         let state = self.state.lock();
+        let depth = self.depth(&state);
         PoolFigures {
             capacity: self.capacity() as usize,
-            depth: state.used as usize,
+            depth: depth as usize,
             refused: state.refused.get(),
             #[cfg(feature = "async")]
             discarded: state.discarded.get(),
-            // A fresh slot is used only when all the others are.
             #[cfg(feature = "figures")]
             peak: state.fresh as usize,
             #[cfg(feature = "figures")]
             accepted: state.accepted.get(),
             #[cfg(feature = "figures")]
-            released: state.accepted.get().wrapping_sub(state.used.into()),
+            released: state.accepted.get().wrapping_sub(depth.into()),
         }
     }
 }
 
 impl Borrowed<'_, Header> {
-    /// Takes a slot. While any is out, the pool keeps a reference to itself.
+    /// Takes a slot. The pool lives until it is released.
     ///
     /// # Safety
     ///
-    /// The block has slots for `T`, as many as its capacity says.
+    /// The block has slots for `T`, as many as its capacity says. They are padded if it is on the
+    /// heap and that is worth it.
     #[inline]
     pub(super) unsafe fn acquire<T>(self, attempt: Attempt) -> Option<NonNull<Slot<T>>> {
         // SAFETY: the caller vouches for the slots, and a pool has at least one.
         unsafe {
-            self.acquire_from(self.element::<Slot<T>>(0).cast(), size_of::<Slot<T>>(), attempt)
+            let slots = match Slot::<T>::IS_WORTH_PADDING && self.on_heap.or(false) {
+                true => self.array::<Padded<T>>(),
+                false => self.array::<Slot<T>>(),
+            };
+            self.acquire_from(slots, attempt).map(NonNull::cast)
         }
-        .map(NonNull::cast)
     }
 
     /// # Safety
     ///
-    /// The pool's slots begin at `first`, and have this size.
+    /// The block's array is of `E`, which starts with a slot.
+    #[inline(always)]
+    unsafe fn array<E>(self) -> Array {
+        // SAFETY: the caller vouches for the type, and a pool has at least one slot.
+        Array { first: unsafe { self.element::<E>(0) }.cast(), stride: size_of::<E>() }
+    }
+
+    /// # Safety
+    ///
+    /// `slots` are the pool's.
     #[cfg_attr(feature = "host", inline)]
-    unsafe fn acquire_from(
-        self,
-        first: NonNull<Tag>,
-        size: usize,
-        attempt: Attempt,
-    ) -> Option<NonNull<Tag>> {
+    unsafe fn acquire_from(self, slots: Array, attempt: Attempt) -> Option<NonNull<Tag>> {
         let mut state = self.state.lock();
         let (is_final, claims) = (attempt == Attempt::Final, self.room.claims());
-        if claims > 0 && attempt != Attempt::Claimed && self.capacity() - state.used <= claims {
+        if !is_final {
+            self.notice_waiters(&mut state);
+        }
+        if claims > 0
+            && attempt != Attempt::Claimed
+            && self.capacity() - self.depth(&state) <= claims
+        {
             state.refused.add(is_final.into());
             return None;
         }
-        // SAFETY: a free slot's tag is guarded by the lock, and a fresh index is in bounds.
+        // SAFETY: the caller vouches for the slots, and a fresh number is in bounds. Nobody else
+        // has a slot that is fresh or has just been popped.
         let tag = unsafe {
-            let tag = match state.free {
-                Some(tag) => {
-                    state.free = tag.as_ref().link.get().map(NonNull::cast);
-                    tag
-                }
+            let tag = match self.pop(&mut state, slots) {
+                Some(tag) => tag,
                 None if state.fresh < self.capacity() => {
                     state.fresh += 1;
-                    first.byte_add((state.fresh as usize - 1) * size)
+                    let tag = slots.get(state.fresh);
+                    tag.as_ref().link.set_number(state.fresh);
+                    tag
                 }
                 None => {
                     state.refused.add(is_final.into());
                     return None;
                 }
             };
-            tag.as_ref().link.set(Some(self.as_raw().cast()));
+            self.lend(&state, tag.as_ref());
             tag
         };
-        if state.used == 0 {
-            self.retain().into_raw();
-        }
-        state.used += 1;
+        state.out += 1;
         state.accepted.add(1);
         if HOST && attempt == Attempt::Claimed {
             self.room.change_claims(-1);
         }
         Some(tag)
-    }
-}
-
-impl Tag {
-    /// # Safety
-    ///
-    /// The slot is in use, and stays so while the result is used.
-    #[inline]
-    pub(super) unsafe fn pool<'a>(tag: NonNull<Self>) -> Borrowed<'a, Header> {
-        // SAFETY: `acquire` linked the slot to its pool, which lives while any slot is in use.
-        unsafe { Borrowed::from_raw(tag.as_ref().link.get().unwrap_unchecked().cast()) }
-    }
-
-    /// Frees the slot.
-    ///
-    /// # Safety
-    ///
-    /// The caller has the slot to itself, and is done with it. It holds a value only if `kept`.
-    #[cfg_attr(not(feature = "host"), inline(never))]
-    pub(super) unsafe fn release(tag: NonNull<Self>) {
-        // SAFETY: the slot is in use until the lock is given up, after which the pool is touched
-        // only through a reference of our own.
-        let pool = unsafe { Self::pool(tag) };
-        let mut state = pool.state.lock();
-        // SAFETY: the caller has the slot to itself.
-        unsafe { tag.as_ref() }.link.set(state.free.replace(tag).map(NonNull::cast));
-        state.used -= 1;
-        // SAFETY: this is the reference that `acquire` left for as long as a slot was out.
-        let _last = (state.used == 0).then(|| unsafe { Ref::from_raw(pool.as_raw()) });
-        let waiter = pool.room.pick();
-        drop(state);
-        waiter.into_iter().for_each(core::task::Waker::wake);
     }
 }
 

@@ -1,14 +1,24 @@
 //! Fixed slots for payloads that are too large to copy, or that several handlers share.
+//!
+//! All is written once but the free list, whose two versions have one interface. `small` keeps it
+//! under the pool's lock. `multicore` lets releasers go by the lock, which takes a 64-bit atomic.
 
+#[cfg_attr(not(all(feature = "host", target_has_atomic = "64")), path = "small.rs")]
+#[cfg_attr(all(feature = "host", target_has_atomic = "64"), path = "multicore.rs")]
+mod free_list;
 mod handle;
 mod header;
+#[cfg(feature = "host")]
+mod heap;
 mod packet;
+mod slot;
 
 use core::fmt;
 
 pub use handle::PoolHandle;
-use header::{Attempt, Header, Slot};
+use header::Header;
 pub use packet::{Owned, Shared, Vacancy};
+use slot::Slot;
 
 use crate::error::Refused;
 use crate::storage::counted::{Lifetime, Ref};
@@ -41,8 +51,8 @@ pub struct Pool<T, const N: usize> {
     slots: [Slot<T>; N],
 }
 
-// SAFETY: a slot's value passes from one holder to the next under the lock. Only `Shared` gives
-// several threads a reference to it, and that has bounds of its own.
+// SAFETY: a slot's value passes from one holder to the next through the free list. Only `Shared`
+// gives several threads a reference to it, and that has bounds of its own.
 unsafe impl<T: Send, const N: usize> Sync for Pool<T, N> {}
 // SAFETY: a pool that can still be moved has never had a slot taken.
 unsafe impl<T: Send, const N: usize> Send for Pool<T, N> {}
@@ -52,7 +62,7 @@ impl<T: 'static, const N: usize> Pool<T, N> {
         /// A pool with every slot free.
         pub const fn new() -> Self {
             const { assert!(N >= 1 && N <= MAX_CAPACITY, "a Pool's capacity is zero or too large") };
-            Self { header: Header::new(Lifetime::forever()), slots: array![Slot::new(); N] }
+            Self { header: Header::new(Lifetime::forever(), false), slots: array![Slot::new(); N] }
         }
     }
 

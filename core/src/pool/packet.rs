@@ -5,7 +5,8 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
-use super::header::{Slot, Tag};
+use super::slot::{Slot, Tag};
+use crate::features::HOST;
 
 /// A slot that has been taken, and not yet filled. Dropping it gives the slot back.
 ///
@@ -167,7 +168,9 @@ impl<T> Clone for Shared<T> {
 impl<T> Drop for Shared<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.slot().tag.refs.release() {
+        let refs = &self.slot().tag.refs;
+        // The last holder need not count itself out, as sharing starts the count again.
+        if HOST && refs.is_unique() || refs.release() {
             drop(Owned(self.0));
         }
     }

@@ -14,5 +14,7 @@ mod misuse;
 mod model;
 #[cfg(any(feature = "sources", feature = "lifecycle"))]
 mod order;
+#[cfg(feature = "host")]
+mod pool_layout;
 mod programs;
 mod system;

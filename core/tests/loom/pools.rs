@@ -1,4 +1,4 @@
-//! Reference counts, and the slots that they free.
+//! Reference counts, the slots that they free, and the way of those back to takers.
 
 use loom::thread;
 use postlude_core::*;
@@ -74,5 +74,93 @@ fn a_pool_is_freed_by_whichever_slot_or_handle_goes_last() {
         drop(slots);
         holders.into_iter().for_each(|holder| holder.join().unwrap());
         assert_eq!(drops.map(|drops| drops.get()), [1, 1]);
+    });
+}
+
+#[test]
+fn values_from_two_releasers_reach_their_next_user_as_they_were_left() {
+    model(4, || {
+        let slots = pool(2);
+        let owners = [1, 2].map(|number| (slots.vacancy().unwrap().reuse(|| 0), number));
+        let writers = owners.map(|(mut owned, number)| thread::spawn(move || *owned = number));
+        let take = || slots.vacancy().ok().map(|vacancy| vacancy.reuse(|| 0));
+        let mut taken: Vec<_> = [take(), take()].into_iter().flatten().collect();
+        assert!(taken.iter().all(|owned| **owned != 0));
+        writers.into_iter().for_each(|writer| writer.join().unwrap());
+        taken.extend(std::iter::from_fn(take));
+        assert_eq!((taken.len(), *taken[0] + *taken[1]), (2, 3));
+    });
+}
+
+#[test]
+fn the_peak_and_the_depth_are_exact_beside_a_release() {
+    model(4, || {
+        let slots = pool(2);
+        let first = slots.vacancy().unwrap().reuse(|| 1);
+        let releaser = thread::spawn(move || drop(first));
+        let before = slots.figures();
+        let second = slots.vacancy().unwrap().reuse(|| 2);
+        releaser.join().unwrap();
+        assert_eq!((before.accepted, before.released + before.depth as u64), (1, 1));
+        assert!(before.depth == 1 || *second == 1, "a slot that was free went unused");
+        let after = slots.figures();
+        assert_eq!((after.peak, after.depth, after.accepted, after.released), (*second, 1, 2, 1));
+    });
+}
+
+#[test]
+fn a_slot_that_the_figures_show_as_free_has_had_its_value_dropped() {
+    model(4, || {
+        let (slots, drops) = (pool(1), Plain::default());
+        let owned = slots.take(Mortal(drops.clone())).unwrap();
+        let releaser = thread::spawn(move || drop(owned));
+        if slots.figures().depth == 0 {
+            assert_eq!(drops.get(), 1);
+        }
+        releaser.join().unwrap();
+    });
+}
+
+#[test]
+fn two_waiters_get_the_slots_of_two_releasers() {
+    model(2, || {
+        let slots = pool::<()>(2);
+        let taken = [(); 2].map(|()| slots.vacancy().unwrap());
+        let releasers = taken.map(|vacancy| thread::spawn(move || drop(vacancy)));
+        let handle = slots.clone();
+        let other = thread::spawn(move || block_on(handle.room()));
+        let _both = (block_on(slots.room()), other.join().unwrap());
+        releasers.into_iter().for_each(|releaser| releaser.join().unwrap());
+        assert_eq!(slots.figures().depth, 2);
+    });
+}
+
+#[test]
+fn a_second_wait_is_not_missed_as_the_first_ends() {
+    model(4, || {
+        let slots = pool::<()>(2);
+        let taken = [(); 2].map(|()| slots.vacancy().unwrap());
+        let releaser = thread::spawn(move || drop(taken));
+        let _both = (block_on(slots.room()), block_on(slots.room()));
+        releaser.join().unwrap();
+    });
+}
+
+#[test]
+#[cfg(feature = "host")]
+fn a_pool_that_was_waited_on_is_freed_once_by_its_last_slot_or_handle() {
+    use std::task::{Context, Waker};
+
+    model(4, || {
+        let (slots, drops) = (pool(1), Plain::default());
+        let (owned, other) =
+            (slots.vacancy().unwrap().reuse(|| Mortal(drops.clone())), slots.clone());
+        let holder = thread::spawn(move || owned.touch());
+        let waiter = thread::spawn(move || {
+            drop(std::pin::pin!(other.room()).poll(&mut Context::from_waker(Waker::noop())));
+        });
+        drop(slots);
+        [holder, waiter].into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(drops.get(), 1);
     });
 }

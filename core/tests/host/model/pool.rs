@@ -30,6 +30,8 @@ fn a_pool_agrees_with_reference_counting() {
         let mut handles = Vec::<(Handle, Rc<Twin>)>::new();
         // What each released slot holds, the next to be used last.
         let mut free = Vec::<Option<Rc<Twin>>>::new();
+        // On a host, released slots wait apart until those run out.
+        let mut stacked = Vec::new();
         let mut values = Vec::new();
 
         for _ in 0..OPERATIONS {
@@ -41,6 +43,9 @@ fn a_pool_agrees_with_reference_counting() {
                 }
                 (None, choice) => {
                     let (value, kept) = (Rc::new(()), choice < 2);
+                    if free.is_empty() {
+                        free.append(&mut stacked);
+                    }
                     let left = free.pop().flatten().filter(|_| kept);
                     let twin = left.unwrap_or_else(|| Rc::new(Twin { value: value.clone(), kept }));
                     values.push((Rc::downgrade(&twin.value), Rc::downgrade(&twin)));
@@ -51,7 +56,7 @@ fn a_pool_agrees_with_reference_counting() {
                 }
                 (Some((Handle::Owned(owned), twin)), 0) => {
                     assert!(Rc::ptr_eq(&Owned::into_inner(owned), &twin.value));
-                    free.push(None);
+                    stacked.push(None);
                     released += 1;
                 }
                 (Some((Handle::Owned(owned), twin)), 1 | 2) => {
@@ -67,12 +72,15 @@ fn a_pool_agrees_with_reference_counting() {
                     handles.push((unshared.map_or_else(Handle::Shared, Handle::Owned), twin));
                 }
                 (Some((_dropped, twin)), _) if Rc::strong_count(&twin) == 1 => {
-                    free.push(twin.kept.then_some(twin));
+                    stacked.push(twin.kept.then_some(twin));
                     released += 1;
                 }
                 (Some(_dropped), _) => {}
             }
 
+            if !cfg!(all(feature = "host", target_has_atomic = "64")) {
+                free.append(&mut stacked);
+            }
             expected.depth = (accepted - released) as usize;
             #[cfg(feature = "figures")]
             {
@@ -97,7 +105,7 @@ fn a_pool_agrees_with_reference_counting() {
             !cfg!(feature = "host") && twin.upgrade().is_some_and(|twin| twin.kept)
         };
         let expected: Vec<_> = values.iter().map(|(_, twin)| usize::from(for_ever(twin))).collect();
-        drop((pool, handles, free));
+        drop((pool, handles, free, stacked));
         assert!(values.iter().map(|(value, _)| value.strong_count()).eq(expected));
     });
 }
