@@ -1,7 +1,7 @@
 //! Threads that block for room, beside a thread or a handler that takes every slot that it can.
 //!
-//! Each call lasts until the rival has been refused and the blocked threads are all asleep again, so
-//! their share does not depend on how fast or how busy the machine is.
+//! Each call lasts until the rival has been refused and the blocked threads are all asleep again,
+//! so their share does not depend on how fast or how busy the machine is.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

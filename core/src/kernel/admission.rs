@@ -15,17 +15,7 @@ use crate::features::{FIGURES, HOST, IfFigures, LIFECYCLE, Optional, TRACE};
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
 use crate::trace::Kind;
-
-/// Whether finding the mailbox full counts as a refusal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Attempt {
-    Final,
-    /// The caller will try again.
-    Tentative,
-    /// The same, from a waiter that has a claim. Success ends the claim.
-    #[cfg_attr(not(feature = "async"), allow(dead_code, reason = "nobody waits"))]
-    Claimed,
-}
+pub(crate) use crate::wait_list::Attempt;
 
 /// How a message came to be in its slot.
 #[derive(Clone, Copy)]
@@ -76,8 +66,8 @@ pub(super) struct Room {
     peak: IfFigures<Count>,
 }
 
-/// Set in the peak while there are claims; no capacity reaches it. It makes the peak negative, which
-/// turns posts off their short way with no test of its own.
+/// Set in the peak while there are claims; no capacity reaches it. It makes the peak negative,
+/// which turns posts off their short way with no test of its own.
 const CLAIMED: Count = if HOST { 1 << (Count::BITS - 1) } else { 0 };
 
 impl Room {
@@ -162,7 +152,7 @@ impl Locked<'_> {
         if self.room.is_usual(used) {
             return true;
         }
-        if attempt != Attempt::Claimed {
+        if !attempt.has_claim() {
             capacity = capacity.saturating_sub(self.claimed_slots());
         }
         if FIGURES && used < capacity && used >= self.room.peak() as usize {
@@ -308,7 +298,7 @@ impl Borrowed<'_, Header> {
     pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
         let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
         mailbox.room.reserved += 1;
-        if HOST && attempt == Attempt::Claimed {
+        if attempt.has_claim() {
             mailbox.change_claims(-1);
         }
         let generation = mailbox.generation();

@@ -41,10 +41,10 @@ impl<M> Slots for Address<M> {
     type Taken = Result<Permit<M>, Refusal>;
 
     #[inline]
-    fn try_take(&self, has_claim: bool) -> Option<Self::Taken> {
-        match self.mailbox.reserve(if has_claim { Attempt::Claimed } else { Attempt::Tentative }) {
+    fn try_take(&self, attempt: Attempt) -> Option<Self::Taken> {
+        match self.mailbox.reserve(attempt) {
             Err(Refusal::Full) => None,
-            Err(reason) if has_claim => {
+            Err(reason) if attempt.has_claim() => {
                 self.withdraw_claim();
                 Some(Err(reason))
             }

@@ -4,11 +4,12 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use super::free_list::Handle;
-use super::header::{Attempt, Header};
+use super::header::Header;
 use super::{Owned, Vacancy};
 use crate::error::{Refusal, Refused};
 use crate::figures::PoolFigures;
 use crate::storage::counted::Ref;
+use crate::wait_list::Attempt;
 
 /// Takes slots from one pool, static or on the heap. It is one pointer.
 ///
@@ -91,8 +92,8 @@ impl<T> crate::wait_list::Slots for PoolHandle<T> {
     type Taken = Vacancy<T>;
 
     #[inline]
-    fn try_take(&self, has_claim: bool) -> Option<Vacancy<T>> {
-        self.try_vacancy(if has_claim { Attempt::Claimed } else { Attempt::Tentative })
+    fn try_take(&self, attempt: Attempt) -> Option<Vacancy<T>> {
+        self.try_vacancy(attempt)
     }
 
     fn claim(&self) {

@@ -7,25 +7,13 @@ use core::ptr::NonNull;
 
 use super::free_list::{FreeList, HandleCount, Releases};
 use super::slot::{Array, Padded, Slot, Tag};
-use crate::features::{ASYNC, FIGURES, HOST, IfAsync, IfHost, Optional};
+use crate::features::{ASYNC, FIGURES, IfAsync, IfHost, Optional};
 use crate::figures::{Counter, PoolFigures};
 use crate::storage::counted::{Borrowed, Counted, Lifetime};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::Lock;
 use crate::sync::{AtomicCount, Count};
-use crate::wait_list::WaitList;
-
-/// Who asks for a slot.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "async"), allow(dead_code, reason = "nobody waits"))]
-pub(super) enum Attempt {
-    /// A waiter, who will try again.
-    Tentative,
-    /// Someone whose refusal is counted.
-    Final,
-    /// A waiter that has a claim. Success ends the claim.
-    Claimed,
-}
+use crate::wait_list::{Attempt, WaitList};
 
 pub(crate) struct Header {
     pub(super) state: Lock<State>,
@@ -137,7 +125,8 @@ impl Borrowed<'_, Header> {
                 true => self.array::<Padded<T>>(),
                 false => self.array::<Slot<T>>(),
             };
-            self.acquire_from(slots, attempt).map(NonNull::cast)
+            let has_claim = Optional::new(attempt.has_claim());
+            self.acquire_from(slots, attempt == Attempt::Final, has_claim).map(NonNull::cast)
         }
     }
 
@@ -154,16 +143,18 @@ impl Borrowed<'_, Header> {
     ///
     /// `slots` are the pool's.
     #[cfg_attr(feature = "host", inline)]
-    unsafe fn acquire_from(self, slots: Array, attempt: Attempt) -> Option<NonNull<Tag>> {
+    unsafe fn acquire_from(
+        self,
+        slots: Array,
+        is_final: bool,
+        has_claim: IfHost<bool>,
+    ) -> Option<NonNull<Tag>> {
         let mut state = self.state.lock();
-        let (is_final, claims) = (attempt == Attempt::Final, self.room.claims());
+        let (has_claim, claims) = (has_claim.or(false), self.room.claims());
         if !is_final {
             self.notice_waiters(&mut state);
         }
-        if claims > 0
-            && attempt != Attempt::Claimed
-            && self.capacity() - self.depth(&state) <= claims
-        {
+        if claims > 0 && !has_claim && self.capacity() - self.depth(&state) <= claims {
             state.refused.add(is_final.into());
             return None;
         }
@@ -188,7 +179,7 @@ impl Borrowed<'_, Header> {
         };
         state.out += 1;
         state.accepted.add(1);
-        if HOST && attempt == Attempt::Claimed {
+        if has_claim {
             self.room.change_claims(-1);
         }
         Some(tag)

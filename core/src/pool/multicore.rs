@@ -1,15 +1,15 @@
 //! The free list for several cores, where takers and releasers share no lock.
 //!
 //! Takers pop from a list under the lock. Releasers push on a stack with no lock, and a taker whose
-//! list is empty swaps the whole stack out. Only a taker shrinks either, so under the lock "both are
-//! empty" is true of one instant, and so are "full" and the peak. Nobody pops one slot from the
+//! list is empty swaps the whole stack out. Only a taker shrinks either, so under the lock "both
+//! are empty" is true of one instant, and so are "full" and the peak. Nobody pops one slot from the
 //! stack, so a head that has gone and come back does no harm.
 //!
-//! A push is the last that a releaser does, since the pool may be freed at once. Where there is more
-//! to do, the stack is *closed*, and releasers go to the list under the lock:
+//! A push is the last that a releaser does, since the pool may be freed at once. Where there is
+//! more to do, the stack is *closed*, and releasers go to the list under the lock:
 //!
 //! - A waiter closes it before it looks for a slot. So it finds any slot that was pushed, and any
-//!   other is released by someone who finds the waiter. The last waiter's waker opens it again.
+//!   other is released by someone who finds the waiter. Whoever wakes the last one opens it again.
 //! - The last handle closes it for good. Whoever then sees, under the lock, that no slot is in use
 //!   frees the pool. So a slot needs no reference count on its pool.
 
@@ -95,8 +95,8 @@ impl FreeList {
     pub(super) const EMPTY: Self = Self { first: 0, abandoned: false };
 }
 
-/// The stack, on a cache line of its own. Every change to its head is a read-modify-write, so whoever
-/// acquires the head sees what each of the releasers did with its slot.
+/// The stack, on a cache line of its own. Every change to its head is a read-modify-write, so
+/// whoever acquires the head sees what each of the releasers did with its slot.
 pub(super) struct Releases {
     _apart: CacheLine,
     head: AtomicU64,
@@ -164,8 +164,8 @@ impl Borrowed<'_, Header> {
             state.free.first = top(head);
             state.out -= count(head);
         }
-        // SAFETY: the list is not empty, as only a taker empties the stack. Its numbers are those of
-        // the pool's slots, and the lock guards their links.
+        // SAFETY: the list is not empty, as only a taker empties the stack. Its numbers are those
+        // of the pool's slots, and the lock guards their links.
         unsafe {
             let tag = slots.get(state.free.first);
             state.free.first = tag.as_ref().link.number.replace(state.free.first);
@@ -191,8 +191,8 @@ impl Borrowed<'_, Header> {
 
     /// The block's reference, if the caller has just given up the last handle or slot.
     fn finish(self, state: &State) -> Option<Ref<Header>> {
-        // SAFETY: with no handle nobody takes a slot, and with the stack closed each release is made
-        // under the lock. So this holds for one caller only, after whom nobody has the pool.
+        // SAFETY: with no handle nobody takes a slot, and with the stack closed each release is
+        // made under the lock. So this holds for one caller only, after whom nobody has the pool.
         (state.free.abandoned && self.depth(state) == 0)
             .then(|| unsafe { Ref::from_raw(self.as_raw()) })
     }

@@ -5,20 +5,21 @@
 //! refused to all but claimants. Nobody claims before losing, so the others keep a share too.
 //!
 //! A claimant can use any free slot, and sleeps ahead of every waiter that has no claim. So the
-//! wake-up for a claimed slot never goes to someone who would be refused it while a claimant sleeps.
+//! wake-up for a claimed slot never goes to someone who would be refused it while a claimant
+//! sleeps.
 
 use core::future::poll_fn;
 use core::pin::pin;
 use core::task::Poll;
 
-use super::{Slots, WaitList, Waiter};
+use super::{Attempt, Slots, WaitList, Waiter};
 use crate::features::Optional;
 
 impl Optional<WaitList, 1> {
     /// Waits for one of `slots`, whose list this is.
     #[inline]
     pub(crate) async fn until_room<S: Slots>(&self, slots: &S) -> S::Taken {
-        match slots.try_take(false) {
+        match slots.try_take(Attempt::Tentative) {
             Some(taken) => taken,
             None => compete(self, slots).await,
         }
@@ -31,7 +32,8 @@ async fn compete<S: Slots>(list: &WaitList, slots: &S) -> S::Taken {
     let mut claim = Claim { slots, waiter: &waiter, made: false };
     poll_fn(|cx| {
         let was_picked = waiter.as_ref().join(Some(cx.waker().clone()));
-        if let Some(taken) = slots.try_take(claim.made) {
+        let attempt = if claim.made { Attempt::Claimed } else { Attempt::Tentative };
+        if let Some(taken) = slots.try_take(attempt) {
             claim.made = false;
             return Poll::Ready(taken);
         }

@@ -3,6 +3,7 @@
 //! A waiter joins the list and then checks its condition under the lock that guards it. Whoever
 //! changes the condition looks at the list after taking that same lock. So one sees the other.
 
+mod attempt;
 #[cfg(feature = "async")]
 #[cfg_attr(not(feature = "host"), path = "no_claims.rs")]
 mod claims;
@@ -12,6 +13,8 @@ use core::marker::PhantomPinned;
 use core::pin::{Pin, pin};
 use core::ptr::NonNull;
 use core::task::Waker;
+
+pub(crate) use attempt::Attempt;
 
 use crate::features::{HOST, IfHost, Optional};
 use crate::storage::hook::OnDemand;
@@ -35,7 +38,7 @@ pub(crate) trait Slots {
     type Taken;
 
     /// Returns `None` to go on waiting. Anything else ends the caller's claim, if it has one.
-    fn try_take(&self, has_claim: bool) -> Option<Self::Taken>;
+    fn try_take(&self, attempt: Attempt) -> Option<Self::Taken>;
     fn claim(&self);
     fn withdraw_claim(&self);
 }
