@@ -238,3 +238,17 @@ fn a_claim_ends_with_the_refusal_that_ends_its_wait() -> Outcome {
     sim.register(inbox.clone(), |()| {})?.post(())?;
     Ok(())
 }
+
+#[test]
+fn a_claim_that_outlived_a_handler_passes_its_slot_on_too() -> Outcome {
+    let slots = InMailbox::with_capacity(1);
+    let (InMailbox(sim, inbox), first) = (&slots, loser(&slots));
+    inbox.remove(Removal::Discard)?;
+    sim.run_until_idle();
+    sim.register(inbox.address(), |()| {})?;
+    let mut second = Task::new(slots.room());
+    assert!(second.settle().is_none());
+    first.cancel();
+    assert!(second.settle().is_some());
+    Ok(())
+}
