@@ -32,6 +32,13 @@ impl Alarm {
         if deadline < self.set_for.get() { self.set(deadline) } else { Ok(()) }
     }
 
+    /// Whether `deadline` has passed with no alarm set for it. The clock is read only if there is
+    /// none.
+    #[inline]
+    pub(crate) fn has_missed(&self, deadline: Instant) -> bool {
+        deadline < self.set_for.get() && deadline <= now()
+    }
+
     pub(crate) fn went_off(&self) {
         self.set_for.set(Instant::MAX);
     }

@@ -1,12 +1,12 @@
 //! The loop itself: wait, hand out what came, run a pass.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{io, mem};
 
 use postlude_core::backend::{Settings, Ticket};
-use postlude_core::{Instant, Platform, Status};
+use postlude_core::{Instant, Status};
 use postlude_std::Runtime;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
@@ -14,28 +14,13 @@ use rustix::io::Errno;
 
 use crate::alarm::Alarm;
 use crate::bell::Bell;
-use crate::poller::Poller;
+use crate::doorbell::Doorbell;
+use crate::poller::{ALARM, BELL, Poller};
 use crate::{BuildError, Watcher};
 
-/// The most events in one wait. epoll takes ready descriptors in rotation, so none is left out.
+/// The most events in one wait. epoll takes ready descriptors in rotation, so none is left out. If
+/// one that is left behind may outrank a call or beat a timeout, the pass looks for it.
 const BATCH: usize = 64;
-
-// No source has either for a ticket.
-const BELL: u64 = 0;
-const ALARM: u64 = u64::MAX;
-
-/// The loop's half of the platform is a [`Driver`]; this is the posters'.
-struct Doorbell(Arc<Bell>);
-
-impl Platform for Doorbell {
-    fn now(&self) -> Instant {
-        postlude_std::backend::now()
-    }
-
-    fn wake(&self) {
-        self.0.ring();
-    }
-}
 
 /// Each [`Status`] here is one that `prepare_to_sleep` gave, so after an idle one a post rings the
 /// bell, and at no other time.
@@ -51,14 +36,17 @@ impl<K> Driver<K> {
         let (bell, alarm) = (Bell::new()?, Alarm::new()?);
         let mut settings = Settings::default();
         settings.sources = sources;
-        let runtime = Runtime::new(Doorbell(bell.clone()), settings).map_err(BuildError::Setup)?;
-        let poller = Poller::new(runtime.runner().remote(), sources)?;
+        let link = Arc::new(OnceLock::new());
+        let doorbell = Doorbell { bell: bell.clone(), poller: link.clone() };
+        let runtime = Runtime::new(doorbell, settings).map_err(BuildError::Setup)?;
+        let poller = Arc::new(Poller::new(runtime.runner().remote(), sources)?);
+        link.get_or_init(|| Arc::downgrade(&poller));
         for (fd, data) in [(bell.as_fd(), BELL), (alarm.as_fd(), ALARM)] {
             epoll::add(&poller, fd, EventData::new_u64(data), EventFlags::IN | EventFlags::ET)
                 .map_err(io::Error::from)?;
         }
         runtime.prepare_to_sleep();
-        Ok(Self { runtime, watcher: Watcher(Arc::new(poller)), bell, alarm })
+        Ok(Self { runtime, watcher: Watcher(poller), bell, alarm })
     }
 
     /// Runs until shutdown has finished.
@@ -102,6 +90,11 @@ impl<K> Driver<K> {
                 return None;
             }
             let alarm = match status {
+                // An alarm that was set now could lose the race to an event of lower priority.
+                Status::IdleUntil(deadline) if self.alarm.has_missed(deadline) => {
+                    left = wait(epoll, events, false);
+                    return None;
+                }
                 Status::IdleUntil(deadline) => self.wake_by(deadline),
                 _ => Ok(()),
             };
@@ -122,12 +115,10 @@ impl<K> Driver<K> {
 
     fn queue_and_poll(&self, events: &[Event], was_idle: bool) -> io::Result<Status> {
         self.runtime.cancel_sleep();
-        if events.iter().any(|&Event { data, .. }| data.u64() == ALARM) {
-            self.alarm.went_off();
-        }
-        self.watcher.0.raise(events, was_idle)?;
+        let poller = &self.watcher.0;
+        poller.begin_pass(events, was_idle);
         self.runtime.runner().poll();
-        self.watcher.0.unpark()?;
+        poller.end_pass(|| self.alarm.went_off())?;
         Ok(self.runtime.prepare_to_sleep())
     }
 

@@ -54,6 +54,11 @@ impl Interest {
         if self.is_paused() { EventFlags::ONESHOT } else { self.0 }
     }
 
+    /// What to ask epoll for while the bits `heard` wait for the handler: the rest, once.
+    pub(crate) fn events_besides(self, heard: u32) -> EventFlags {
+        self.0.difference(EventFlags::from_bits_retain(heard)) | EventFlags::ONESHOT
+    }
+
     /// The bits that the handler is not to hear.
     pub(crate) fn unwanted(self) -> u32 {
         if self.is_paused() { !0 } else { !(self.0 | EventFlags::ERR | EventFlags::HUP).bits() }

@@ -5,6 +5,7 @@
 mod alarm;
 mod bell;
 mod builder;
+mod doorbell;
 mod driver;
 mod error;
 mod event_loop;

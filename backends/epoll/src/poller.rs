@@ -4,17 +4,32 @@
 //! its watch reaches nobody, whatever has become of the descriptor's number.
 //!
 //! A level-triggered watch whose handler is held would be reported without end. It is *parked*:
-//! epoll leaves it alone until what it has raised has been delivered.
+//! epoll reports only what it has not raised yet, until that has been delivered.
+//!
+//! Events are taken by the driver's wait, and by a *look*, which any runner may make between calls.
+//! A look takes the bell's and the alarm's events too, which come only once. So it leaves a note
+//! for the end of the driver's pass, and if none is under way it has the bell rung again.
+//!
+//! No handler is called under the table's lock, so a look can always wait for it.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{io, mem};
 
 use postlude_core::backend::{Remote, Ticket};
 use postlude_core::{Address, Flags, Raised, SetupError, SourceError};
-use rustix::event::epoll::{self, CreateFlags, Event, EventData};
+use rustix::buffer::spare_capacity;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 
 use crate::{BuildError, Interest, WatchError};
+
+// No source has either for a ticket.
+pub(crate) const BELL: u64 = 0;
+pub(crate) const ALARM: u64 = u64::MAX;
+
+/// Linux refuses a wait with room for more.
+const MOST_EVENTS: usize = i32::MAX as usize / size_of::<Event>();
 
 pub(crate) struct Poller {
     epoll: OwnedFd,
@@ -25,9 +40,22 @@ pub(crate) struct Poller {
 struct Table {
     /// Indexed as the dispatcher's sources are.
     slots: Vec<Option<Slot>>,
-    /// Sorted by mailbox, so that one look tells whether a handler's watches are still held up.
+    /// Sorted by mailbox, so that one check tells whether a handler's watches are still held up.
     parked: Vec<(usize, Ticket)>,
+    batch: Batch,
+    /// The driver is in a pass, and will check for work and set the alarm before it sleeps.
+    in_pass: bool,
+    /// This and the next wait for the end of the driver's pass.
+    alarm_went_off: bool,
+    failure: Option<io::Error>,
 }
+
+/// Empty between looks, with room for all that epoll can hold, so that a look is one system call.
+#[derive(Default)]
+struct Batch(Vec<Event>);
+
+// SAFETY: an event is not `Send` only because its data can be a pointer. Here it is always a number.
+unsafe impl Send for Batch {}
 
 struct Slot {
     fd: RawFd,
@@ -35,7 +63,7 @@ struct Slot {
     flags: Flags,
     mailbox: usize,
     interest: Interest,
-    /// epoll was told to pause it, whatever its interest.
+    /// epoll was told not to repeat it, whatever its interest.
     silenced: bool,
 }
 
@@ -55,6 +83,10 @@ impl Slot {
 }
 
 impl Table {
+    fn note(&mut self, outcome: io::Result<()>) {
+        self.failure = self.failure.take().or(outcome.err());
+    }
+
     fn unlist(&mut self, slot: &Slot) {
         if slot.silenced {
             self.parked.retain(|&(_, parked)| parked != slot.ticket);
@@ -68,14 +100,20 @@ fn find(slots: &mut [Option<Slot>], ticket: Ticket) -> Option<&mut Slot> {
 
 impl Poller {
     pub(crate) fn new(scheduler: Remote, sources: usize) -> Result<Self, BuildError> {
-        let (mut slots, mut parked) = (Vec::new(), Vec::new());
+        let (mut slots, mut parked, mut events) = (Vec::new(), Vec::new(), Vec::new());
         slots
             .try_reserve_exact(sources)
             .and_then(|()| parked.try_reserve_exact(sources))
+            .and_then(|()| {
+                events.try_reserve_exact((sources + [BELL, ALARM].len()).min(MOST_EVENTS))
+            })
             .map_err(|_| BuildError::Setup(SetupError::OutOfMemory))?;
         slots.resize_with(sources, || None);
         let epoll = epoll::create(CreateFlags::CLOEXEC).map_err(io::Error::from)?;
-        Ok(Self { epoll, scheduler, table: Mutex::new(Table { slots, parked }) })
+        let batch = Batch(events);
+        let table =
+            Table { slots, parked, batch, in_pass: false, alarm_went_off: false, failure: None };
+        Ok(Self { epoll, scheduler, table: Mutex::new(table) })
     }
 
     /// # Safety
@@ -125,7 +163,7 @@ impl Poller {
             table.parked.retain(|&(_, parked)| parked != ticket);
         }
         slot.interest = interest;
-        self.silence(slot, false).map_err(WatchError::Os)
+        self.restore(slot).map_err(WatchError::Os)
     }
 
     pub(crate) fn remove(&self, ticket: Ticket) {
@@ -142,32 +180,70 @@ impl Poller {
         let _ = epoll::delete(&self.epoll, slot.fd());
     }
 
-    /// Hands `events` to their watches. `was_idle` says that no handler had anything to do before
-    /// they came, so that whatever still waits is held up.
-    pub(crate) fn raise(&self, events: &[Event], was_idle: bool) -> io::Result<()> {
+    /// Hands the driver's `events` to their watches. `was_idle` says that no handler had anything
+    /// to do before they came, so that whatever still waits is held up.
+    pub(crate) fn begin_pass(&self, events: &[Event], was_idle: bool) {
         let table = &mut *self.lock();
+        table.in_pass = true;
+        self.raise(table, events, was_idle);
+    }
+
+    /// The driver must next prepare to sleep, since a look may have taken its wake-up.
+    pub(crate) fn end_pass(&self, alarm_went_off: impl FnOnce()) -> io::Result<()> {
+        let table = &mut *self.lock();
+        table.in_pass = false;
+        if mem::take(&mut table.alarm_went_off) {
+            alarm_went_off();
+        }
+        let unparked = self.unpark(table);
+        table.failure.take().map_or(unparked, Err)
+    }
+
+    /// Raises the flags of every descriptor that is ready, and never sleeps. Returns whether the
+    /// caller must wake the driver.
+    pub(crate) fn look(&self) -> bool {
+        let table = &mut *self.lock();
+        let unparked = self.unpark(table);
+        table.note(unparked);
+        let Batch(mut events) = mem::take(&mut table.batch);
+        // If this fails, so does the driver's next wait, which reports it.
+        let _ = epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Timespec::default()));
+        self.raise(table, &events, false);
+        let took_wake_up =
+            events.drain(..).any(|Event { data, .. }| matches!(data.u64(), BELL | ALARM));
+        table.batch = Batch(events);
+        !table.in_pass && (took_wake_up || table.failure.is_some())
+    }
+
+    fn raise(&self, table: &mut Table, events: &[Event], was_idle: bool) {
         let mut outcome = Ok(());
         for &Event { flags, data, .. } in events {
+            table.alarm_went_off |= data.u64() == ALARM;
             let Some(slot) = find(&mut table.slots, Ticket::from_bits(data.u64())) else {
                 continue;
             };
-            let raised = slot.flags.raise(flags.bits());
-            let held = was_idle && raised.is_ok_and(|waiting| waiting != 0);
             let repeats = !slot.silenced && slot.interest.is_level_triggered();
-            if repeats && (held || raised.is_err()) {
-                outcome = outcome.and(self.silence(slot, true));
-                if held {
-                    let end = table.parked.partition_point(|&(other, _)| other <= slot.mailbox);
-                    table.parked.insert(end, (slot.mailbox, slot.ticket));
+            let Ok(waiting) = slot.flags.raise(flags.bits()) else {
+                if repeats {
+                    outcome = outcome.and(self.silence(slot, Interest::NONE.events()));
                 }
+                continue;
+            };
+            let (parks, heard) = (repeats && was_idle && waiting != 0, waiting | flags.bits());
+            // Each report to a parked watch is its last, unless it is asked for the rest again.
+            if parks || slot.silenced && heard != waiting {
+                outcome = outcome.and(self.silence(slot, slot.interest.events_besides(heard)));
+            }
+            if parks {
+                let end = table.parked.partition_point(|&(other, _)| other <= slot.mailbox);
+                table.parked.insert(end, (slot.mailbox, slot.ticket));
             }
         }
-        outcome
+        table.note(outcome);
     }
 
     /// Gives epoll back the parked watches of each handler that runs again.
-    pub(crate) fn unpark(&self) -> io::Result<()> {
-        let Table { slots, parked } = &mut *self.lock();
+    fn unpark(&self, Table { slots, parked, .. }: &mut Table) -> io::Result<()> {
         let (mut start, mut outcome) = (0, Ok(()));
         while let Some(&(mailbox, first)) = parked.get(start) {
             let end = parked.partition_point(|&(other, _)| other <= mailbox);
@@ -177,17 +253,21 @@ impl Poller {
             }
             for (_, ticket) in parked.drain(start..end) {
                 if let Some(slot) = find(slots, ticket) {
-                    outcome = outcome.and(self.silence(slot, false));
+                    outcome = outcome.and(self.restore(slot));
                 }
             }
         }
         outcome
     }
 
-    fn silence(&self, slot: &mut Slot, silenced: bool) -> io::Result<()> {
-        slot.silenced = silenced;
-        let interest = if silenced { Interest::NONE } else { slot.interest };
-        Ok(epoll::modify(&self.epoll, slot.fd(), slot.data(), interest.events())?)
+    fn silence(&self, slot: &mut Slot, except: EventFlags) -> io::Result<()> {
+        slot.silenced = true;
+        Ok(epoll::modify(&self.epoll, slot.fd(), slot.data(), except)?)
+    }
+
+    fn restore(&self, slot: &mut Slot) -> io::Result<()> {
+        slot.silenced = false;
+        Ok(epoll::modify(&self.epoll, slot.fd(), slot.data(), slot.interest.events())?)
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {

@@ -1,6 +1,7 @@
 //! The event loop: descriptors, time, signals and wake-ups.
 
 mod holds;
+mod order;
 mod os;
 mod scheduling;
 mod signals;

@@ -58,7 +58,10 @@ fn a_ready_descriptor_waits_for_higher_priorities() {
     let _low = flood(event_loop.watcher(), &low, 1, |_| ());
     high.post(()).unwrap();
     event_loop.dispatch().unwrap();
-    let _high = flood(event_loop.watcher(), &high, 1, |_| ());
+    // Level-triggered, it would go ahead of the low one again at each look.
+    let (socket, _peer) = pair();
+    let _high =
+        event_loop.watcher().watch(&high, socket, Interest::WRITE.once(), 0, |_| ()).unwrap();
     event_loop.dispatch().unwrap();
     assert_eq!(order.take(), [Priority::High, Priority::Low, Priority::High, Priority::Low]);
 }

@@ -1,0 +1,32 @@
+//! The half of the platform that the core calls, from any thread. The loop's half is the driver.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use postlude_core::{Instant, Platform};
+
+use crate::bell::Bell;
+use crate::poller::Poller;
+
+pub(crate) struct Doorbell {
+    pub(crate) bell: Arc<Bell>,
+    /// The poller holds the scheduler, which owns this. So it is made later, and is not kept alive.
+    pub(crate) poller: Arc<OnceLock<Weak<Poller>>>,
+}
+
+impl Platform for Doorbell {
+    fn now(&self) -> Instant {
+        postlude_std::backend::now()
+    }
+
+    fn wake(&self) {
+        self.bell.ring();
+    }
+
+    fn poll_events(&self) {
+        let Some(poller) = self.poller.get().and_then(Weak::upgrade) else { return };
+        let owes_wake_up = poller.look();
+        if owes_wake_up {
+            self.bell.ring();
+        }
+    }
+}
