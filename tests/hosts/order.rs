@@ -42,6 +42,23 @@ impl Log {
     }
 }
 
+/// A mailbox in which `0..count` wait.
+fn backlog(count: u64) -> Address<u64> {
+    let inbox = mailbox(count as usize).unwrap();
+    (0..count).for_each(|number| inbox.post(number).unwrap());
+    inbox
+}
+
+/// Registers a serial or a concurrent handler.
+macro_rules! register {
+    ($backend:expr, $inbox:expr, $priority:expr, $concurrent:expr, $handler:expr) => {
+        match $concurrent {
+            true => $backend.register_concurrent($inbox, $priority, $handler).unwrap(),
+            false => $backend.register_with($inbox, $priority, $handler).unwrap(),
+        }
+    };
+}
+
 /// The cases that hold for any number of runners, for the backend that `$new` makes.
 macro_rules! on_any_backend {
     ($new:expr, runners: $runners:literal, $outlast:expr) => {
@@ -102,6 +119,51 @@ macro_rules! on_any_backend {
 macro_rules! on_one_runner {
     ($new:expr, $outlast:expr) => {
         on_any_backend!($new, runners: 1, $outlast);
+
+        #[test]
+        fn a_high_post_or_flag_waits_for_one_call_of_a_low_backlog() {
+            for (by_flag, concurrent) in
+                [(false, false), (false, true), (true, false), (true, true)]
+            {
+                let (backend, log) = ($new, Log::default());
+                let high = backend.register_with(1, Priority::High, log.recorder()).unwrap();
+                let (flags, record) = (high.flags(URGENT, |it| it.key).unwrap(), log.recorder());
+                let low = move |number| {
+                    record(number);
+                    let disturb = || match by_flag {
+                        true => _ = flags.raise(1).unwrap(),
+                        false => high.post(URGENT).unwrap(),
+                    };
+                    if number % 10 == 3 {
+                        thread::scope(|scope| drop(scope.spawn(disturb)));
+                    }
+                };
+                register!(backend, backlog(64), Priority::Low, concurrent, low);
+                backend.wait_idle(PATIENCE).unwrap();
+                let calls = log.take();
+                let before = calls.windows(2).filter(|pair| pair[1] == URGENT).map(|pair| pair[0]);
+                assert!(before.eq((3..64).step_by(10)), "{calls:?}");
+            }
+        }
+
+        #[test]
+        fn a_message_that_has_not_started_shows_in_depth_and_oldest() {
+            for concurrent in [false, true] {
+                let (backend, depths, ages) = ($new, Log::default(), Log::default());
+                let (depth, age, outlast) = (depths.recorder(), ages.recorder(), $outlast(&backend));
+                let (inbox, scheduler) = (backlog(8), backend.runner().remote());
+                let own = inbox.clone();
+                let slow = move |_| {
+                    depth(own.figures().depth as u64);
+                    outlast(scheduler.now() + SHORT);
+                    age(u64::from(own.figures().oldest >= SHORT));
+                };
+                register!(backend, inbox, Priority::Normal, concurrent, slow);
+                backend.wait_idle(PATIENCE).unwrap();
+                assert_eq!(depths.take(), [7, 6, 5, 4, 3, 2, 1, 0]);
+                assert_eq!(ages.take(), [1, 1, 1, 1, 1, 1, 1, 0]);
+            }
+        }
 
         #[test]
         fn a_high_timer_waits_for_one_call_of_a_low_backlog() {

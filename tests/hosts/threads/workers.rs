@@ -117,6 +117,21 @@ fn a_timeout_fires_while_the_call_that_was_posted_just_after_it_is_stuck() {
     }
 }
 
+/// If each timer waited for the end of a spin, they would take several times the limit.
+#[test]
+fn a_long_spin_holds_up_no_timer() {
+    for count in [1, 2] {
+        let pool = ThreadPool::builder().workers(count).spin(Duration::from_secs(2));
+        let (pool, (ticks, heard)) = (pool.build().unwrap(), mpsc::channel());
+        let inbox = pool.register(1, move |tick: Tick| _ = ticks.send(tick.key)).unwrap();
+        let end = pool.now() + PATIENCE;
+        for round in 0..200 {
+            inbox.after(Duration::from_millis(1), round, |tick| tick).unwrap();
+            assert_eq!(heard.recv_timeout(end.duration_since(pool.now())), Ok(round));
+        }
+    }
+}
+
 #[test]
 fn the_reported_wait_keeps_growing_while_every_worker_is_stuck() {
     let (pool, (trap, stuck)) = (workers(1), Trap::new());
