@@ -209,18 +209,18 @@ fn an_answer_that_came_during_a_long_call_is_heard_before_its_timeout() {
     for way in WAYS {
         for cause in [Cause::LoneEvent, Cause::Post, Cause::Backlog] {
             // With a crowd, the answer is behind more events than the loop takes in one wait.
-            for crowd in [0, 150] {
+            for (crowd, delay) in [(0, SHORT), (0, Duration::ZERO), (150, SHORT)] {
                 assert_eq!(
-                    answer_and_timeout(way, cause, crowd),
+                    answer_and_timeout(way, cause, crowd, delay),
                     [ANSWER, TIMEOUT],
-                    "{way:?}, {cause:?}, {crowd}"
+                    "{way:?}, {cause:?}, {crowd}, {delay:?}"
                 );
             }
         }
     }
 }
 
-fn answer_and_timeout(way: Way, cause: Cause, crowd: usize) -> Vec<u64> {
+fn answer_and_timeout(way: Way, cause: Cause, crowd: usize, delay: Duration) -> Vec<u64> {
     let (rig, once) = (Rig::new(2), Interest::READ.once());
     let (event_loop, watcher) = (&rig.event_loop, rig.event_loop.watcher());
     let client = event_loop.register(1, rig.recorder()).unwrap();
@@ -236,7 +236,7 @@ fn answer_and_timeout(way: Way, cause: Cause, crowd: usize) -> Vec<u64> {
     let slow = move |_: u64| {
         if is_first.take() {
             peers.iter().for_each(send);
-            client.after(SHORT, TIMEOUT, |tick| tick.key).unwrap();
+            client.after(delay, TIMEOUT, |tick| tick.key).unwrap();
             thread::sleep(2 * SHORT);
         }
     };
