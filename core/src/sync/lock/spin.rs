@@ -1,8 +1,12 @@
 //! Each lock as a flag that a thread spins on, backing off as the wait grows.
-
-use spin::mutex::{SpinMutex, SpinMutexGuard};
+//!
+//! Two posters do best to take long turns at a lock, so a poster that loses stays away for a while.
+//! A runner wants a mailbox's lock only once in a turn, so nobody should stay away for it, nor it
+//! for them. The flag therefore says who holds it, which no ready-made lock does.
 
 use super::BACK_OFF;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::primitives::portable::AtomicU8;
 
 pub(crate) const MASKS_INTERRUPTS: bool = false;
 
@@ -19,52 +23,66 @@ impl Section {
     pub(crate) fn allow_interrupts(&mut self) {}
 }
 
-pub(super) struct Flag(SpinMutex<()>);
+pub(super) struct Flag(AtomicU8);
 
-pub(super) type Key<'a> = SpinMutexGuard<'a, ()>;
+const FREE: u8 = 0;
+const HELD: u8 = 1;
+/// By a runner, which will not want it again at once.
+const HELD_ONCE: u8 = 2;
+
+pub(super) struct Key<'a>(&'a AtomicU8);
+
+impl Drop for Key<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(FREE, Release);
+    }
+}
 
 impl Flag {
     pub(super) const fn new() -> Self {
-        Self(SpinMutex::new(()))
+        Self(AtomicU8::new(FREE))
     }
 
     #[inline]
     pub(super) fn acquire(&self) -> Key<'_> {
-        self.0.try_lock().unwrap_or_else(|| self.acquire_contended())
+        self.try_acquire().unwrap_or_else(|| self.acquire_contended(HELD))
     }
 
     #[inline(always)]
     pub(super) fn try_acquire(&self) -> Option<Key<'_>> {
-        self.0.try_lock()
+        self.try_acquire_as(HELD)
+    }
+
+    #[inline(always)]
+    fn try_acquire_as(&self, held: u8) -> Option<Key<'_>> {
+        self.0.compare_exchange(FREE, held, Acquire, Relaxed).is_ok().then(|| Key(&self.0))
     }
 
     #[cfg(feature = "host")]
     #[inline]
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
-        self.0.try_lock().unwrap_or_else(|| self.retry_at_once())
-    }
-
-    #[cfg(feature = "host")]
-    #[cold]
-    fn retry_at_once(&self) -> Key<'_> {
-        const RETRIES: u32 = 16;
-
-        let retry = |_| {
-            core::hint::spin_loop();
-            if self.0.is_locked() { None } else { self.0.try_lock() }
-        };
-        (0..RETRIES).find_map(retry).unwrap_or_else(|| self.acquire_contended())
+        self.try_acquire_as(HELD_ONCE).unwrap_or_else(|| self.acquire_contended(HELD_ONCE))
     }
 
     #[cold]
-    fn acquire_contended(&self) -> Key<'_> {
+    fn acquire_contended(&self, held: u8) -> Key<'_> {
+        const PROMPT_RETRIES: u32 = 16;
+
+        let retry = || (self.0.load(Relaxed) == FREE).then(|| self.try_acquire_as(held)).flatten();
+        if held == HELD_ONCE || self.0.load(Relaxed) == HELD_ONCE {
+            for _ in 0..PROMPT_RETRIES {
+                core::hint::spin_loop();
+                if let Some(key) = retry() {
+                    return key;
+                }
+            }
+        }
         let mut attempt = 0;
         loop {
             BACK_OFF.get().unwrap_or(back_off)(attempt);
             attempt = attempt.saturating_add(1);
-            if !self.0.is_locked()
-                && let Some(key) = self.0.try_lock()
-            {
+            if let Some(key) = retry() {
                 return key;
             }
         }
