@@ -5,9 +5,9 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use std::{error, fmt, hint};
+use std::{error, fmt, hint, thread};
 
-use postlude_core::{Address, Owned, PoolHandle, Refusal, Refused, Vacancy};
+use postlude_core::{Address, Figures, Owned, PoolHandle, Refusal, Refused, Vacancy};
 
 use crate::back_off::{give_way, pause};
 use crate::clock::now;
@@ -98,14 +98,17 @@ fn refusal(error: WaitError) -> Refusal {
     if error == WaitError::InsideHandler { Refusal::InsideHandler } else { Refusal::Full }
 }
 
-/// Gives an item for each further attempt that is worth making before going to sleep, after a short
+/// Gives the number of each further attempt that is worth making before going to sleep, after a short
 /// delay. A thread that streams then seldom sleeps, and nobody has to wake it.
-fn retries(limit: Duration) -> impl Iterator<Item = ()> {
+fn retries(limit: Duration) -> impl Iterator<Item = u32> {
     let count = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
     (0..count).map_while(|attempt| match attempt {
-        ..2 => Some(pause(attempt + 1)),
+        ..2 => {
+            pause(attempt + 1);
+            Some(attempt)
+        }
         // Only a waiter is protected from a rival, to whom a yield may give a whole time slice.
-        _ => (!LOST_A_SLOT.get() && give_way()).then_some(()),
+        _ => (!LOST_A_SLOT.get() && give_way()).then_some(attempt),
     })
 }
 
@@ -143,13 +146,41 @@ impl<M> AddressExt<M> for Address<M> {
     }
 }
 
+/// For a mailbox that was full a microsecond ago. To take each slot as it comes free would keep a
+/// CPU from the handler, so if the backlog will last, this sleeps through part of it. It returns
+/// for how long.
+fn let_backlog_fall<M>(address: &Address<M>, limit: Duration) -> Duration {
+    /// The OS may add some 60 µs to any sleep.
+    const WORTH_A_SLEEP: Duration = Duration::from_micros(128);
+    const LONGEST_SLEEP: Duration = Duration::from_micros(250);
+
+    let lasts_after = |micros: u64| {
+        let Figures { capacity, depth, reserved, .. } = address.figures();
+        let freed = capacity.saturating_sub(depth + reserved) as u64;
+        let lasts = Duration::from_micros((depth as u64 * micros).checked_div(freed)?);
+        (WORTH_A_SLEEP..limit).contains(&lasts).then_some(lasts)
+    };
+    if LOST_A_SLOT.get() || lasts_after(1).is_none() {
+        return Duration::ZERO;
+    }
+    // A handler that takes turns with others frees its slots in bursts.
+    pause(3);
+    let Some(lasts) = lasts_after(5) else { return Duration::ZERO };
+    let sleep = LONGEST_SLEEP.min(lasts / 4);
+    thread::sleep(sleep);
+    sleep
+}
+
 #[cold]
 fn post_when_room<M>(
     address: &Address<M>,
     mut message: M,
-    limit: Duration,
+    mut limit: Duration,
 ) -> Result<(), Refused<M>> {
-    for () in retries(limit) {
+    for attempt in retries(limit) {
+        if attempt == 0 {
+            limit -= let_backlog_fall(address, limit);
+        }
         match address.offer(message) {
             Err(Refused { reason: Refusal::Full, payload, .. }) => message = payload,
             settled => return settled,
@@ -201,7 +232,7 @@ fn vacancy_now<T>(pool: &PoolHandle<T>) -> Option<Vacancy<T>> {
 
 #[cold]
 fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy<T>, Refusal> {
-    for () in retries(limit) {
+    for _ in retries(limit) {
         // An attempt that fails joins the waiters for a moment, which slows those who release.
         let figures = pool.figures();
         if figures.depth < figures.capacity
