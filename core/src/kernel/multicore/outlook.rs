@@ -21,10 +21,12 @@ use crate::time::Instant;
 
 /// The least time from one look for events to the next, between calls.
 const EVENT_GAP_NANOS: u64 = 50_000;
+/// The most, since a look may be slow only because its thread was pre-empted.
+const LONGEST_GAP_NANOS: u64 = 1_000_000;
 /// How many spins go by between readings of the clock.
 const SPINS_UNCHECKED: u32 = 256;
 
-/// All but the last field are changed under the deadlines' lock.
+/// All but the last two fields are changed under the deadlines' lock.
 #[repr(C)]
 pub(crate) struct Outlook {
     /// The summary's bit for each lane that has had a deadline since there was last none, and
@@ -36,6 +38,8 @@ pub(crate) struct Outlook {
     earliest: AtomicU64,
     _written_between_calls: CacheLine,
     next_look_for_events: AtomicU64,
+    /// The same, if the last look was slow, or else zero.
+    next_look_for_timeouts: AtomicU64,
 }
 
 impl Outlook {
@@ -47,6 +51,7 @@ impl Outlook {
                 earliest: AtomicU64::new(0),
                 _written_between_calls: CacheLine,
                 next_look_for_events: AtomicU64::new(0),
+                next_look_for_timeouts: AtomicU64::new(0),
             }
         }
     }
@@ -116,6 +121,12 @@ impl Scheduler {
     #[inline(never)]
     fn serve(&self, now: Instant) {
         if self.outlook.polled.load(Relaxed) != 0 && self.outlook.is_due(now) {
+            // Or a tick that comes more often than a look takes would leave no time for calls.
+            let has_limit = self.outlook.timed.load(Relaxed) & bits::SERVICE != 0
+                || self.ready.has(bits::SERVICE | bits::SWEEP);
+            if !has_limit && now.as_nanos() < self.outlook.next_look_for_timeouts.load(Relaxed) {
+                return;
+            }
             self.poll_events(now);
         }
         self.serve_deadlines_by(now);
@@ -131,10 +142,13 @@ impl Scheduler {
     fn poll_events(&self, start: Instant) {
         let Some(platform) = self.platform() else { return };
         platform.poll_events();
-        // However many events are ready, calls get no less time than looking does.
+        // However many events are ready, calls get their share of the time.
         let end = platform.now();
-        let next = end.plus_nanos(end.nanos_since(start).max(EVENT_GAP_NANOS));
-        self.outlook.next_look_for_events.store(next.as_nanos(), Relaxed);
+        let gap = end.nanos_since(start).clamp(EVENT_GAP_NANOS, LONGEST_GAP_NANOS);
+        let next = end.plus_nanos(gap).as_nanos();
+        let for_timeouts = if gap > EVENT_GAP_NANOS { next } else { 0 };
+        self.outlook.next_look_for_events.store(next, Relaxed);
+        self.outlook.next_look_for_timeouts.store(for_timeouts, Relaxed);
     }
 
     /// Whether a deadline may have come. It reads the clock only if there is one.
