@@ -1,7 +1,8 @@
 //! Whether a mailbox takes one more message, and making a message known once it is in its slot.
 //!
 //! [`Room`] keeps the waiting messages and the reservations together within the capacity. A
-//! reservation is a count and not a position, so a slow completion holds up no later message.
+//! reservation is a count and not a position, so a slow completion holds up no later message. A
+//! mailbox's reservations share one reference to it, so that a stream of them writes no other count.
 //!
 //! On a host, as many free slots as waiters have claimed are refused to everyone else. A claim uses
 //! no slot, so it is in no figure, and only an open mailbox honours it.
@@ -298,7 +299,7 @@ impl<'a> MailboxGuard<'a> {
     fn discard_late(mut self, generation: Generation, arrival: Arrival) {
         self.withdraw_sample();
         self.end_late(generation, 1);
-        let (header, name) = (self.header(), self.name());
+        let (header, name) = (self.header().retain(), self.name());
         drop(self);
         trace(arrival.into(), header.id(), name, None);
         header.room_waiters.wake(1);
@@ -319,6 +320,9 @@ impl<'a> Borrowed<'a, Header> {
     #[inline]
     pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
         let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
+        if mailbox.room.reserved == 0 {
+            core::mem::forget(self.retain());
+        }
         mailbox.room.reserved += 1;
         if attempt.has_claim() {
             mailbox.change_claims(-1);
@@ -331,10 +335,12 @@ impl<'a> Borrowed<'a, Header> {
         }
         Ok(generation)
     }
+}
 
+impl MailboxGuard<'_> {
     #[inline]
     pub(super) fn cancel_reservation(self, generation: Generation) {
-        let mut mailbox = self.lock();
+        let (header, mut mailbox) = (self.header().retain(), self);
         mailbox.room.reserved -= 1;
         if LIFECYCLE {
             if mailbox.is_late(generation) {
@@ -345,6 +351,6 @@ impl<'a> Borrowed<'a, Header> {
         } else {
             drop(mailbox);
         }
-        self.room_waiters.wake(1);
+        header.room_waiters.wake(1);
     }
 }

@@ -41,9 +41,9 @@ pub(crate) struct Header {
 
     _seldom_written: CacheLine,
     capacity: AtomicCount,
+    pub(super) attention: super::build::Attention,
     /// Written only under the lock while there is no handler.
     pub(super) installed: UnsafeCell<Option<Installed>>,
-    pub(super) attention: super::build::Attention,
     /// Those who wait for a free slot.
     pub(crate) room_waiters: IfAsync<WaitList>,
     /// Those who wait for a hold to settle or a removal to finish.
@@ -82,8 +82,8 @@ pub(crate) struct State {
     /// Set while the handler is anything but open and running.
     pub(super) hooks: IfLifecycle<Option<&'static Hooks>>,
     pub(super) totals: Totals,
-    pub(super) due: IfSources<DueSources>,
     pub(super) life: IfLifecycle<Life>,
+    pub(super) due: IfSources<DueSources>,
     pub(super) sampler: IfFigures<Sampler>,
 }
 

@@ -15,9 +15,13 @@ use super::sleep::Wake;
 use crate::error::{Refusal, Refused};
 use crate::features::HOST;
 use crate::storage::counted::{Borrowed, Lifetime, Ref};
+use crate::sync::prefetch::prepare_to_write;
 use crate::sync::{MAX_CAPACITY, UnsafeCell};
 
 pub(super) type Slot<M> = UnsafeCell<MaybeUninit<M>>;
+
+/// About what a poster writes in the time that a cache line takes to come from another CPU.
+const BYTES_AHEAD: usize = 384;
 
 /// Moves a message out of a slot.
 ///
@@ -174,11 +178,18 @@ impl<M> Handle<M> {
     ) -> MailboxGuard<'a> {
         let mailbox = admitted.into_guard();
         debug_assert!(mailbox.header().as_raw() == self.header().as_raw());
+        let index = mailbox.tail_index(capacity);
         // SAFETY: the index is below the capacity. The slot is free, and the lock keeps other
         // posters from it; the token's holder reads it only once it is published.
-        unsafe {
-            let slot = self.header().element::<Slot<M>>(mailbox.tail_index(capacity));
+        let slot = unsafe {
+            let slot = self.header().element::<Slot<M>>(index);
             slot.as_ref().with_mut(|slot| (*slot).write(message));
+            slot
+        };
+        // In a stream, the slots to come were last read by another CPU.
+        let ahead = BYTES_AHEAD.div_ceil(size_of::<M>().max(1));
+        if HOST && !mailbox.token_rests() && index + ahead < capacity.get() {
+            prepare_to_write(slot.as_ptr().wrapping_add(ahead));
         }
         mailbox
     }
@@ -186,7 +197,9 @@ impl<M> Handle<M> {
     #[inline]
     pub(crate) fn reserve(&self, attempt: Attempt) -> Result<Reservation<M>, Refusal> {
         let generation = self.header().reserve(attempt)?;
-        Ok(Reservation { mailbox: self.clone(), generation })
+        let raw = RawReservation { place: self.header().as_raw().cast(), generation };
+        // SAFETY: the mailbox is for `M`, and has just counted this reservation.
+        Ok(unsafe { Reservation::from_raw(raw) })
     }
 }
 
@@ -199,7 +212,8 @@ impl<M> Clone for Handle<M> {
 
 /// One slot of a mailbox, kept free. Dropping it frees the slot.
 pub(crate) struct Reservation<M> {
-    mailbox: Handle<M>,
+    /// The reference that all of the mailbox's reservations share.
+    mailbox: ManuallyDrop<Handle<M>>,
     generation: Generation,
 }
 
@@ -214,14 +228,23 @@ impl<M> Reservation<M> {
     /// Queues `message`. If the handler has gone meanwhile, it is dropped and counted.
     #[inline]
     pub(crate) fn fill(self, message: M, arrival: Arrival) {
-        let RawReservation { place, generation } = self.into_raw();
-        // SAFETY: this takes over the reservation's own handle, which is not dropped.
-        let mailbox = unsafe { Handle::<M>::from_header(Ref::from_raw(place.cast())) };
-        if let Some(admitted) = mailbox.header().lock_to_post().redeem(generation, arrival) {
-            mailbox
-                .write(admitted, Capacity::Stored(mailbox.header.capacity()), message)
-                .publish(arrival);
+        let this = ManuallyDrop::new(self);
+        let (handle, mailbox) = (&this.mailbox, this.mailbox.header().lock_to_post());
+        // SAFETY: `redeem` ends the reservation.
+        let _reference = unsafe { Self::take_reference_if_last(&mailbox) };
+        if let Some(admitted) = mailbox.redeem(this.generation, arrival) {
+            let capacity = Capacity::Stored(handle.header.capacity());
+            handle.write(admitted, capacity, message).publish(arrival);
         }
+    }
+
+    /// # Safety
+    ///
+    /// The caller ends a reservation before it unlocks, and keeps the result until it has unlocked.
+    #[inline(always)]
+    unsafe fn take_reference_if_last(mailbox: &MailboxGuard<'_>) -> Option<Ref<Header>> {
+        // SAFETY: the first reservation took a reference, which no other is left to use.
+        (mailbox.room.reserved() == 1).then(|| unsafe { Ref::from_raw(mailbox.header().as_raw()) })
     }
 
     #[inline(always)]
@@ -232,12 +255,12 @@ impl<M> Reservation<M> {
 
     /// # Safety
     ///
-    /// `raw` came from [`into_raw`](Self::into_raw) for this `M`, and is used once.
+    /// `raw` is a reservation in a mailbox for `M`, and is used once.
     #[inline(always)]
     pub(crate) unsafe fn from_raw(raw: RawReservation) -> Self {
-        // SAFETY: the caller vouches for the type, and `into_raw` left its reference with it.
+        // SAFETY: the caller vouches for the type, and the reservation keeps the mailbox alive.
         let mailbox = unsafe { Handle::from_header(Ref::from_raw(raw.place.cast())) };
-        Self { mailbox, generation: raw.generation }
+        Self { mailbox: ManuallyDrop::new(mailbox), generation: raw.generation }
     }
 
     #[cfg(feature = "async")]
@@ -249,7 +272,10 @@ impl<M> Reservation<M> {
 impl<M> Drop for Reservation<M> {
     #[inline]
     fn drop(&mut self) {
-        self.mailbox.header().cancel_reservation(self.generation);
+        let mailbox = self.mailbox.header().lock();
+        // SAFETY: the next line ends the reservation.
+        let _reference = unsafe { Self::take_reference_if_last(&mailbox) };
+        mailbox.cancel_reservation(self.generation);
     }
 }
 

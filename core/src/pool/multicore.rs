@@ -23,6 +23,7 @@ use super::slot::{Array, Tag};
 use crate::storage::counted::{Borrowed, Ref};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::prefetch::prepare_to_write;
 pub(super) use crate::sync::refcount::Refcount as HandleCount;
 use crate::sync::{CacheLine, Count};
 
@@ -169,6 +170,10 @@ impl Borrowed<'_, Header> {
         unsafe {
             let tag = slots.get(state.free.first);
             state.free.first = tag.as_ref().link.number.replace(state.free.first);
+            // Its releaser's CPU has the next one.
+            if state.free.first != 0 {
+                prepare_to_write(slots.get(state.free.first).as_ptr());
+            }
             Some(tag)
         }
     }

@@ -8,6 +8,8 @@ pub(crate) mod primitives;
 pub(crate) mod lock;
 #[cfg(feature = "host")]
 pub(crate) mod per_thread;
+#[allow(unsafe_code)]
+pub(crate) mod prefetch;
 pub(crate) mod refcount;
 
 pub(crate) use primitives::{UnsafeCell, atomic};

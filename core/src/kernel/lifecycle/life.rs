@@ -144,6 +144,7 @@ impl Life {
         self.gate >= Gate::Dropping || self.is_stale(reserved, current)
     }
 
+    #[inline]
     fn is_stale(&self, reserved: Generation, current: Generation) -> bool {
         self.gate == Gate::Closed || self.has_predecessor && reserved != current
     }

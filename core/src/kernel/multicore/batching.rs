@@ -158,7 +158,9 @@ impl Turn<'_> {
         if short_batches != 0 && !short_batches.is_power_of_two() {
             return tail;
         }
-        let Some(halfway) = self.pause() else { return self.header.published() };
+        let Some(halfway) = self.pause().filter(|halfway| *halfway != tail) else {
+            return self.header.published();
+        };
         let tail = self.pause().unwrap_or_else(|| self.header.published());
         if tail != halfway {
             counter.store(0, Relaxed);

@@ -171,7 +171,8 @@ impl<'a> MailboxGuard<'a> {
             && header.attention.get() == 0
             && self.hooks().is_none()
             && self.room.reserved() == 0
-            && !header.has_waiters()
+            // With no hooks there is no hold or removal for anyone else to wait for.
+            && !header.room_waiters.is_occupied()
     }
 
     #[inline(always)]

@@ -87,10 +87,13 @@ impl<'a> Locked<'a> {
         is_local: bool,
     ) -> Need {
         if is_local {
-            *self.home = shard.owner().number;
+            // One that last ran elsewhere is no part of this worker's rapid hops, which is all that
+            // a lookout is for.
+            let number = shard.owner().number;
+            let comes_back = core::mem::replace(&mut *self.home, number) == number;
             token.set_traffic(Traffic::Plain);
             shard.push_as(token, before, lane, Traffic::Plain);
-            return Need::Routine;
+            return if comes_back { Need::Routine } else { Need::Prompt };
         }
         let traffic = token.note_outside_post(self.own_scheduler().ready.shards.linger);
         shard.push_as(token, before, lane, traffic);
