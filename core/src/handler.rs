@@ -36,8 +36,8 @@ pub trait Handler<M> {
 
 /// Handles messages on several workers at once, in no particular order.
 ///
-/// Any `Fn(M) + Sync` is one. A worker claims a batch of messages at a time, and both a hold and
-/// a higher priority wait for that batch. Without the `lifecycle` feature, calls do not overlap.
+/// Any `Fn(M) + Sync` is one. A worker takes each message just before its call, so a slow call
+/// holds up no other message. Without the `lifecycle` feature, calls do not overlap.
 ///
 /// ```
 /// # use postlude_core::*;

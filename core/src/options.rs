@@ -2,8 +2,8 @@
 
 /// Which handlers go first.
 ///
-/// Priorities are strict and cooperative. A higher one waits for one call, or one concurrent
-/// batch, and can starve a lower one. Equal ones take turns.
+/// Priorities are strict and cooperative. A higher one waits for one call, and can starve a lower
+/// one. Equal ones take turns.
 ///
 /// See [`Options`] for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

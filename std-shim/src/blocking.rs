@@ -127,6 +127,9 @@ fn wait_for_slot<F: Future>(room: F, limit: Duration) -> Result<F::Output, WaitE
 pub trait AddressExt<M>: sealed::Sealed {
     /// Posts `message`, waiting for room for at most `limit`.
     ///
+    /// Behind a long backlog it may sleep for up to about 300 µs though a slot has come free, so as
+    /// to leave the CPU to the handler.
+    ///
     /// # Errors
     ///
     /// As for [`Address::post`], where [`Refusal::Full`] means that the limit passed. A handler

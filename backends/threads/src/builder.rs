@@ -73,7 +73,8 @@ impl Builder {
     /// About how long a worker looks for work before it sleeps. The default is 20 µs.
     ///
     /// While posts stream in, a worker with nothing else to do also pauses for a quarter of this at
-    /// a time, and 5 µs at most, so that they form batches. Zero switches both off, which saves CPU and costs throughput.
+    /// a time, and 5 µs at most, so that they form batches. Zero switches both off, which saves CPU
+    /// and costs throughput.
     pub fn spin(self, spin: Duration) -> Self {
         Self { spin, ..self }
     }

@@ -22,7 +22,8 @@ use crate::sync::MAX_CAPACITY;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// How many threads poll it. The default is 1.
+    /// How many threads run it. Up to 256 of them can each have a share of the ready queue, as a
+    /// [`Worker`](crate::backend::Worker). The default is 1.
     pub runners: usize,
     /// Room for timers and flags. The default is 1,024.
     pub sources: usize,

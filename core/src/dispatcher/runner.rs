@@ -161,7 +161,7 @@ impl<K> Runner<K> {
     }
 
     /// Runs one pass, of fewer than two turns' worth of messages, and says what remains. It never
-    /// sleeps. A thread pool's pass may be 16 times as long, while only one mailbox has work.
+    /// sleeps. One that lingers may make it 16 times as long, while only one mailbox has work.
     #[inline]
     pub fn poll(&self) -> Status {
         self.runnable().pass(self.scheduler.turn()).0

@@ -48,6 +48,8 @@ pub(crate) struct Header {
     pub(crate) room_waiters: IfAsync<WaitList>,
     /// Those who wait for a hold to settle or a removal to finish.
     pub(crate) change_waiters: IfAwaitable<WaitList>,
+    /// It is past the first line of these, which is all that most calls read.
+    lifetime: Lifetime,
 
     _written_by_posters: CacheLine,
     pub(super) tail: Tail,
@@ -55,7 +57,6 @@ pub(crate) struct Header {
     pub(super) member: IfLifecycle<Member>,
     /// When a draining removal gives way to discarding.
     pub(super) drain_limit: IfLifecycle<Deadline>,
-    lifetime: Lifetime,
 }
 
 // SAFETY: each cell is guarded, as its type says, by a lock or by the token. The handler is `Send`,

@@ -10,8 +10,10 @@
 //! | `build` supplies | `small` | `multicore` |
 //! |---|---|---|
 //! | `Ring`, `Tail`, `Cursor` | an index and a length, under the lock | a head and a tail on their own cache lines |
+//! | `Shards`, `Sleepers` | three lanes and a count, under the ready queue's lock | lanes for each worker, under locks of their own |
 //! | `run`, `Calls`, `Pace`, `Lent` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
 //! | `TimerStore`, `Rank` | a sorted list | an indexed heap, and a linked one for deadlines outside the table |
+//! | `Outlook` | nothing | the earliest deadline, for runners to read with no lock |
 //!
 //! `docs/architecture.md` draws the states, and says where a new feature goes.
 

@@ -10,6 +10,8 @@ mod both_builds;
 mod by_ref;
 mod compile_fail;
 mod features;
+#[cfg(feature = "host")]
+mod mailbox_layout;
 mod misuse;
 mod model;
 #[cfg(any(feature = "sources", feature = "lifecycle"))]
