@@ -1,38 +1,39 @@
-//! A runner that takes one concurrent batch after another without the mailbox's lock.
+//! A concurrent handler's batches. A runner takes one message, gives the token back, and then takes
+//! one at a time under the cursor's lock, beside whoever has the token next.
 
 use postlude_core::{Registration, Removal};
 
 use crate::rig::*;
 
-/// Four messages make batches of 2, 1 and 1. The token is passed on after the second.
-fn backlog(handler: impl Fn(u8) + Send + Sync + 'static) -> (Rig, Registration<u8>) {
+fn backlog(messages: u8, handler: impl Fn(u8) + Send + Sync + 'static) -> (Rig, Registration<u8>) {
     let rig = Rig::lingering(2, 1);
     let inbox = rig.concurrent(4, handler);
-    (0..4).for_each(|number| inbox.post(number).unwrap());
+    (0..messages).for_each(|number| inbox.post(number).unwrap());
     (rig, inbox)
 }
 
+/// Each runner may take one with the token, which leaves one for the two batches to race for.
 #[test]
-fn runners_that_pass_the_token_on_take_each_message_once() {
+fn runners_that_share_a_cursor_take_each_message_once() {
     model(3, || {
         let log = Log::new();
-        let (rig, _inbox) = backlog(log.writer());
+        let (rig, _inbox) = backlog(3, log.writer());
         let other = rig.spawn(Rig::run);
         rig.run();
         other.join().unwrap();
         let mut handled = log.entries();
         handled.sort();
-        assert_eq!(handled, [0, 1, 2, 3]);
-        assert_eq!(rig.finish().handled, 4);
+        assert_eq!(handled, [0, 1, 2]);
+        assert_eq!(rig.finish().handled, 3);
     });
 }
 
 #[test]
-fn a_hold_settles_between_batches() {
+fn a_hold_settles_between_the_calls_of_a_batch() {
     model(3, || {
         let calls = Plain::default();
         let bump = calls.bumper();
-        let (rig, inbox) = backlog(move |_| bump(()));
+        let (rig, inbox) = backlog(4, move |_| bump(()));
         let runner = rig.spawn(Rig::run);
         let hold = inbox.hold().unwrap();
         block_on(hold.settled());
@@ -44,13 +45,14 @@ fn a_hold_settles_between_batches() {
     });
 }
 
+/// Two messages are enough for a batch on each runner, or for a second call in one batch.
 #[test]
 fn a_removal_waits_for_every_batch() {
     for removal in [Removal::Discard, Removal::Drain(AGES)] {
-        model(3, move || {
+        model(2, move || {
             let drops = Plain::default();
             let state = Mortal(drops.clone());
-            let (rig, inbox) = backlog(move |_| state.touch());
+            let (rig, inbox) = backlog(2, move |_| state.touch());
             let other = rig.spawn(Rig::run);
             inbox.remove(removal).unwrap();
             rig.run();
@@ -58,7 +60,7 @@ fn a_removal_waits_for_every_batch() {
             assert_eq!(drops.get(), 1);
             other.join().unwrap();
             let handled = rig.finish().handled;
-            assert!(handled == 4 || removal == Removal::Discard);
+            assert!(handled == 2 || removal == Removal::Discard);
         });
     }
 }

@@ -14,12 +14,20 @@ mod completions;
 #[cfg(feature = "host")]
 mod direct;
 mod holds;
+#[cfg(feature = "host")]
+mod idleness;
+#[cfg(feature = "host")]
+mod limits;
 mod pools;
 mod posting;
+#[cfg(feature = "host")]
+mod priorities;
 mod removal;
 mod rig;
 mod shutdown;
 mod sleeping;
 mod sources;
 mod statics;
+#[cfg(feature = "host")]
+mod stealing;
 mod waiting;

@@ -30,7 +30,8 @@ fn a_handler_is_dropped_after_its_last_call_and_before_its_removal_reports() {
 #[test]
 fn a_draining_removal_handles_everything_that_was_accepted() {
     for concurrent in [false, true] {
-        model(4, move || {
+        // The multicore build takes many more steps, at any of which it can be preempted.
+        model(if cfg!(feature = "host") { 3 } else { 4 }, move || {
             let rig = Rig::new(1);
             let inbox = if concurrent { rig.concurrent(2, drop) } else { rig.serial(2, drop) };
             inbox.post(()).unwrap();

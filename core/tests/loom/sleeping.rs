@@ -69,14 +69,19 @@ fn a_spinner_that_finds_two_jobs_wakes_a_sleeper_for_the_second() {
 fn the_rest_of_a_burst_wakes_a_second_runner() {
     model(2, || {
         let (rig, second_called) = (Rig::new(2), Arc::<Bell>::default());
-        let inbox = rig.concurrent(2, move |first| match first {
-            true => second_called.wait(),
-            false => second_called.ring(),
+        let log = Log::new();
+        let note = log.writer();
+        let inbox = rig.concurrent(2, move |first| {
+            if first {
+                return second_called.wait();
+            }
+            note(());
+            second_called.ring();
         });
-        let other = rig.spawn(Rig::serve);
+        let serve = move |rig: &Rig| rig.serve_until(|| log.len() > 0);
+        let other = rig.spawn(serve.clone());
         [true, false].into_iter().for_each(|first| inbox.post(first).unwrap());
-        rig.request_shutdown(AGES);
-        rig.serve();
+        serve(&rig);
         other.join().unwrap();
         assert_eq!(rig.finish().handled, 2);
     });

@@ -5,7 +5,7 @@ use std::alloc::Layout;
 use postlude_core::backend::{Heap, Settings};
 use postlude_core::*;
 
-use super::{Frozen, SOURCES};
+use super::{Frozen, Rig, SOURCES};
 
 /// Reports leaks, and spoils what is freed, so that loom rejects any later use of it.
 struct Watched;
@@ -55,4 +55,16 @@ pub(super) fn register_concurrent<M>(
     handler: impl ConcurrentHandler<M> + Send + 'static,
 ) -> Registration<M> {
     runner.register_concurrent_in::<Watched, _, _>(mailbox, Options::new(), handler).unwrap()
+}
+
+impl Rig {
+    /// Like [`serial`](Self::serial), with a priority.
+    pub fn ranked<M: Send + 'static>(
+        &self,
+        priority: Priority,
+        capacity: usize,
+        handler: impl Handler<M> + Send + 'static,
+    ) -> Registration<M> {
+        self.register_in::<Watched, _, _>(mailbox(capacity), priority.into(), handler).unwrap()
+    }
 }

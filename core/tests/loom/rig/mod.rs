@@ -4,6 +4,8 @@
 #[cfg_attr(feature = "host", path = "heap.rs")]
 #[cfg_attr(not(feature = "host"), path = "leaked.rs")]
 mod storage;
+#[cfg(feature = "host")]
+mod workers;
 
 use std::cell::Cell;
 use std::ops::Deref;
@@ -18,6 +20,8 @@ use loom::sync::{Condvar, Mutex};
 use loom::thread::JoinHandle;
 use postlude_core::*;
 pub use storage::{mailbox, pool};
+#[cfg(feature = "host")]
+pub use workers::Temper;
 
 /// Room for timers and flags.
 const SOURCES: usize = 2;
@@ -238,6 +242,7 @@ impl Deref for Rig {
 }
 
 /// What happened, in order. Loom does not see its lock.
+#[derive(Clone)]
 pub struct Log<T>(Arc<std::sync::Mutex<Vec<T>>>);
 
 impl<T: Clone + Send + 'static> Log<T> {
