@@ -53,6 +53,8 @@ mod source;
 pub mod stream;
 #[allow(unsafe_code)]
 mod task;
+#[cfg(postlude_observe_writes)]
+pub mod writes;
 
 pub use completion::{Completion, Done, Failure, Loan, Returned, borrowing};
 pub use dispatcher::runner::Runner;

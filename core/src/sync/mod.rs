@@ -6,6 +6,8 @@
 pub(crate) mod primitives;
 #[allow(unsafe_code)]
 pub(crate) mod lock;
+#[cfg(postlude_observe_writes)]
+pub(crate) mod observed;
 #[cfg(feature = "host")]
 pub(crate) mod per_thread;
 #[allow(unsafe_code)]

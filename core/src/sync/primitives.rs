@@ -2,9 +2,11 @@
 
 #[cfg(feature = "host")]
 pub(crate) use core::hint::spin_loop;
-pub(crate) use core::sync::atomic;
+#[cfg(not(postlude_observe_writes))]
+pub(crate) use {core::sync::atomic, portable_atomic as portable};
 
-pub(crate) use portable_atomic as portable;
+#[cfg(postlude_observe_writes)]
+pub(crate) use super::observed::{atomic, atomic as portable};
 
 /// A `const fn`, except under loom, whose primitives cannot be built at compile time.
 macro_rules! const_fn {

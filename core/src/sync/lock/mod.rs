@@ -90,6 +90,13 @@ impl<T> Lock<T> {
     pub(crate) fn lock(&self) -> Guard<'_, &Self> {
         Guard::new(self)
     }
+
+    #[inline(always)]
+    fn flag_to_take(&self) -> &raw::Flag {
+        #[cfg(postlude_observe_writes)]
+        super::observed::report(self, super::observed::Origin::Lock(core::any::type_name::<T>()));
+        &self.flag
+    }
 }
 
 /// A pointer to something with a lock in it. A guard keeps this pointer and not one to the lock, so
@@ -133,7 +140,7 @@ impl<'a, P: Lockable<'a>> Held<'a, P> {
 
     #[inline(always)]
     fn take(owner: P) -> Self {
-        Self { owner, _key: owner.as_lock().flag.acquire(), not_send: PhantomData }
+        Self { owner, _key: owner.as_lock().flag_to_take().acquire(), not_send: PhantomData }
     }
 
     #[inline(always)]
@@ -177,7 +184,7 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
     #[inline(always)]
     pub(crate) fn try_new(owner: P) -> Option<Self> {
         let section = Section::enter();
-        let _key = owner.as_lock().flag.try_acquire()?;
+        let _key = owner.as_lock().flag_to_take().try_acquire()?;
         Some(Self { held: Held { owner, _key, not_send: PhantomData }, section })
     }
 
@@ -187,7 +194,7 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
     #[inline(always)]
     pub(crate) fn promptly(owner: P) -> Self {
         let section = Section::enter();
-        let _key = owner.as_lock().flag.acquire_promptly();
+        let _key = owner.as_lock().flag_to_take().acquire_promptly();
         Self { held: Held { owner, _key, not_send: PhantomData }, section }
     }
 
