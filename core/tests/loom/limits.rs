@@ -8,8 +8,11 @@ use crate::rig::*;
 fn no_call_starts_after_another_runner_has_served_shutdowns_limit() {
     model(2, || {
         let rig = Rig::new(2);
-        rig.serial(1, |()| unreachable!("the limit has passed")).post(()).unwrap();
+        let inbox = rig.serial(2, |is_late: bool| assert!(!is_late));
+        [false, true].into_iter().for_each(|is_late| inbox.post(is_late).unwrap());
         rig.request_shutdown(AGES);
+        // The request sends every runner to the deadlines' lock, until one has been there.
+        assert!(rig.step());
         NOW.set(Instant::ZERO + AGES);
         let other = rig.spawn(|rig| rig.step());
         rig.step();
