@@ -49,7 +49,7 @@ fn a_hold_settles_between_the_calls_of_a_batch() {
 #[test]
 fn a_removal_waits_for_every_batch() {
     for removal in [Removal::Discard, Removal::Drain(AGES)] {
-        model(2, move || {
+        model(3, move || {
             let drops = Plain::default();
             let state = Mortal(drops.clone());
             let (rig, inbox) = backlog(2, move |_| state.touch());

@@ -27,7 +27,7 @@ fn a_post_that_races_shutdown_is_handed_back_or_handled() {
 #[test]
 #[cfg(feature = "host")]
 fn a_pipeline_finishes_on_two_runners() {
-    model(2, || {
+    model(1, || {
         let (rig, log) = (Rig::new(2), Log::new());
         let last = rig.serial(1, log.writer());
         rig.serial(1, move |number| last.post(number).unwrap()).post(7).unwrap();

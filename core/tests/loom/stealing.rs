@@ -45,7 +45,7 @@ fn post_and_block(rig: &Rig, first: Box<dyn Fn() + Send>) -> impl Fn() -> bool +
 #[test]
 fn what_a_blocked_handler_posted_is_stolen() {
     for temper in [Temper::Eager, Temper::Patient] {
-        model(2, move || {
+        model(3, move || {
             let (rig, workers) = Rig::with_workers(temper);
             let is_called = post_and_block(&rig, Box::new(|| {}));
             rig.on_both(workers, move |rig, worker| rig.work_until(worker, &is_called));
