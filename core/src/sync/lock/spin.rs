@@ -4,9 +4,11 @@
 //! A runner wants a mailbox's lock only once in a turn, so nobody should stay away for it, nor it
 //! for them. The flag therefore says who holds it, which no ready-made lock does.
 
+// Not by way of `primitives`, or a count of writes would hear of each lock three times.
+use portable_atomic::AtomicU8;
+
 use super::BACK_OFF;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::primitives::portable::AtomicU8;
 
 pub(crate) const MASKS_INTERRUPTS: bool = false;
 
