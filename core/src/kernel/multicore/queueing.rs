@@ -87,13 +87,12 @@ impl<'a> Locked<'a> {
         is_local: bool,
     ) -> Need {
         if is_local {
-            // One that last ran elsewhere is no part of this worker's rapid hops, which is all that
-            // a lookout is for.
             let number = shard.owner().number;
-            let comes_back = core::mem::replace(&mut *self.home, number) == number;
+            let has_moved = core::mem::replace(&mut *self.home, number) != number;
             token.set_traffic(Traffic::Plain);
             shard.push_as(token, before, lane, Traffic::Plain);
-            return if comes_back { Need::Routine } else { Need::Prompt };
+            // A rare post out of this worker's own circle may well be its last before it blocks.
+            return if has_moved && shard.note_arrival() { Need::Prompt } else { Need::Routine };
         }
         let traffic = token.note_outside_post(self.own_scheduler().ready.shards.linger);
         shard.push_as(token, before, lane, traffic);

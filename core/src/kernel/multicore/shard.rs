@@ -36,6 +36,8 @@ pub(crate) struct State {
     pub(super) expecting: usize,
     /// The summary's bit for each lane that may take tokens. `shards` changes it.
     pub(super) listed: u8,
+    /// The progress when its worker last posted to a mailbox that had been another's.
+    last_arrival: u32,
 }
 
 /// Proves that a shard is locked.
@@ -61,7 +63,7 @@ impl Shard {
         pub(crate) const fn new(number: u8) -> Self {
             Self {
                 _written_for_turns: CacheLine,
-                state: Lock::new(State { lanes: Lanes::EMPTY, expecting: 0, listed: 0 }),
+                state: Lock::new(State { lanes: Lanes::EMPTY, expecting: 0, listed: 0, last_arrival: 0 }),
                 length: AtomicU32::new(0),
                 streams: AtomicU32::new(0),
                 progress: AtomicU32::new(0),
@@ -169,6 +171,16 @@ impl<'a> ShardHeld<'a> {
         if traffic == Traffic::Stream {
             add(&self.owner().streams, change);
         }
+    }
+
+    /// Notes that its worker has taken a mailbox over by posting to it, and returns whether that is
+    /// rare.
+    #[inline(always)]
+    pub(super) fn note_arrival(&mut self) -> bool {
+        const RARE_TURNS: u32 = 1000;
+
+        let progress = self.owner().progress();
+        progress.wrapping_sub(core::mem::replace(&mut self.last_arrival, progress)) > RARE_TURNS
     }
 
     #[inline]
