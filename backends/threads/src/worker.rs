@@ -10,7 +10,7 @@ use crate::sleepers::Sleepers;
 pub(crate) fn run(runner: &Runner, rounds: u32, sleepers: &Sleepers, index: usize) {
     let mut worker = Worker::new(runner.clone(), rounds);
     loop {
-        let deadline = match worker.work(give_way) {
+        let deadline = match worker.work(offer_cpu) {
             Status::Busy => continue,
             Status::Idle => Instant::MAX,
             Status::IdleUntil(deadline) => deadline,
@@ -18,7 +18,16 @@ pub(crate) fn run(runner: &Runner, rounds: u32, sleepers: &Sleepers, index: usiz
         };
         if !sleepers.sleep(index, deadline) && !runner.cancel_sleep() {
             // A wake-up is on its way. Left unclaimed, it would cut some later sleep short.
-            sleepers.sleep(index, Instant::MAX);
+            sleepers.await_wake_up(index);
         }
     }
+}
+
+/// A yield that costs a time slice is no loss if that goes to another worker. To sleep instead
+/// would only have that one wake this again, and be pre-empted by it.
+fn offer_cpu(others_are_busy: bool) -> bool {
+    if others_are_busy {
+        std::thread::yield_now();
+    }
+    others_are_busy || give_way()
 }

@@ -18,7 +18,7 @@ use crate::kernel::build::Working;
 /// # let inbox = DISPATCHER.register(&INBOX, |_: u8| {})?;
 /// let mut worker = Worker::new(DISPATCHER.runner(), 0);
 /// inbox.post(7)?;
-/// assert_eq!(worker.work(|| true), Status::Idle); // and now sleep until `Platform::wake`
+/// assert_eq!(worker.work(|_| true), Status::Idle); // and now sleep until `Platform::wake`
 /// assert_eq!(inbox.figures().handled, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -41,9 +41,9 @@ impl Worker {
     /// The caller sleeps as that says, [cancels](crate::Scheduler::cancel_sleep) a sleep that timed
     /// out, and calls this again. While another worker is busy, the sleep may be only 50 µs.
     ///
-    /// `give_way` is called between rounds, to offer the CPU to other threads. If it returns
-    /// `false`, the search ends.
-    pub fn work(&mut self, mut give_way: impl FnMut() -> bool) -> Status {
+    /// `give_way` is called between rounds, to offer the CPU to other threads. It is told whether
+    /// other workers have been seen to get on with work. If it returns `false`, the search ends.
+    pub fn work(&mut self, mut give_way: impl FnMut(bool) -> bool) -> Status {
         self.working.work(&self.runner.runnable(), &mut give_way)
     }
 }

@@ -54,6 +54,12 @@ pub(super) mod bits {
         self::lane(lane) - 1
     }
 
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(crate) const fn has_several_lanes(summary: u8) -> bool {
+        (summary & LANES).count_ones() > 1
+    }
+
     /// The highest lane that has its bit in `summary`.
     #[inline(always)]
     pub(crate) const fn highest_lane(summary: u8) -> Option<Priority> {

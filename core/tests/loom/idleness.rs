@@ -23,7 +23,7 @@ fn a_dispatcher_is_not_idle_while_a_token_is_stolen() {
             inbox.post(()).unwrap();
             rig.warm_up(&mut workers[victim]);
             inbox.post(()).unwrap();
-            let thief = rig.spawn(move |_| (workers[thief].work(|| true), workers));
+            let thief = rig.spawn(move |_| (workers[thief].work(|_| true), workers));
             assert!(!rig.is_idle() || calls.get() == 2);
             thief.join().unwrap();
             assert!(rig.is_idle());
@@ -37,7 +37,7 @@ fn a_wait_for_idleness_ends_after_a_handler_has_posted_on() {
     model(3, || {
         let (rig, [_absent, mut thief]) = Rig::with_workers(Temper::Eager);
         let arrivals = relay(&rig);
-        let thief = rig.spawn(move |_| (thief.work(|| true), thief));
+        let thief = rig.spawn(move |_| (thief.work(|_| true), thief));
         block_on(rig.idle());
         assert_eq!(arrivals.get(), 1);
         thief.join().unwrap();
@@ -53,7 +53,7 @@ fn an_outcome_that_is_owed_in_one_shard_and_comes_in_another_is_counted_once() {
         let owed = rig.serial(1, calls.bumper()).reserve(0, |done: Done<()>| done).unwrap();
         assert!(!rig.is_idle());
         rig.serial(1, |owed: Completion<()>| owed.complete(())).post(owed).unwrap();
-        let thief = rig.spawn(move |_| (thief.work(|| true), thief));
+        let thief = rig.spawn(move |_| (thief.work(|_| true), thief));
         assert!(!rig.is_idle() || calls.get() == 1);
         thief.join().unwrap();
         assert!(rig.is_idle());

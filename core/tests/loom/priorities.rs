@@ -73,7 +73,7 @@ fn urgent_posts_to_another_shard_come_before_a_workers_own_backlog() {
                 urgent.iter().for_each(|inbox| inbox.post(()).unwrap());
                 theirs.posted.store(true, Release);
             });
-            worker.work(|| true);
+            worker.work(|_| true);
             poster.join().unwrap();
             rig.finish();
             record.check(2);
@@ -98,7 +98,7 @@ fn a_priority_stays_in_force_while_any_shard_has_a_token_of_it() {
             own.post(()).unwrap();
             theirs.posted.store(true, Release);
         });
-        worker.work(|| true);
+        worker.work(|_| true);
         poster.join().unwrap();
         rig.finish();
         record.check(3);

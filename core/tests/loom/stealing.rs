@@ -65,10 +65,10 @@ fn a_lookout_that_gives_up_misses_no_post_of_a_blocked_handler() {
             bells.1.wait();
         };
         let is_called = post_and_block(&rig, Box::new(pause));
-        let busy = rig.spawn(move |_| (busy.work(|| true), busy));
+        let busy = rig.spawn(move |_| (busy.work(|_| true), busy));
         started.wait();
         // It has seen a turn begin, and so naps. Next time it sees none, and would rather sleep.
-        assert!(matches!(lookout.work(|| true), Status::IdleUntil(_)) && rig.cancel_sleep());
+        assert!(matches!(lookout.work(|_| true), Status::IdleUntil(_)) && rig.cancel_sleep());
         napped.ring();
         rig.work_until(&mut lookout, is_called);
         busy.join().unwrap();
@@ -84,7 +84,7 @@ fn a_searcher_that_finds_two_tokens_wakes_a_sleeper_for_the_second() {
         let second = rig.serial(1, log.writer());
         // It waits in the sleeper's place, so it returns only if that is woken.
         let first = rig.serial(1, move |()| bell.wait());
-        assert_eq!(sleeper.work(|| true), Status::Idle);
+        assert_eq!(sleeper.work(|_| true), Status::Idle);
         let poster = rig.spawn(move |_| [first, second].iter().for_each(|it| it.post(()).unwrap()));
         rig.work_until(&mut searcher, || log.len() == 1);
         poster.join().unwrap();

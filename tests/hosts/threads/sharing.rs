@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use postlude::*;
 
-use super::{rally, workers};
+use super::{Trap, rally, workers};
 use crate::PATIENCE;
 
 const URGENT: u64 = u64::MAX;
@@ -210,6 +210,65 @@ fn what_a_handler_posts_just_before_it_blocks_is_taken_by_an_idle_worker() {
             }
         }
     }
+}
+
+/// The clock stands still and the busy worker makes a hop between any two looks, so it never seems
+/// to have stalled.
+#[test]
+fn an_idle_worker_takes_what_rapid_hops_of_a_higher_priority_keep_waiting() {
+    let mut settings = backend::Settings::default();
+    (settings.runners, settings.linger) = (2, 1);
+    let runtime: Runtime = Runtime::new(|| Instant::ZERO, settings).unwrap();
+    let [mut busy, mut idle] = [(); 2].map(|()| backend::Worker::new(runtime.runner().clone(), 4));
+    let ((calls, caller), (low_calls, low_caller)) = (Calls::new(), Calls::new());
+    let low = runtime.register_with(1, Priority::Low, low_caller.handler(|_| false)).unwrap();
+    let ends = [(); 2].map(|()| mailbox::<u64>(1).unwrap());
+    for (own, other) in [(0, 1), (1, 0)] {
+        let (other, caller, low) = (ends[other].clone(), caller.clone(), low.address());
+        let hop = move |hops| {
+            (hops == 0).then(|| low.post(7).unwrap());
+            caller.call(hops, true);
+            (hops < 10).then(|| other.post(hops + 1).unwrap());
+        };
+        runtime.register(ends[own].clone(), hop).unwrap();
+    }
+    ends[0].post(0).unwrap();
+    let busy = std::thread::spawn(move || busy.work(|_| true));
+    calls.next();
+    idle.work(|_| {
+        calls.end_one();
+        calls.next() < 5
+    });
+    assert_eq!(low_calls.started.try_recv(), Ok(7));
+    drop(calls);
+    busy.join().unwrap();
+    runtime.request_shutdown(PATIENCE);
+    assert_eq!(idle.work(|_| true), Status::Stopped);
+}
+
+#[test]
+fn all_that_waits_behind_a_blocked_worker_has_a_turn_before_anothers_backlog_goes_on() {
+    const BACKLOG: u64 = 1000;
+    const BEHIND: u64 = 20;
+
+    let (pool, (calls, caller), (trap, mut stuck)) = (workers(2), Calls::new(), Trap::new());
+    let backlog = pool.register(BACKLOG as usize, caller.handler(|_| true)).unwrap();
+    (0..BACKLOG).for_each(|n| backlog.post(n).unwrap());
+    assert_eq!(calls.next(), 0);
+    let register = |_| pool.register(1, caller.handler(|_| false)).unwrap();
+    let behind: Vec<_> = (0..BEHIND).map(register).collect();
+    let post_and_block = move |()| {
+        behind.iter().for_each(|mailbox| mailbox.post(BACKLOG).unwrap());
+        stuck(());
+    };
+    pool.register(1, post_and_block).unwrap().post(()).unwrap();
+    trap.await_call();
+
+    calls.end_one();
+    while calls.next() != BACKLOG {
+        calls.end_one();
+    }
+    (1..BEHIND).for_each(|_| assert_eq!(calls.next(), BACKLOG));
 }
 
 /// There are at most 256 shards, so some of these workers share one.

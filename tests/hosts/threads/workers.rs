@@ -132,6 +132,21 @@ fn a_long_spin_holds_up_no_timer() {
     }
 }
 
+/// The search is called directly, as a busy machine would cut a pool's short.
+#[test]
+fn a_long_search_ends_with_shutdown() {
+    let mut settings = backend::Settings::default();
+    settings.linger = 1;
+    let runtime: Runtime = Runtime::new(backend::now, settings).unwrap();
+    let (mut worker, mut rounds) = (backend::Worker::new(runtime.runner().clone(), 1000), 0);
+    let status = worker.work(|_| {
+        runtime.request_shutdown(PATIENCE);
+        rounds += 1;
+        true
+    });
+    assert_eq!((status, rounds), (Status::Stopped, 1));
+}
+
 #[test]
 fn the_reported_wait_keeps_growing_while_every_worker_is_stuck() {
     let (pool, (trap, stuck)) = (workers(1), Trap::new());

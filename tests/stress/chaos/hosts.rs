@@ -8,6 +8,7 @@ use postlude::{Report, Runtime, Sim, ThreadPool};
 
 use crate::device::{Device, Streams};
 use crate::round::{LONG, THREADS};
+use crate::setting;
 use crate::world::{Kind, SOURCES, World};
 
 pub trait Host {
@@ -45,7 +46,8 @@ impl Host for ThreadPool {
 
     fn start(rng: &mut Rng) -> Self {
         let spin = Duration::from_micros(rng.choice([0, 2, 20]).unwrap());
-        Self::builder().workers(rng.usize(1..=4)).sources(SOURCES).spin(spin).build().unwrap()
+        let workers = setting("POSTLUDE_WORKERS", rng.choice([1, 2, 2, 3, 4, 16]).unwrap());
+        Self::builder().workers(workers as usize).sources(SOURCES).spin(spin).build().unwrap()
     }
 
     fn runtime(&self) -> &Runtime {

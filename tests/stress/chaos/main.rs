@@ -1,8 +1,9 @@
 //! Threads and handlers do everything at random, shutdown comes in the middle of it, and then the
 //! books must balance. That is one round; rounds go on until enough messages have been handled.
 //!
-//! `POSTLUDE_MESSAGES` sets how many, and `POSTLUDE_SEED` the first round's seed. A failure names
-//! its round's seed. On the simulator that repeats it exactly; elsewhere the OS has a say.
+//! `POSTLUDE_MESSAGES` sets how many, `POSTLUDE_SEED` the first round's seed, and `POSTLUDE_WORKERS`
+//! fixes the size of the pools. A failure names its round's seed. On the simulator that repeats it
+//! exactly; elsewhere the OS has a say.
 //!
 //! ```sh
 //! POSTLUDE_MESSAGES=1000000000 cargo test --release -p postlude-stress --test chaos -- --nocapture

@@ -81,7 +81,7 @@ impl Machine {
     fn work(&self, cpu: usize, mut worker: Worker, runtime: &Runtime) {
         drop(self.wait_for_turn(self.lock(), cpu));
         loop {
-            let give_way = || {
+            let give_way = |_| {
                 self.spend(ROUND);
                 true
             };

@@ -128,6 +128,12 @@ impl<'a> ShardHeld<'a> {
         self.lanes.is_empty(lane)
     }
 
+    /// Whether it has a token below a lane that is listed here, and so may be in constant use.
+    pub(super) fn has_outranked_token(&self) -> bool {
+        let is_outranked = |lane| !self.is_empty(lane) && self.listed & bits::outranking(lane) != 0;
+        is_outranked(Priority::Normal) || is_outranked(Priority::Low)
+    }
+
     /// Queues a token that was `before` at rest, in a lane that is listed.
     #[inline]
     pub(super) fn push(&mut self, token: Token<'_>, before: Place, lane: Priority) {

@@ -71,6 +71,11 @@ impl Sleepers {
     }
 
     #[inline]
+    pub(super) fn is_shutting_down(&self) -> bool {
+        self.is_shutting_down.load(Relaxed)
+    }
+
+    #[inline]
     pub(super) fn are_any(&self) -> bool {
         self.wanted.load(Relaxed) & ANY_ASLEEP != 0
     }
@@ -199,7 +204,7 @@ impl Scheduler {
     /// afterwards, so either that sees what the caller did under a shard's lock, or this sees them.
     #[inline]
     pub(super) fn is_watched(&self) -> bool {
-        self.ready.sleepers.is_shutting_down.load(Relaxed) || self.idle_waiters.is_occupied()
+        self.ready.sleepers.is_shutting_down() || self.idle_waiters.is_occupied()
     }
 
     /// Wakes another runner if there is work, or a deadline, that the caller is not about to see

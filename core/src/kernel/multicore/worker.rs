@@ -52,7 +52,7 @@ impl Working {
     pub(crate) fn work(
         &mut self,
         runnable: &Runnable<'_>,
-        give_way: &mut dyn FnMut() -> bool,
+        give_way: &mut dyn FnMut(bool) -> bool,
     ) -> Status {
         let own = runnable.ready.shards.get(self.shard);
         let mut ready = runnable.ready.lock();
@@ -74,6 +74,7 @@ impl Working {
 
     /// For a worker that is dropped, perhaps by a panic in the middle of a search.
     pub(crate) fn leave(&mut self, scheduler: &Scheduler) {
+        scheduler.ready.lock().set_lookout(false);
         self.get_help(scheduler);
     }
 
@@ -101,7 +102,8 @@ impl Working {
         loop {
             pass.look_up();
             // It leaves its own tokens behind for a stolen one.
-            let first = from.take().and_then(|from| pass.pick(from));
+            let first = from.take().or_else(|| self.thief.look_again(runnable));
+            let first = first.and_then(|from| pass.pick(from));
             let needs_help = first.is_some() || self.is_counted;
             let Some(picked) = first.or_else(|| pass.pick(own)) else { break };
             if needs_help {
@@ -109,6 +111,11 @@ impl Working {
                 self.naps = 0;
             }
             own.note_progress(1);
+            if self.thief.has_left_some() {
+                pass.serve(picked, 1);
+                (pass.spent, pass.uncalled) = (0, 0);
+                continue;
+            }
             pass.serve(picked, stretch);
             if pass.spent < stretch {
                 continue;
@@ -119,7 +126,7 @@ impl Working {
                 let now = runnable.read_clock();
                 let waited = now.nanos_since(*last_look.get_or_insert(now));
                 if waited >= LOOK_NANOS {
-                    (from, last_look) = (self.thief.look(shards, own, now, false), Some(now));
+                    (from, last_look) = (self.thief.look(runnable, own, now, false), Some(now));
                 }
                 if waited >= 2 * LOOK_NANOS || from.is_some() {
                     stretch = 1;
@@ -138,7 +145,7 @@ impl Working {
         &mut self,
         scheduler: &'a Scheduler,
         own: &'a Shard,
-        give_way: &mut dyn FnMut() -> bool,
+        give_way: &mut dyn FnMut(bool) -> bool,
     ) -> Option<&'a Shard> {
         let shards = &scheduler.ready.shards;
         let has_own_work = || own.length() > 0 || scheduler.ready.has(bits::SURE_WORK);
@@ -150,11 +157,12 @@ impl Working {
             }
             if shards.all().len() > 1 {
                 let (now, is_eager) = (scheduler.read_clock(), self.is_eager(scheduler));
-                if let Some(victim) = self.thief.look(shards, own, now, is_eager) {
+                if let Some(victim) = self.thief.look(scheduler, own, now, is_eager) {
                     return Some(victim);
                 }
             }
-            if rounds == 0 {
+            // Once it has stopped, nothing else would end a long search.
+            if rounds == 0 || scheduler.ready.sleepers.is_shutting_down() {
                 return None;
             }
             // With nobody asleep there is no wake-up to save, and so nothing shared to write.
@@ -165,7 +173,7 @@ impl Working {
                 return Some(own);
             }
             // Spinning is no use if the poster is waiting for this very CPU.
-            rounds = if rounds > 1 && give_way() { rounds - 1 } else { 0 };
+            rounds = if rounds > 1 && give_way(self.thief.saw_progress) { rounds - 1 } else { 0 };
         }
     }
 

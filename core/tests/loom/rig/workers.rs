@@ -28,7 +28,7 @@ impl Rig {
 
     /// Has `worker` serve what is queued, before a model's threads start. It is left awake.
     pub fn warm_up(&self, worker: &mut Worker) {
-        worker.work(|| true);
+        worker.work(|_| true);
         assert!(self.cancel_sleep() && !self.has_work());
     }
 
@@ -36,7 +36,7 @@ impl Rig {
     /// so a lost one is a deadlock. A nap ends by itself.
     pub fn work_until(&self, worker: &mut Worker, done: impl Fn() -> bool) {
         loop {
-            match worker.work(|| true) {
+            match worker.work(|_| true) {
                 Status::Stopped => return,
                 _ if done() => return,
                 Status::IdleUntil(end) if end < Instant::ZERO + AGES && self.cancel_sleep() => {}
