@@ -7,7 +7,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{error, fmt, hint, thread};
 
-use postlude_core::{Address, Figures, Owned, PoolHandle, Refusal, Refused, Vacancy};
+use postlude_core::{
+    Address, Completion, Done, Figures, Owned, Permit, PoolHandle, Refusal, Refused, Vacancy,
+};
 
 use crate::back_off::{give_way, pause};
 use crate::clock::now;
@@ -112,6 +114,15 @@ fn retries(limit: Duration) -> impl Iterator<Item = u32> {
     })
 }
 
+/// One attempt for a slot, which counts no refusal.
+#[inline]
+fn at_once<F: Future>(room: F) -> Option<F::Output> {
+    match pin!(room).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(slot) => Some(slot),
+        Poll::Pending => None,
+    }
+}
+
 fn wait_for_slot<F: Future>(room: F, limit: Duration) -> Result<F::Output, WaitError> {
     let (mut room, mut polls) = (pin!(room), 0u8);
     let counted = poll_fn(|cx| {
@@ -123,7 +134,7 @@ fn wait_for_slot<F: Future>(room: F, limit: Duration) -> Result<F::Output, WaitE
     outcome
 }
 
-/// Posting that waits for room. It is implemented for [`Address`] only.
+/// Posting and reserving that wait for room. It is implemented for [`Address`] only.
 pub trait AddressExt<M>: sealed::Sealed {
     /// Posts `message`, waiting for room for at most `limit`.
     ///
@@ -135,6 +146,19 @@ pub trait AddressExt<M>: sealed::Sealed {
     /// As for [`Address::post`], where [`Refusal::Full`] means that the limit passed. A handler
     /// that finds no room gets [`Refusal::InsideHandler`] at once.
     fn post_timeout(&self, message: M, limit: Duration) -> Result<(), Refused<M>>;
+
+    /// Reserves a slot as [`Address::reserve`] does, waiting for room as
+    /// [`post_timeout`](Self::post_timeout) does.
+    ///
+    /// # Errors
+    ///
+    /// As for `post_timeout`.
+    fn reserve_timeout<T>(
+        &self,
+        key: u64,
+        constructor: fn(Done<T>) -> M,
+        limit: Duration,
+    ) -> Result<Completion<T>, Refusal>;
 }
 
 impl<M> AddressExt<M> for Address<M> {
@@ -147,28 +171,53 @@ impl<M> AddressExt<M> for Address<M> {
             settled => settled,
         }
     }
+
+    #[inline]
+    fn reserve_timeout<T>(
+        &self,
+        key: u64,
+        constructor: fn(Done<T>) -> M,
+        limit: Duration,
+    ) -> Result<Completion<T>, Refusal> {
+        match at_once(self.room()).map_or_else(|| permit_when_room(self, limit), Ok) {
+            Ok(permit) => Ok(permit?.reserve(key, constructor)),
+            // The last attempt is the one that counts a refusal.
+            Err(error) => self.reserve(key, constructor).map_err(|reason| match reason {
+                Refusal::Full => refusal(error),
+                _ => reason,
+            }),
+        }
+    }
 }
 
-/// For a mailbox that was full a microsecond ago. To take each slot as it comes free would keep a
-/// CPU from the handler, so if the backlog will last, this sleeps through part of it. It returns
-/// for how long.
+/// For a mailbox that was full a microsecond ago. To take each slot as it comes free would keep
+/// cache lines, or a whole CPU, from the handler. So behind a large backlog this pauses, and if the
+/// backlog will last, it sleeps through part of it. It returns how long it slept.
 fn let_backlog_fall<M>(address: &Address<M>, limit: Duration) -> Duration {
+    /// Few handlers get through this many messages in a pause.
+    const WORTH_A_PAUSE: usize = 768;
     /// The OS may add some 60 µs to any sleep.
     const WORTH_A_SLEEP: Duration = Duration::from_micros(128);
     const LONGEST_SLEEP: Duration = Duration::from_micros(250);
 
-    let lasts_after = |micros: u64| {
-        let Figures { capacity, depth, reserved, .. } = address.figures();
+    let lasts_after = |micros: u64, Figures { capacity, depth, reserved, .. }| {
         let freed = capacity.saturating_sub(depth + reserved) as u64;
         let lasts = Duration::from_micros((depth as u64 * micros).checked_div(freed)?);
         (WORTH_A_SLEEP..limit).contains(&lasts).then_some(lasts)
     };
-    if LOST_A_SLOT.get() || lasts_after(1).is_none() {
+    if LOST_A_SLOT.get() {
+        return Duration::ZERO;
+    }
+    let load = address.figures();
+    if lasts_after(1, load).is_none() {
+        if load.depth + load.reserved >= WORTH_A_PAUSE {
+            pause(3);
+        }
         return Duration::ZERO;
     }
     // A handler that takes turns with others frees its slots in bursts.
     pause(3);
-    let Some(lasts) = lasts_after(5) else { return Duration::ZERO };
+    let Some(lasts) = lasts_after(5, address.figures()) else { return Duration::ZERO };
     let sleep = LONGEST_SLEEP.min(lasts / 4);
     thread::sleep(sleep);
     sleep
@@ -203,6 +252,22 @@ fn post_when_room<M>(
     }
 }
 
+#[cold]
+fn permit_when_room<M>(
+    address: &Address<M>,
+    mut limit: Duration,
+) -> Result<Result<Permit<M>, Refusal>, WaitError> {
+    for attempt in retries(limit) {
+        if attempt == 0 {
+            limit -= let_backlog_fall(address, limit);
+        }
+        if let Some(settled) = at_once(address.room()) {
+            return Ok(settled);
+        }
+    }
+    wait_for_slot(address.room(), limit)
+}
+
 /// Taking that waits for a free slot. It is implemented for [`PoolHandle`] only.
 pub trait PoolExt<T>: sealed::Sealed {
     /// Moves `value` into a slot, waiting for one for at most `limit`.
@@ -217,19 +282,10 @@ pub trait PoolExt<T>: sealed::Sealed {
 impl<T> PoolExt<T> for PoolHandle<T> {
     #[inline]
     fn take_timeout(&self, value: T, limit: Duration) -> Result<Owned<T>, Refused<T>> {
-        match vacancy_now(self).map_or_else(|| vacancy_when_room(self, limit), Ok) {
+        match at_once(self.room()).map_or_else(|| vacancy_when_room(self, limit), Ok) {
             Ok(vacancy) => Ok(vacancy.fill(value)),
             Err(reason) => Err(Refused::new(reason, value)),
         }
-    }
-}
-
-/// Unlike [`PoolHandle::vacancy`], it counts no refusal.
-#[inline]
-fn vacancy_now<T>(pool: &PoolHandle<T>) -> Option<Vacancy<T>> {
-    match pin!(pool.room()).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(vacancy) => Some(vacancy),
-        Poll::Pending => None,
     }
 }
 
@@ -239,7 +295,7 @@ fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy
         // An attempt that fails joins the waiters for a moment, which slows those who release.
         let figures = pool.figures();
         if figures.depth < figures.capacity
-            && let Some(vacancy) = vacancy_now(pool)
+            && let Some(vacancy) = at_once(pool.room())
         {
             return Ok(vacancy);
         }

@@ -63,7 +63,7 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Returned<T>) -> M,
     ) -> Result<Loan<T>, Refused<T>> {
-        match self.mailbox.reserve(Attempt::Final) {
+        match self.mailbox.reserve(Attempt::Final, |slot| slot) {
             Ok(slot) => Ok(Loan::new(payload, Promise::to_mailbox(slot, key, constructor))),
             Err(reason) => Err(Refused::new(reason, payload)),
         }

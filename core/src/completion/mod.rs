@@ -76,8 +76,9 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Done<T>) -> M,
     ) -> Result<Completion<T>, Refusal> {
-        let slot = self.mailbox.reserve(Attempt::Final)?;
-        Ok(Completion { promise: Some(Promise::to_mailbox(slot, key, constructor)) })
+        self.mailbox.reserve(Attempt::Final, |slot| Completion {
+            promise: Some(Promise::to_mailbox(slot, key, constructor)),
+        })
     }
 }
 

@@ -62,6 +62,7 @@ fn seldom_while_streaming() {
 
 /// The slots that are spoken for, beyond those with a message in them.
 pub(super) struct Room {
+    /// With the credits, of which there are none unless a reservation is out as well.
     reserved: Count,
     /// The most slots ever in use at once, and the [`CLAIMED`] bit.
     peak: IfFigures<Count>,
@@ -94,6 +95,12 @@ impl Room {
         HOST && used.cast_signed() < self.peak.or(0).cast_signed() as isize
     }
 
+    /// How many slots beyond `used` that is so for.
+    #[inline(always)]
+    fn usual_slots(&self, used: usize) -> usize {
+        if self.is_usual(used) { self.peak() as usize - used } else { 0 }
+    }
+
     /// For a mailbox with no backlog that gets another handler.
     pub(super) fn reset_peak(&mut self) {
         self.set_peak(self.reserved);
@@ -116,9 +123,50 @@ impl Locked<'_> {
     pub(super) fn free_slots(&self) -> usize {
         let (header, claimed) = (self.header(), self.claimed_slots());
         let awaited = claimed > 0 && !header.room_waiters.has_sleeping_claimant();
-        let unavailable = self.room.reserved as usize + if awaited { claimed } else { 0 };
+        let unavailable = self.reservations() + if awaited { claimed } else { 0 };
         // A static's capacity reads as zero until it has had an address.
         header.capacity().saturating_sub(self.depth() + unavailable)
+    }
+
+    /// Those that have been made, and not the credits.
+    #[inline(always)]
+    pub(super) fn reservations(&self) -> usize {
+        let credits = if self.granted.or(0) > 0 { self.header().credits.left() } else { 0 };
+        self.room.reserved as usize - usize::from(credits)
+    }
+
+    /// For an open mailbox that has just made a reservation. The more are out, the more will follow.
+    #[inline(always)]
+    fn grant_credits(&mut self) {
+        if !HOST || self.hooks().is_some() || self.life.stale_reservations() > 0 {
+            return;
+        }
+        self.recall_credits();
+        let reserved = self.room.reserved as usize;
+        let spare = self.room.usual_slots(self.estimate_depth() + reserved);
+        if let count @ 1.. = spare.min(reserved / 2).min(u8::MAX.into()) {
+            let granted = self.header().credits.grant(count as u8, self.generation());
+            self.room.reserved += Count::from(granted);
+            self.granted.set(granted);
+        }
+    }
+
+    /// Frees the slots of those that have not been taken.
+    #[inline(always)]
+    pub(super) fn recall_credits(&mut self) {
+        if self.granted.or(0) > 0 {
+            self.room.reserved -= Count::from(self.header().credits.recall());
+            self.granted.set(0);
+        }
+    }
+
+    /// For whoever is about to end a reservation: whether no other is out.
+    #[inline(always)]
+    pub(super) fn has_one_reservation(&mut self) -> bool {
+        if HOST && self.room.reserved - 1 <= self.granted.or(0).into() {
+            self.recall_credits();
+        }
+        self.room.reserved == 1
     }
 
     #[inline(always)]
@@ -128,6 +176,7 @@ impl Locked<'_> {
     }
 
     pub(crate) fn change_claims(&mut self, by: i8) {
+        self.recall_credits();
         let waiters = &self.header().get().room_waiters;
         waiters.change_claims(by);
         *self.room.peak = self.room.peak() | if waiters.claims() > 0 { CLAIMED } else { 0 };
@@ -158,6 +207,7 @@ impl Locked<'_> {
         if HOST && self.has_usual_slot() {
             return true;
         }
+        self.recall_credits();
         let used = self.estimate_depth() + self.room.reserved as usize;
         if !attempt.has_claim() {
             capacity = capacity.saturating_sub(self.claimed_slots());
@@ -319,6 +369,11 @@ impl<'a> Borrowed<'a, Header> {
     /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
     #[inline]
     pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
+        if !attempt.has_claim()
+            && let Some(generation) = self.credits.take()
+        {
+            return Ok(generation);
+        }
         let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
         if mailbox.room.reserved == 0 {
             core::mem::forget(self.retain());
@@ -327,6 +382,7 @@ impl<'a> Borrowed<'a, Header> {
         if attempt.has_claim() {
             mailbox.change_claims(-1);
         }
+        mailbox.grant_credits();
         let generation = mailbox.generation();
         // Only shutdown and waiting for idle care that a resting mailbox expects something.
         if LIFECYCLE && mailbox.token_rests() {

@@ -6,7 +6,7 @@
 use core::ptr::NonNull;
 
 use super::admission::Room;
-use super::build::{Cursor, Ring, Tail};
+use super::build::{Credits, Cursor, Ring, Tail};
 use super::deadline::Deadline;
 use super::lifecycle::registry::Member;
 use super::lifecycle::{Generation, Hooks, Life};
@@ -48,8 +48,9 @@ pub(crate) struct Header {
     pub(crate) room_waiters: IfAsync<WaitList>,
     /// Those who wait for a hold to settle or a removal to finish.
     pub(crate) change_waiters: IfAwaitable<WaitList>,
-    /// It is past the first line of these, which is all that most calls read.
+    /// These two are past the first line of the group, which is all that most calls read.
     lifetime: Lifetime,
+    pub(super) credits: Credits,
 
     _written_by_posters: CacheLine,
     pub(super) tail: Tail,
@@ -84,6 +85,8 @@ pub(crate) struct State {
     pub(super) hooks: IfLifecycle<Option<&'static Hooks>>,
     pub(super) totals: Totals,
     pub(super) life: IfLifecycle<Life>,
+    /// How many credits were last granted, unless they have been recalled.
+    pub(super) granted: IfHost<u8>,
     pub(super) due: IfSources<DueSources>,
     pub(super) sampler: IfFigures<Sampler>,
 }
@@ -110,6 +113,7 @@ impl Header {
                 totals: Totals::ZERO,
                 due: optional!(SOURCES, DueSources::new()),
                 life: Optional::new(Life::NEW),
+                granted: Optional::new(0),
                 sampler: Optional::new(Sampler::NEW),
             };
             Self {
@@ -129,6 +133,7 @@ impl Header {
                 member: optional!(LIFECYCLE, Member::new()),
                 drain_limit: optional!(LIFECYCLE, Deadline::new()),
                 lifetime,
+                credits: Credits::new(),
             }
         }
     }

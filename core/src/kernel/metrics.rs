@@ -37,7 +37,7 @@ impl Locked<'_> {
         Load {
             capacity: self.header().capacity(),
             depth: self.depth(),
-            reserved: self.room.reserved() as usize,
+            reserved: self.reservations(),
             peak: self.room.peak() as usize,
             totals: self.totals,
             last_wait_nanos: self.sampler.get().map_or(0, |sampler| sampler.last_wait_nanos()),

@@ -10,6 +10,7 @@
 //! | `build` supplies | `small` | `multicore` |
 //! |---|---|---|
 //! | `Ring`, `Tail`, `Cursor` | an index and a length, under the lock | a head and a tail on their own cache lines |
+//! | `Credits` | nothing | slots reserved ahead, which a reservation takes with no lock |
 //! | `Shards`, `Sleepers` | three lanes and a count, under the ready queue's lock | lanes for each worker, under locks of their own |
 //! | `run`, `Calls`, `Pace`, `Lent` | one loop for every handler, which pops under the lock | a loop for each, which pops with no lock |
 //! | `TimerStore`, `Rank` | a sorted list | an indexed heap, and a linked one for deadlines outside the table |

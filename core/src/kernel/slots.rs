@@ -194,12 +194,17 @@ impl<M> Handle<M> {
         mailbox
     }
 
+    /// The caller's `wrap` saves a `Result<Reservation, _>`, which would be copied byte by byte.
     #[inline]
-    pub(crate) fn reserve(&self, attempt: Attempt) -> Result<Reservation<M>, Refusal> {
+    pub(crate) fn reserve<R>(
+        &self,
+        attempt: Attempt,
+        wrap: impl FnOnce(Reservation<M>) -> R,
+    ) -> Result<R, Refusal> {
         let generation = self.header().reserve(attempt)?;
         let raw = RawReservation { place: self.header().as_raw().cast(), generation };
         // SAFETY: the mailbox is for `M`, and has just counted this reservation.
-        Ok(unsafe { Reservation::from_raw(raw) })
+        Ok(wrap(unsafe { Reservation::from_raw(raw) }))
     }
 }
 
@@ -229,9 +234,9 @@ impl<M> Reservation<M> {
     #[inline]
     pub(crate) fn fill(self, message: M, arrival: Arrival) {
         let this = ManuallyDrop::new(self);
-        let (handle, mailbox) = (&this.mailbox, this.mailbox.header().lock_to_post());
+        let (handle, mut mailbox) = (&this.mailbox, this.mailbox.header().lock_to_post());
         // SAFETY: `redeem` ends the reservation.
-        let _reference = unsafe { Self::take_reference_if_last(&mailbox) };
+        let _reference = unsafe { Self::take_reference_if_last(&mut mailbox) };
         if let Some(admitted) = mailbox.redeem(this.generation, arrival) {
             let capacity = Capacity::Stored(handle.header.capacity());
             handle.write(admitted, capacity, message).publish(arrival);
@@ -242,9 +247,9 @@ impl<M> Reservation<M> {
     ///
     /// The caller ends a reservation before it unlocks, and keeps the result until it has unlocked.
     #[inline(always)]
-    unsafe fn take_reference_if_last(mailbox: &MailboxGuard<'_>) -> Option<Ref<Header>> {
+    unsafe fn take_reference_if_last(mailbox: &mut MailboxGuard<'_>) -> Option<Ref<Header>> {
         // SAFETY: the first reservation took a reference, which no other is left to use.
-        (mailbox.room.reserved() == 1).then(|| unsafe { Ref::from_raw(mailbox.header().as_raw()) })
+        mailbox.has_one_reservation().then(|| unsafe { Ref::from_raw(mailbox.header().as_raw()) })
     }
 
     #[inline(always)]
@@ -272,9 +277,9 @@ impl<M> Reservation<M> {
 impl<M> Drop for Reservation<M> {
     #[inline]
     fn drop(&mut self) {
-        let mailbox = self.mailbox.header().lock();
+        let mut mailbox = self.mailbox.header().lock();
         // SAFETY: the next line ends the reservation.
-        let _reference = unsafe { Self::take_reference_if_last(&mailbox) };
+        let _reference = unsafe { Self::take_reference_if_last(&mut mailbox) };
         mailbox.cancel_reservation(self.generation);
     }
 }

@@ -42,13 +42,13 @@ impl<M> Slots for Address<M> {
 
     #[inline]
     fn try_take(&self, attempt: Attempt) -> Option<Self::Taken> {
-        match self.mailbox.reserve(attempt) {
+        match self.mailbox.reserve(attempt, |slot| Permit { slot: Some(slot) }) {
             Err(Refusal::Full) => None,
             Err(reason) if attempt.has_claim() => {
                 self.withdraw_claim();
                 Some(Err(reason))
             }
-            settled => Some(settled.map(|slot| Permit { slot: Some(slot) })),
+            settled => Some(settled),
         }
     }
 

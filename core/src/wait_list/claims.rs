@@ -19,10 +19,11 @@ impl Optional<WaitList, 1> {
     /// Waits for one of `slots`, whose list this is.
     #[inline]
     pub(crate) async fn until_room<S: Slots>(&self, slots: &S) -> S::Taken {
-        match slots.try_take(Attempt::Tentative) {
-            Some(taken) => taken,
-            None => compete(self, slots).await,
+        // Not a `match`, whose operand would be kept in the future, and copied out of it.
+        if let Some(taken) = slots.try_take(Attempt::Tentative) {
+            return taken;
         }
+        compete(self, slots).await
     }
 }
 

@@ -12,6 +12,8 @@ mod batching;
 mod claims;
 mod completions;
 #[cfg(feature = "host")]
+mod credits;
+#[cfg(feature = "host")]
 mod direct;
 mod holds;
 #[cfg(feature = "host")]

@@ -22,6 +22,55 @@ fn a_post_or_take_that_runs_out_of_time_is_refused_once_with_its_payload() {
 }
 
 #[test]
+fn a_reservation_that_runs_out_of_time_is_refused_once() {
+    let inbox = mailbox::<Done<()>>(1).unwrap();
+    let first = inbox.reserve_timeout(1, |done| done, Duration::ZERO).unwrap();
+    let start = std::time::Instant::now();
+    assert_eq!(inbox.reserve_timeout(2, |done| done, BRIEFLY).unwrap_err(), Refusal::Full);
+    assert!(start.elapsed() >= BRIEFLY);
+    assert_eq!((first.key(), inbox.figures().refused), (1, 1));
+}
+
+#[test]
+fn threads_that_wait_to_reserve_hear_every_outcome_and_are_never_refused() {
+    const EACH: u64 = 5000;
+    for capacity in [1, 1000] {
+        let (pool, (heard, keys)) = (workers(2), mpsc::channel());
+        let server = pool.register(64, |done: Completion<()>| done.complete(())).unwrap();
+        let hear = move |done: Done<()>| heard.send((done.key, done.result)).unwrap();
+        let callback = pool.register(capacity, hear).unwrap();
+        let request = |key| {
+            let done = callback.reserve_timeout(key, |done| done, PATIENCE).unwrap();
+            server.post_timeout(done, PATIENCE).unwrap();
+        };
+        thread::scope(|scope| {
+            for first in [0, EACH, 2 * EACH] {
+                scope.spawn(move || (first..first + EACH).for_each(request));
+            }
+        });
+        pool.wait_idle(PATIENCE).unwrap();
+        let mut keys: Vec<_> = keys.try_iter().collect();
+        keys.sort_by_key(|&(key, _)| key);
+        assert!(keys.into_iter().eq((0..3 * EACH).map(|key| (key, Ok(())))));
+        let Figures { refused, reserved, .. } = callback.figures();
+        assert_eq!((refused, reserved), (0, 0));
+    }
+}
+
+#[test]
+fn a_wait_to_reserve_ends_when_the_handler_is_removed() {
+    let pool = workers(1);
+    let inbox = pool.register(1, |_: Done<()>| {}).unwrap();
+    let _first = inbox.reserve(0, |done| done).unwrap();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| inbox.reserve_timeout(1, |done| done, Duration::MAX));
+        inbox.remove(Removal::Discard).unwrap();
+        assert_eq!(waiter.join().unwrap().unwrap_err(), Refusal::Removed);
+    });
+    assert_eq!(inbox.figures().refused, 1);
+}
+
+#[test]
 fn many_threads_share_one_slot_by_waiting_for_it() {
     let (pool, slots) = (workers(2), pool(1).unwrap());
     let sink = pool.register(1, |_: Owned<u32>| {}).unwrap();
@@ -50,12 +99,14 @@ fn every_blocking_wait_from_inside_a_handler_is_an_error() {
             full.post_timeout(2, Duration::MAX).unwrap_err(),
             empty.take_timeout(2, Duration::MAX).unwrap_err(),
         ];
+        let reservation = full.reserve_timeout(0, |_: Done<()>| 2, Duration::MAX).unwrap_err();
         let waits = [runtime.wait_idle(Duration::MAX), runtime.wait(async {}, Duration::MAX)];
-        answers.send((refusals, waits)).unwrap();
+        answers.send((refusals, reservation, waits)).unwrap();
     };
     pool.register(1, try_to_block).unwrap().post(()).unwrap();
-    let (refusals, waits) = answer.recv_timeout(PATIENCE).unwrap();
+    let (refusals, reservation, waits) = answer.recv_timeout(PATIENCE).unwrap();
     assert_eq!(refusals, [Refused::new(Refusal::InsideHandler, 2); 2]);
+    assert_eq!(reservation, Refusal::InsideHandler);
     assert_eq!(waits, [Err(WaitError::InsideHandler); 2]);
 }
 

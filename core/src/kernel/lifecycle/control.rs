@@ -114,9 +114,15 @@ fn reopen(mailbox: &mut Locked<'_>) {
 }
 
 impl Locked<'_> {
+    #[inline(always)]
+    fn set_hooks(&mut self) {
+        self.recall_credits();
+        self.hooks.set(Some(&HOOKS));
+    }
+
     pub(super) fn advance(&mut self, gate: Gate, cause: Refusal) {
         self.life.advance(gate, cause);
-        self.hooks.set(Some(&HOOKS));
+        self.set_hooks();
     }
 
     /// Whether the handler of `generation` is still here.
@@ -141,7 +147,7 @@ impl Locked<'_> {
         // Otherwise it was a destructor's.
         if tally.handled() > 0 {
             self.life.note_panic_in_call();
-            self.hooks.set(Some(&HOOKS));
+            self.set_hooks();
         }
     }
 
@@ -208,7 +214,7 @@ impl<'a> Borrowed<'a, Header> {
         if !mailbox.life.add_hold() {
             return Err(ControlError::TooManyHolds);
         }
-        mailbox.hooks.set(Some(&HOOKS));
+        mailbox.set_hooks();
         mailbox.apply();
         Ok(())
     }

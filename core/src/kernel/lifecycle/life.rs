@@ -35,8 +35,17 @@ impl Generation {
 
     /// The first that is later than both.
     pub(super) fn after(self, other: Self) -> Self {
-        let number = |generation: Self| generation.0.or(Packed(0)).get();
-        Self(Optional::new(Packed(number(self).max(number(other)) + 1)))
+        Self::from_number(self.number().max(other.number()) + 1)
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn number(self) -> u64 {
+        self.0.or(Packed(0)).get()
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn from_number(number: u64) -> Self {
+        Self(Optional::new(Packed(number)))
     }
 }
 
@@ -135,7 +144,7 @@ impl Life {
     }
 
     #[inline(always)]
-    pub(super) fn stale_reservations(&self) -> Count {
+    pub(in crate::kernel) fn stale_reservations(&self) -> Count {
         self.stale
     }
 

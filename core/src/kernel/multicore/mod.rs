@@ -3,6 +3,7 @@
 //! | file | its job |
 //! |---|---|
 //! | `ring`, `calls` | A mailbox's two ends, and the loop of each handler's own that takes from one |
+//! | `credits` | Slots reserved ahead, for reservations that take no lock |
 //! | `shard`, `shards`, `queueing` | One runner's lanes, the set of them, and where a token goes |
 //! | `sleepers` | Who is asleep or searching, and so whether a token calls for a wake-up |
 //! | `pass`, `plain`, `direct` | Picking turns; the short way through most; the event loop's shorter one |
@@ -16,6 +17,7 @@ mod batching;
 mod calls;
 #[allow(unsafe_code)]
 mod concurrent;
+mod credits;
 mod direct;
 #[allow(unsafe_code)]
 mod heap;
@@ -41,6 +43,7 @@ mod turn;
 mod worker;
 
 pub(super) use calls::Calls;
+pub(super) use credits::Credits;
 pub(crate) use heap::StoreSlot;
 pub(super) use heap::{Rank, TimerStore};
 pub(super) use here::keep;

@@ -1,5 +1,6 @@
 //! The parts for a microcontroller, which has no cache and wants the least code.
 
+mod credits;
 #[allow(unsafe_code)]
 mod deadlines;
 mod pass;
@@ -9,6 +10,7 @@ mod samples;
 #[allow(unsafe_code)]
 mod turn;
 
+pub(super) use credits::Credits;
 pub(super) use deadlines::TimerStore;
 pub(super) use ready::{Queued, Shards, SleeperCount, Sleepers};
 pub(super) use ring::Ring;

@@ -2,8 +2,8 @@
 
 use postlude::backend::{Settings, now};
 use postlude::{
-    Address, AddressExt, Completion, Done, Options, PoolExt, Refusal, Router, Shared, Status,
-    ThreadPool, wait,
+    Address, AddressExt, Completion, Done, Options, PoolExt, Router, Shared, Status, ThreadPool,
+    wait,
 };
 
 use crate::Result;
@@ -179,10 +179,7 @@ fn completions(budget: Budget) -> Result<Sample> {
         pool.register(CAPACITY, |done: Done<Message>| _ = done.result.map(tally::record))?;
     budget.time_fan_out(2, || {
         budget.sequences().try_for_each(|key| {
-            let done = match callback.reserve(key, |done| done) {
-                Err(Refusal::Full) => wait(callback.room(), PATIENCE)??.reserve(key, |done| done),
-                settled => settled?,
-            };
+            let done = callback.reserve_timeout(key, |done| done, PATIENCE)?;
             send(&server, (Message::new(key), done))
         })
     })
