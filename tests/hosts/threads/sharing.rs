@@ -219,7 +219,7 @@ fn an_idle_worker_takes_what_rapid_hops_of_a_higher_priority_keep_waiting() {
     let mut settings = backend::Settings::default();
     (settings.runners, settings.linger) = (2, 1);
     let runtime: Runtime = Runtime::new(|| Instant::ZERO, settings).unwrap();
-    let [mut busy, mut idle] = [(); 2].map(|()| backend::Worker::new(runtime.runner().clone(), 4));
+    let [mut busy, mut idle] = [(); 2].map(|()| backend::Worker::new(runtime.runner().clone(), 9));
     let ((calls, caller), (low_calls, low_caller)) = (Calls::new(), Calls::new());
     let low = runtime.register_with(1, Priority::Low, low_caller.handler(|_| false)).unwrap();
     let ends = [(); 2].map(|()| mailbox::<u64>(1).unwrap());
@@ -235,11 +235,13 @@ fn an_idle_worker_takes_what_rapid_hops_of_a_higher_priority_keep_waiting() {
     ends[0].post(0).unwrap();
     let busy = std::thread::spawn(move || busy.work(|_| true));
     calls.next();
+    let mut taken_meanwhile = None;
     idle.work(|_| {
+        taken_meanwhile = taken_meanwhile.or(low_calls.started.try_recv().ok());
         calls.end_one();
         calls.next() < 5
     });
-    assert_eq!(low_calls.started.try_recv(), Ok(7));
+    assert_eq!(taken_meanwhile, Some(7));
     drop(calls);
     busy.join().unwrap();
     runtime.request_shutdown(PATIENCE);
