@@ -1,9 +1,11 @@
 //! Numeric ids for addresses.
 
 use core::fmt;
+use core::hash::Hasher;
 use core::ops::RangeInclusive;
 
-use heapless::index_map::FnvIndexMap;
+use hash32::BuildHasherDefault;
+use heapless::index_map::IndexMap;
 
 use crate::error::{Refusal, Refused};
 use crate::features::HOST;
@@ -34,7 +36,7 @@ pub struct Router<M, const N: usize> {
 }
 
 struct Table<M, const N: usize> {
-    routes: FnvIndexMap<u32, (u64, Address<M>), N>,
+    routes: IndexMap<u32, (u64, Address<M>), BuildHasherDefault<IdHasher>, N>,
     /// Counts attempts to bind. It tells routes apart, and moves the search for a free id along,
     /// so that an id is reused as late as possible.
     serial: u64,
@@ -67,7 +69,7 @@ impl<M, const N: usize> Router<M, N> {
                     "a Router's capacity is a power of two from 2 to 32,768"
                 );
             }
-            Self { table: Lock::new(Table { routes: FnvIndexMap::new(), serial: 0 }) }
+            Self { table: Lock::new(Table { routes: IndexMap::new(), serial: 0 }) }
         }
     }
 
@@ -203,3 +205,30 @@ impl fmt::Display for RouteError {
 }
 
 impl core::error::Error for RouteError {}
+
+/// Hashes an id with one multiplication, since a post waits for that between its two locks.
+#[derive(Default)]
+struct IdHasher(u32);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u32(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, id: u32) {
+        // The table goes by the low byte, and only the high one depends on the whole id.
+        self.0 = (self.0 ^ id).wrapping_mul(0x9e37_79b9).swap_bytes();
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0.into()
+    }
+}
+
+impl hash32::Hasher for IdHasher {
+    fn finish32(&self) -> u32 {
+        self.0
+    }
+}

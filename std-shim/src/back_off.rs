@@ -35,18 +35,40 @@ pub(crate) fn pause(step: u32) {
 /// `false` instead if that has lately cost a whole time slice: beside threads that never wait, the
 /// caller does better to sleep, since the OS favours a thread that wakes.
 pub fn give_way() -> bool {
-    const TIME_SLICE: Duration = Duration::from_millis(2);
-    const ABSTINENCE: Duration = Duration::from_millis(20);
-    static NOT_BEFORE: AtomicU64 = AtomicU64::new(0);
+    static YIELDS: Yields = Yields::new();
+    YIELDS.make_one(|_| false)
+}
 
-    let start = now();
-    if start.as_nanos() < NOT_BEFORE.load(Relaxed) {
-        return false;
+/// The same, for a thread that waits for a slot, of which `taken` gives the total so far. A time
+/// slice is no loss if its rivals have spent it taking a slot every microsecond.
+pub(crate) fn give_way_for_slot(taken: impl Fn() -> u64) -> bool {
+    static YIELDS: Yields = Yields::new();
+    let before = taken();
+    YIELDS.make_one(|time| u128::from(taken().wrapping_sub(before)) > time.as_micros())
+}
+
+/// When yielding may begin again, in nanoseconds.
+struct Yields(AtomicU64);
+
+impl Yields {
+    const fn new() -> Self {
+        Self(AtomicU64::new(0))
     }
-    thread::yield_now();
-    let end = now();
-    if end.duration_since(start) > TIME_SLICE {
-        NOT_BEFORE.store((end + ABSTINENCE).as_nanos(), Relaxed);
+
+    fn make_one(&self, was_well_spent: impl FnOnce(Duration) -> bool) -> bool {
+        const TIME_SLICE: Duration = Duration::from_millis(2);
+        const ABSTINENCE: Duration = Duration::from_millis(20);
+
+        let start = now();
+        if start.as_nanos() < self.0.load(Relaxed) {
+            return false;
+        }
+        thread::yield_now();
+        let end = now();
+        let time = end.duration_since(start);
+        if time > TIME_SLICE && !was_well_spent(time) {
+            self.0.store((end + ABSTINENCE).as_nanos(), Relaxed);
+        }
+        true
     }
-    true
 }

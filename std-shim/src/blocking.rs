@@ -11,7 +11,7 @@ use postlude_core::{
     Address, Completion, Done, Figures, Owned, Permit, PoolHandle, Refusal, Refused, Vacancy,
 };
 
-use crate::back_off::{give_way, pause};
+use crate::back_off::{give_way_for_slot, pause};
 use crate::clock::now;
 use crate::contain::inside_handler;
 use crate::parker::Parker;
@@ -102,15 +102,15 @@ fn refusal(error: WaitError) -> Refusal {
 
 /// Gives the number of each further attempt that is worth making before going to sleep, after a short
 /// delay. A thread that streams then seldom sleeps, and nobody has to wake it.
-fn retries(limit: Duration) -> impl Iterator<Item = u32> {
+fn retries(limit: Duration, taken: impl Fn() -> u64) -> impl Iterator<Item = u32> {
     let count = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
-    (0..count).map_while(|attempt| match attempt {
+    (0..count).map_while(move |attempt| match attempt {
         ..2 => {
             pause(attempt + 1);
             Some(attempt)
         }
         // Only a waiter is protected from a rival, to whom a yield may give a whole time slice.
-        _ => (!LOST_A_SLOT.get() && give_way()).then_some(attempt),
+        _ => (!LOST_A_SLOT.get() && give_way_for_slot(&taken)).then_some(attempt),
     })
 }
 
@@ -229,7 +229,7 @@ fn post_when_room<M>(
     mut message: M,
     mut limit: Duration,
 ) -> Result<(), Refused<M>> {
-    for attempt in retries(limit) {
+    for attempt in retries(limit, || address.figures().accepted) {
         if attempt == 0 {
             limit -= let_backlog_fall(address, limit);
         }
@@ -257,7 +257,7 @@ fn permit_when_room<M>(
     address: &Address<M>,
     mut limit: Duration,
 ) -> Result<Result<Permit<M>, Refusal>, WaitError> {
-    for attempt in retries(limit) {
+    for attempt in retries(limit, || address.figures().accepted) {
         if attempt == 0 {
             limit -= let_backlog_fall(address, limit);
         }
@@ -291,7 +291,7 @@ impl<T> PoolExt<T> for PoolHandle<T> {
 
 #[cold]
 fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy<T>, Refusal> {
-    for _ in retries(limit) {
+    for _ in retries(limit, || pool.figures().accepted) {
         // An attempt that fails joins the waiters for a moment, which slows those who release.
         let figures = pool.figures();
         if figures.depth < figures.capacity
