@@ -77,14 +77,16 @@ pub(crate) struct State {
     /// The shard that the token is queued in, or else that of its last runner.
     #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "it is empty"))]
     pub(super) home: IfHost<u8>,
-    /// One past the position of the message that is to go before another source does.
-    pub(super) owed_a_call: IfSources<Count>,
+    /// Calls that `totals`, on the next cache line, has yet to count.
+    pub(super) unbooked_calls: IfHost<Count>,
     /// Stays after a removal, to count what comes late.
     pub(super) scheduler: Option<Ref<Scheduler>>,
     /// Set while the handler is anything but open and running.
     pub(super) hooks: IfLifecycle<Option<&'static Hooks>>,
     pub(super) totals: Totals,
     pub(super) life: IfLifecycle<Life>,
+    /// One past the position of the message that is to go before another source does.
+    pub(super) owed_a_call: IfSources<Count>,
     /// How many credits were last granted, unless they have been recalled.
     pub(super) granted: IfHost<u8>,
     pub(super) due: IfSources<DueSources>,
@@ -108,6 +110,7 @@ impl Header {
                 owed_a_call: Optional::new(start),
                 countdown: Optional::new(Countdown::NEW),
                 home: Optional::new(0),
+                unbooked_calls: Optional::new(0),
                 scheduler: None,
                 hooks: Optional::new(None),
                 totals: Totals::ZERO,

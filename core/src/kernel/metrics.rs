@@ -21,7 +21,9 @@ impl Locked<'_> {
     /// Adds what a turn did to the totals, and to the handler's life.
     #[inline(always)]
     pub(super) fn book(&mut self, tally: &Tally) {
-        self.totals.handled.add(tally.handled() as u64);
+        let unbooked = u64::from(self.unbooked_calls.or(0));
+        self.totals.handled.add(tally.handled() as u64 + unbooked);
+        self.unbooked_calls.set(0);
         self.totals.discarded.add(tally.discarded.or(0) as u64);
         self.totals.note_call(tally.slowest_nanos.or(0));
         if tally.is_batch() {
@@ -32,14 +34,28 @@ impl Locked<'_> {
         }
     }
 
+    /// The same for a turn that only made calls, with no write beyond the lock's cache line.
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(super) fn book_calls(&mut self, calls: Count) {
+        let (sum, has_wrapped) = self.unbooked_calls.overflowing_add(calls);
+        *self.unbooked_calls = sum;
+        if has_wrapped {
+            core::hint::cold_path();
+            self.totals.handled.add(1 << Count::BITS);
+        }
+    }
+
     /// Everything but how long the oldest message has waited.
     pub(super) fn load(&self) -> Load {
+        let mut totals = self.totals;
+        totals.handled.add(self.unbooked_calls.or(0).into());
         Load {
             capacity: self.header().capacity(),
             depth: self.depth(),
             reserved: self.reservations(),
             peak: self.room.peak() as usize,
-            totals: self.totals,
+            totals,
             last_wait_nanos: self.sampler.get().map_or(0, |sampler| sampler.last_wait_nanos()),
             oldest_nanos: 0,
         }

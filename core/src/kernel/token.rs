@@ -127,7 +127,8 @@ impl<'a> Locked<'a> {
     ) -> R {
         debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
-        if LIFECYCLE {
+        // A host spares the cache line: with no hooks this is the priority, noted when they are set.
+        if LIFECYCLE && !HOST {
             self.life.lane = lane;
         }
         let token = Token(self.header());

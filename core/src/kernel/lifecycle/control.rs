@@ -38,6 +38,7 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
 }
 
 fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
+    debug_assert!(!HOST || mailbox.hooks().is_some());
     // Only a static mailbox is sure to outlive its lock.
     if !HOST {
         mailbox.allow_interrupts();
@@ -116,6 +117,9 @@ fn reopen(mailbox: &mut Locked<'_>) {
 impl Locked<'_> {
     #[inline(always)]
     fn set_hooks(&mut self) {
+        if HOST && self.hooks().is_none() {
+            self.life.lane = self.priority;
+        }
         self.recall_credits();
         self.hooks.set(Some(&HOOKS));
     }

@@ -83,7 +83,8 @@ pub(crate) struct Life {
     gate: Gate,
     /// What posts are told while the gate is not open.
     cause: Refusal,
-    /// The lane that the token was last put in, or is about to be.
+    /// The lane that the token was last put in, or is about to be. A host keeps it only while the
+    /// mailbox has hooks.
     pub(in crate::kernel) lane: Priority,
     /// Whether the latest plan for a resting token was to queue it.
     pub(super) wants_turn: bool,

@@ -177,7 +177,7 @@ impl<'a> MailboxGuard<'a> {
 
     #[inline(always)]
     fn rest_plainly(&mut self, mut token: Token<'a>, taken: Count, shard: &Shard) {
-        self.totals.handled.add(taken.into());
+        self.book_calls(taken);
         self.rewind(&mut token);
         *self.home = shard.number;
         self.return_token(token);
