@@ -158,7 +158,9 @@ pub trait AddressExt<M>: sealed::Sealed {
         key: u64,
         constructor: fn(Done<T>) -> M,
         limit: Duration,
-    ) -> Result<Completion<T>, Refusal>;
+    ) -> Result<Completion<T>, Refusal>
+    where
+        Self: Sized;
 }
 
 impl<M> AddressExt<M> for Address<M> {

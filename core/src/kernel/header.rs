@@ -79,6 +79,9 @@ pub(crate) struct State {
     pub(super) home: IfHost<u8>,
     /// Calls that `totals`, on the next cache line, has yet to count.
     pub(super) unbooked_calls: IfHost<Count>,
+    /// As below. On a microcontroller it fills a gap here.
+    #[cfg(not(feature = "host"))]
+    pub(super) owed_a_call: IfSources<Count>,
     /// Stays after a removal, to count what comes late.
     pub(super) scheduler: Option<Ref<Scheduler>>,
     /// Set while the handler is anything but open and running.
@@ -86,6 +89,7 @@ pub(crate) struct State {
     pub(super) totals: Totals,
     pub(super) life: IfLifecycle<Life>,
     /// One past the position of the message that is to go before another source does.
+    #[cfg(feature = "host")]
     pub(super) owed_a_call: IfSources<Count>,
     /// How many credits were last granted, unless they have been recalled.
     pub(super) granted: IfHost<u8>,

@@ -127,7 +127,7 @@ impl<'a> Locked<'a> {
     ) -> R {
         debug_assert!(self.token_rests());
         let before = core::mem::replace(&mut self.token, Place::Out);
-        // A host spares the cache line: with no hooks this is the priority, noted when they are set.
+        // A host spares the cache line, and leaves this to the hooks.
         if LIFECYCLE && !HOST {
             self.life.lane = lane;
         }

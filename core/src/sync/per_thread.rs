@@ -7,7 +7,7 @@ pub(crate) type Pointers = (*const (), *const ());
 
 const NULL: Pointers = (core::ptr::null(), core::ptr::null());
 
-#[cfg(any(feature = "std", loom))]
+#[cfg(any(all(feature = "std", not(target_os = "none")), loom))]
 mod storage {
     use core::cell::Cell;
 
@@ -30,7 +30,7 @@ mod storage {
     }
 }
 
-#[cfg(not(any(feature = "std", loom)))]
+#[cfg(not(any(all(feature = "std", not(target_os = "none")), loom)))]
 mod storage {
     use super::{NULL, Pointers};
 

@@ -38,7 +38,8 @@ fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
 }
 
 fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
-    debug_assert!(!HOST || mailbox.hooks().is_some());
+    // A drain can get here after its handler has gone and another has come.
+    mailbox.note_lane();
     // Only a static mailbox is sure to outlive its lock.
     if !HOST {
         mailbox.allow_interrupts();
@@ -115,11 +116,17 @@ fn reopen(mailbox: &mut Locked<'_>) {
 }
 
 impl Locked<'_> {
+    /// A host queues a mailbox that has no hooks by its priority, and keeps no record of that.
     #[inline(always)]
-    fn set_hooks(&mut self) {
+    fn note_lane(&mut self) {
         if HOST && self.hooks().is_none() {
             self.life.lane = self.priority;
         }
+    }
+
+    #[inline(always)]
+    fn set_hooks(&mut self) {
+        self.note_lane();
         self.recall_credits();
         self.hooks.set(Some(&HOOKS));
     }
