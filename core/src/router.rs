@@ -217,7 +217,7 @@ impl Hasher for IdHasher {
 
     #[inline]
     fn write_u32(&mut self, id: u32) {
-        // The table goes by the low byte, and only the high one depends on the whole id.
+        // The table goes by the low bits, and the product's high ones are the best mixed.
         self.0 = (self.0 ^ id).wrapping_mul(0x9e37_79b9).swap_bytes();
     }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use std::{error, fmt, hint, thread};
 
 use postlude_core::{
-    Address, Completion, Done, Figures, Owned, Permit, PoolHandle, Refusal, Refused, Vacancy,
+    Address, Completion, Done, Figures, Instant, Owned, Permit, PoolHandle, Refusal, Refused,
+    Vacancy,
 };
 
 use crate::back_off::{give_way_for_slot, pause};
@@ -102,9 +103,9 @@ fn refusal(error: WaitError) -> Refusal {
 
 /// Gives the number of each further attempt that is worth making before going to sleep, after a short
 /// delay. A thread that streams then seldom sleeps, and nobody has to wake it.
-fn retries(limit: Duration, taken: impl Fn() -> u64) -> impl Iterator<Item = u32> {
-    let count = if inside_handler() || limit.is_zero() { 0 } else { RETRIES };
-    (0..count).map_while(move |attempt| match attempt {
+fn retries(deadline: Instant, taken: impl Fn() -> u64) -> impl Iterator<Item = u32> {
+    let count = if inside_handler() { 0 } else { RETRIES };
+    (0..count).take_while(move |_| now() < deadline).map_while(move |attempt| match attempt {
         ..2 => {
             pause(attempt + 1);
             Some(attempt)
@@ -114,7 +115,7 @@ fn retries(limit: Duration, taken: impl Fn() -> u64) -> impl Iterator<Item = u32
     })
 }
 
-/// One attempt for a slot, which counts no refusal.
+/// Takes a slot if one is free. Finding none is not counted as a refusal.
 #[inline]
 fn at_once<F: Future>(room: F) -> Option<F::Output> {
     match pin!(room).poll(&mut Context::from_waker(Waker::noop())) {
@@ -123,13 +124,13 @@ fn at_once<F: Future>(room: F) -> Option<F::Output> {
     }
 }
 
-fn wait_for_slot<F: Future>(room: F, limit: Duration) -> Result<F::Output, WaitError> {
+fn wait_for_slot<F: Future>(room: F, deadline: Instant) -> Result<F::Output, WaitError> {
     let (mut room, mut polls) = (pin!(room), 0u8);
     let counted = poll_fn(|cx| {
         polls = polls.saturating_add(1);
         room.as_mut().poll(cx)
     });
-    let outcome = wait(counted, limit);
+    let outcome = wait(counted, deadline.duration_since(now()));
     LOST_A_SLOT.set(polls > 2);
     outcome
 }
@@ -194,53 +195,54 @@ impl<M> AddressExt<M> for Address<M> {
 
 /// For a mailbox that was full a microsecond ago. To take each slot as it comes free would keep
 /// cache lines, or a whole CPU, from the handler. So behind a large backlog this pauses, and if the
-/// backlog will last, it sleeps through part of it. It returns how long it slept.
-fn let_backlog_fall<M>(address: &Address<M>, limit: Duration) -> Duration {
+/// backlog will last, it sleeps through part of it.
+fn let_backlog_fall<M>(address: &Address<M>, deadline: Instant) {
     /// Few handlers get through this many messages in a pause.
     const WORTH_A_PAUSE: usize = 768;
     /// The OS may add some 60 µs to any sleep.
     const WORTH_A_SLEEP: Duration = Duration::from_micros(128);
     const LONGEST_SLEEP: Duration = Duration::from_micros(250);
 
+    let limit = deadline.duration_since(now());
     let lasts_after = |micros: u64, Figures { capacity, depth, reserved, .. }| {
         let freed = capacity.saturating_sub(depth + reserved) as u64;
         let lasts = Duration::from_micros((depth as u64 * micros).checked_div(freed)?);
         (WORTH_A_SLEEP..limit).contains(&lasts).then_some(lasts)
     };
     if LOST_A_SLOT.get() {
-        return Duration::ZERO;
+        return;
     }
     let load = address.figures();
     if lasts_after(1, load).is_none() {
         if load.depth + load.reserved >= WORTH_A_PAUSE {
             pause(3);
         }
-        return Duration::ZERO;
+        return;
     }
     // A handler that takes turns with others frees its slots in bursts.
     pause(3);
-    let Some(lasts) = lasts_after(5, address.figures()) else { return Duration::ZERO };
-    let sleep = LONGEST_SLEEP.min(lasts / 4);
-    thread::sleep(sleep);
-    sleep
+    if let Some(lasts) = lasts_after(5, address.figures()) {
+        thread::sleep(LONGEST_SLEEP.min(lasts / 4));
+    }
 }
 
 #[cold]
 fn post_when_room<M>(
     address: &Address<M>,
     mut message: M,
-    mut limit: Duration,
+    limit: Duration,
 ) -> Result<(), Refused<M>> {
-    for attempt in retries(limit, || address.figures().accepted) {
+    let deadline = now() + limit;
+    for attempt in retries(deadline, || address.figures().accepted) {
         if attempt == 0 {
-            limit -= let_backlog_fall(address, limit);
+            let_backlog_fall(address, deadline);
         }
         match address.offer(message) {
             Err(Refused { reason: Refusal::Full, payload, .. }) => message = payload,
             settled => return settled,
         }
     }
-    match wait_for_slot(address.room(), limit) {
+    match wait_for_slot(address.room(), deadline) {
         Ok(Ok(permit)) => {
             permit.post(message);
             Ok(())
@@ -257,17 +259,18 @@ fn post_when_room<M>(
 #[cold]
 fn permit_when_room<M>(
     address: &Address<M>,
-    mut limit: Duration,
+    limit: Duration,
 ) -> Result<Result<Permit<M>, Refusal>, WaitError> {
-    for attempt in retries(limit, || address.figures().accepted) {
+    let deadline = now() + limit;
+    for attempt in retries(deadline, || address.figures().accepted) {
         if attempt == 0 {
-            limit -= let_backlog_fall(address, limit);
+            let_backlog_fall(address, deadline);
         }
         if let Some(settled) = at_once(address.room()) {
             return Ok(settled);
         }
     }
-    wait_for_slot(address.room(), limit)
+    wait_for_slot(address.room(), deadline)
 }
 
 /// Taking that waits for a free slot. It is implemented for [`PoolHandle`] only.
@@ -293,7 +296,8 @@ impl<T> PoolExt<T> for PoolHandle<T> {
 
 #[cold]
 fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy<T>, Refusal> {
-    for _ in retries(limit, || pool.figures().accepted) {
+    let deadline = now() + limit;
+    for _ in retries(deadline, || pool.figures().accepted) {
         // An attempt that fails joins the waiters for a moment, which slows those who release.
         let figures = pool.figures();
         if figures.depth < figures.capacity
@@ -303,7 +307,7 @@ fn vacancy_when_room<T>(pool: &PoolHandle<T>, limit: Duration) -> Result<Vacancy
         }
     }
     // The last attempt is the one that counts a refusal.
-    wait_for_slot(pool.room(), limit).or_else(|error| pool.vacancy().map_err(|_| refusal(error)))
+    wait_for_slot(pool.room(), deadline).or_else(|error| pool.vacancy().map_err(|_| refusal(error)))
 }
 
 mod sealed {
@@ -311,4 +315,19 @@ mod sealed {
 
     impl<M> Sealed for postlude_core::Address<M> {}
     impl<T> Sealed for postlude_core::PoolHandle<T> {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retries_end_at_the_deadline() {
+        assert_eq!(retries(Instant::MAX, || 0).take(2).count(), 2);
+        let deadline = now() + Duration::from_micros(100);
+        let mut retries = retries(deadline, || 0);
+        retries.next();
+        while now() < deadline {}
+        assert_eq!(retries.next(), None);
+    }
 }

@@ -207,7 +207,11 @@ impl Locked<'_> {
         if HOST && self.has_usual_slot() {
             return true;
         }
-        self.recall_credits();
+        if self.granted.or(0) > 0 {
+            self.recall_credits();
+            // A message may have gone since the last look, and then a credit.
+            self.measure_depth();
+        }
         let used = self.estimate_depth() + self.room.reserved as usize;
         if !attempt.has_claim() {
             capacity = capacity.saturating_sub(self.claimed_slots());

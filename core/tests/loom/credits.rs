@@ -37,6 +37,31 @@ fn the_last_slot_goes_to_a_post_or_to_a_reservation() {
 }
 
 #[test]
+fn a_post_finds_the_slot_that_a_handler_freed_before_it_took_a_credit() {
+    model(3, || {
+        let (rig, inbox) = (Rig::new(1), mailbox::<Option<Done<()>>>(4));
+        let (own, mut calls) = (inbox.clone(), 0);
+        let handler = move |_| {
+            calls += 1;
+            if calls == 5 {
+                own.reserve(2, Some).unwrap().cancel();
+            }
+        };
+        rig.serial_at(inbox.clone(), handler).unwrap();
+        (0..4).for_each(|_| inbox.post(None).unwrap());
+        rig.run();
+        inbox.post(None).unwrap();
+        let completions = [0, 1].map(|key| inbox.reserve(key, Some).unwrap());
+
+        let runner = rig.spawn(Rig::run);
+        assert!(inbox.post(None).is_ok(), "at most three of the four slots were in use");
+        runner.join().unwrap();
+        drop(completions);
+        rig.finish();
+    });
+}
+
+#[test]
 fn a_credit_is_not_waited_for_and_one_that_was_taken_is() {
     model(4, || {
         let rig = Rig::new(1);

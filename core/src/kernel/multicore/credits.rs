@@ -2,14 +2,14 @@
 //!
 //! One thread reserves and another completes. Were both to take the mailbox's lock each time, its
 //! cache line would change CPUs twice for every request. So a reservation that finds many others
-//! out also reserves some *credits*, which later ones take from a line of their own.
+//! out also reserves some *credits*, which later ones take from another line.
 //!
 //! To everyone else a credit is a free slot. It is in no figure, and `admission` recalls them all
 //! before it refuses anything or sets a peak, when the handler is held or leaves, and before they
 //! could be the only reservations left.
 
 use crate::kernel::lifecycle::Generation;
-use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::primitives::portable::AtomicU64;
 
 /// How many are left, in the low byte, and above that the generation that they are for. It grows
@@ -27,7 +27,7 @@ impl Credits {
     #[inline(always)]
     pub(in crate::kernel) fn take(&self) -> Option<Generation> {
         let word = self.0.load(Relaxed);
-        (word as u8 > 0 && self.0.compare_exchange_weak(word, word - 1, Relaxed, Relaxed).is_ok())
+        (word as u8 > 0 && self.0.compare_exchange_weak(word, word - 1, Release, Relaxed).is_ok())
             .then(|| Generation::from_number(word >> u8::BITS))
     }
 
@@ -42,8 +42,8 @@ impl Credits {
         count
     }
 
-    /// Returns how many nobody had taken.
+    /// Returns how many nobody had taken. The caller then sees the slots that takers had freed.
     pub(in crate::kernel) fn recall(&self) -> u8 {
-        self.0.swap(0, Relaxed) as u8
+        self.0.swap(0, Acquire) as u8
     }
 }
