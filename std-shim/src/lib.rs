@@ -15,17 +15,19 @@ mod parker;
 #[allow(unsafe_code)]
 mod region;
 mod report;
+mod room;
 mod runtime;
 pub mod stream;
 mod threads;
 #[cfg(feature = "tracing")]
 mod to_tracing;
 
-pub use blocking::{AddressExt, PoolExt, WaitError, wait};
+pub use blocking::{WaitError, wait};
 pub use heap::{IntoMailbox, mailbox, pool};
 #[cfg(all(feature = "regions", target_os = "linux"))]
 pub use region::SharedRegion;
 pub use report::{Report, Snapshot};
+pub use room::{AddressExt, PoolExt};
 pub use runtime::Runtime;
 #[cfg(feature = "tracing")]
 pub use to_tracing::to_tracing;

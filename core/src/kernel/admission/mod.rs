@@ -1,14 +1,13 @@
 //! Whether a mailbox takes one more message, and making a message known once it is in its slot.
 //!
-//! [`Room`] keeps the waiting messages and the reservations together within the capacity. A
-//! reservation is a count and not a position, so a slow completion holds up no later message. A
-//! mailbox's reservations share one reference to it, so that a stream of them writes no other count.
+//! [`Room`] keeps the waiting messages and the reservations together within the capacity.
 //!
 //! On a host, as many free slots as waiters have claimed are refused to everyone else. A claim uses
 //! no slot, so it is in no figure, and only an open mailbox honours it.
 
+mod reservations;
+
 use super::header::{Header, Locked, MailboxGuard};
-use super::lifecycle::Generation;
 use super::metrics::trace;
 use super::sleep::{Rouse, Wake};
 use crate::error::Refusal;
@@ -126,47 +125,6 @@ impl Locked<'_> {
         let unavailable = self.reservations() + if awaited { claimed } else { 0 };
         // A static's capacity reads as zero until it has had an address.
         header.capacity().saturating_sub(self.depth() + unavailable)
-    }
-
-    /// Those that have been made, and not the credits.
-    #[inline(always)]
-    pub(super) fn reservations(&self) -> usize {
-        let credits = if self.granted.or(0) > 0 { self.header().credits.left() } else { 0 };
-        self.room.reserved as usize - usize::from(credits)
-    }
-
-    /// For an open mailbox that has just made a reservation. The more are out, the more will follow.
-    #[inline(always)]
-    fn grant_credits(&mut self) {
-        if !HOST || self.hooks().is_some() || self.life.stale_reservations() > 0 {
-            return;
-        }
-        self.recall_credits();
-        let reserved = self.room.reserved as usize;
-        let spare = self.room.usual_slots(self.estimate_depth() + reserved);
-        if let count @ 1.. = spare.min(reserved / 2).min(u8::MAX.into()) {
-            let granted = self.header().credits.grant(count as u8, self.generation());
-            self.room.reserved += Count::from(granted);
-            self.granted.set(granted);
-        }
-    }
-
-    /// Frees the slots of those that have not been taken.
-    #[inline(always)]
-    pub(super) fn recall_credits(&mut self) {
-        if self.granted.or(0) > 0 {
-            self.room.reserved -= Count::from(self.header().credits.recall());
-            self.granted.set(0);
-        }
-    }
-
-    /// For whoever is about to end a reservation: whether no other is out.
-    #[inline(always)]
-    pub(super) fn has_one_reservation(&mut self) -> bool {
-        if HOST && self.room.reserved - 1 <= self.granted.or(0).into() {
-            self.recall_credits();
-        }
-        self.room.reserved == 1
     }
 
     #[inline(always)]
@@ -336,28 +294,6 @@ impl<'a> MailboxGuard<'a> {
             }
         }
     }
-
-    /// Turns a reservation from `generation` back into a free slot, for its outcome. If its
-    /// receiver has gone, the outcome is counted as discarded instead.
-    #[inline]
-    pub(super) fn redeem(mut self, generation: Generation, how: Arrival) -> Option<Admitted<'a>> {
-        self.room.reserved -= 1;
-        match self.is_late(generation) {
-            true => self.discard_late(generation, how),
-            false => return Some(Admitted(self)),
-        }
-        None
-    }
-
-    #[cold]
-    fn discard_late(mut self, generation: Generation, arrival: Arrival) {
-        self.withdraw_sample();
-        self.end_late(generation, 1);
-        let (header, name) = (self.header().retain(), self.name());
-        drop(self);
-        trace(arrival.into(), header.id(), name, None);
-        header.room_waiters.wake(1);
-    }
 }
 
 impl<'a> Borrowed<'a, Header> {
@@ -368,49 +304,5 @@ impl<'a> Borrowed<'a, Header> {
         let is_usual =
             mailbox.hooks().is_none() && mailbox.has_usual_slot() && mailbox.lets_post_by();
         is_usual.then_some(Admitted(mailbox))
-    }
-
-    /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
-    #[inline]
-    pub(super) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
-        if !attempt.has_claim()
-            && let Some(generation) = self.credits.take()
-        {
-            return Ok(generation);
-        }
-        let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
-        if mailbox.room.reserved == 0 {
-            core::mem::forget(self.retain());
-        }
-        mailbox.room.reserved += 1;
-        if attempt.has_claim() {
-            mailbox.change_claims(-1);
-        }
-        mailbox.grant_credits();
-        let generation = mailbox.generation();
-        // Only shutdown and waiting for idle care that a resting mailbox expects something.
-        if LIFECYCLE && mailbox.token_rests() {
-            mailbox.allow_interrupts();
-            mailbox.settle_and_unlock(Rouse::Sleeper);
-        }
-        Ok(generation)
-    }
-}
-
-impl MailboxGuard<'_> {
-    #[inline]
-    pub(super) fn cancel_reservation(self, generation: Generation) {
-        let (header, mut mailbox) = (self.header().retain(), self);
-        mailbox.room.reserved -= 1;
-        if LIFECYCLE {
-            if mailbox.is_late(generation) {
-                mailbox.end_late(generation, 0);
-            }
-            mailbox.allow_interrupts();
-            mailbox.settle_and_unlock(Rouse::Sleeper);
-        } else {
-            drop(mailbox);
-        }
-        header.room_waiters.wake(1);
     }
 }
