@@ -145,8 +145,8 @@ impl Turn<'_> {
     }
 
     /// Looks away while a batch forms. That pays only if posts keep coming all the while: a poster
-    /// that waits for answers is merely held up. So each pause in vain makes the next one rarer,
-    /// down to one in 256.
+    /// that waits for answers is merely held up. So each pause in vain doubles the gap before the
+    /// next, up to 128 short batches.
     fn gather(&self, tail: Count) -> Count {
         if self.pace.shard.has_prompt_token() {
             return tail;
