@@ -6,7 +6,7 @@
 use core::ptr::NonNull;
 
 use super::admission::Room;
-use super::build::{Credits, Cursor, Ring, Tail};
+use super::build::{Credits, Cursor, RightOfWay, Ring, Tail};
 use super::deadline::Deadline;
 use super::lifecycle::registry::Member;
 use super::lifecycle::{Generation, Hooks, Life};
@@ -42,6 +42,7 @@ pub(crate) struct Header {
     _seldom_written: CacheLine,
     capacity: AtomicCount,
     pub(super) attention: super::build::Attention,
+    pub(super) right_of_way: RightOfWay,
     /// Written only under the lock while there is no handler.
     pub(super) installed: UnsafeCell<Option<Installed>>,
     /// Those who wait for a free slot.
@@ -132,6 +133,7 @@ impl Header {
                 capacity: AtomicCount::new(0),
                 installed: UnsafeCell::new(None),
                 attention: super::build::Attention::new(),
+                right_of_way: RightOfWay::new(),
                 room_waiters: optional!(ASYNC, WaitList::new()),
                 change_waiters: optional!(AWAITABLE, WaitList::new()),
                 _written_by_posters: CacheLine,

@@ -73,7 +73,7 @@ fn note_call(header: Borrowed<'_, Header>, scheduler: &Scheduler, start: Instant
 #[cold]
 fn note_wait(header: Borrowed<'_, Header>, scheduler: &Scheduler, position: Count) {
     let now = scheduler.read_clock();
-    let wait = header.lock().note_wait(position, now);
+    let wait = header.lock_to_run().note_wait(position, now);
     if let Some(wait) = wait {
         scheduler.note_last_wait(wait, now);
     }
@@ -156,6 +156,7 @@ impl<'a> Borrowed<'a, Header> {
     /// Locks the mailbox for a post, which now and then is marked with the time.
     #[inline(always)]
     pub(super) fn lock_to_post(self) -> MailboxGuard<'a> {
+        self.right_of_way.give();
         let mut mailbox = self.lock();
         if !mailbox.lets_post_by()
             && let Some(code) = SAMPLING.get(&CODE)

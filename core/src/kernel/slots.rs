@@ -160,6 +160,7 @@ impl<M> Handle<M> {
     #[inline(always)]
     pub(crate) fn post_under_lock(&self, message: M) -> Result<Wake, M> {
         let capacity = self.header.capacity();
+        self.header.right_of_way.give();
         match self.header().lock().admit_quietly(capacity) {
             Some(admitted) => {
                 Ok(self.write(admitted, Capacity::Stored(capacity), message).publish_quietly())

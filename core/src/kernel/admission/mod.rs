@@ -297,9 +297,12 @@ impl<'a> MailboxGuard<'a> {
 }
 
 impl<'a> Borrowed<'a, Header> {
-    /// Admits a post that waits for no lock, and needs no sample, refusal or new peak.
+    /// Admits a post that waits for no lock or runner, and needs no sample, refusal or new peak.
     #[inline(always)]
     pub(super) fn admit_as_usual(self) -> Option<Admitted<'a>> {
+        if self.right_of_way.is_claimed() {
+            return None;
+        }
         let mut mailbox = MailboxGuard::try_new(self)?;
         let is_usual =
             mailbox.hooks().is_none() && mailbox.has_usual_slot() && mailbox.lets_post_by();

@@ -123,7 +123,7 @@ unsafe fn call_concurrent<M, H: Concurrent<M>>(turn: &mut Turn<'_>, slot: NonNul
     // SAFETY: as in `call_serial`. The handler is `Sync`, and the batch keeps it there.
     unsafe {
         let (message, (handler, address)) = (read::<M>(slot), handler::<M, H, _>(turn.header));
-        turn.begin_batch(turn.header.lock());
+        turn.begin_batch(turn.header.lock_to_run());
         (*handler).call(message, &address, turn.scheduler);
     }
 }

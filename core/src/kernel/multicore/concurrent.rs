@@ -7,7 +7,6 @@
 use super::ring::{Attention, SharedCursor};
 use crate::kernel::turn::Turn;
 use crate::sync::Count;
-use crate::sync::lock::Guard;
 
 /// So many calls count as a turn in the shard's progress. If they take longer than a thief looks
 /// for, it joins in. Calls that are shorter than that cost more to share than they take.
@@ -44,7 +43,7 @@ impl<'a> Turn<'a> {
 
     #[inline(never)]
     fn let_others_in(&mut self) {
-        self.begin_batch(Guard::promptly(self.header));
+        self.begin_batch(self.header.lock_to_run());
     }
 
     /// Reads the real tail, and returns the lock if there is then a message to take.

@@ -35,7 +35,7 @@ impl Runnable<'_> {
             if !returned && crate::features::RECOVERY {
                 turn.note_panic();
             }
-            turn.give_back(turn.header.lock());
+            turn.give_back(turn.header.lock_to_run());
             self.end_pass(self.ready.lock());
         }
         refused

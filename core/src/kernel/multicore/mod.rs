@@ -3,6 +3,7 @@
 //! | file | its job |
 //! |---|---|
 //! | `ring`, `calls` | A mailbox's two ends, and the loop of each handler's own that takes from one |
+//! | `right_of_way` | How a runner gets a mailbox's lock from a poster that streams |
 //! | `credits` | Slots reserved ahead, for reservations that take no lock |
 //! | `shard`, `shards`, `queueing` | One runner's lanes, the set of them, and where a token goes |
 //! | `sleepers` | Who is asleep or searching, and so whether a token calls for a wake-up |
@@ -30,6 +31,7 @@ mod pass;
 #[allow(unsafe_code)]
 mod plain;
 mod queueing;
+mod right_of_way;
 #[allow(unsafe_code)]
 mod ring;
 mod samples;
@@ -48,6 +50,7 @@ pub(crate) use heap::StoreSlot;
 pub(super) use heap::{Rank, TimerStore};
 pub(super) use here::keep;
 pub(super) use outlook::Outlook;
+pub(super) use right_of_way::RightOfWay;
 pub(super) use ring::{Attention, Cursor, Ring, Tail};
 pub(super) use samples::LastSample;
 pub(crate) use shard::Shard;

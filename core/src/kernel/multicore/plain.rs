@@ -57,7 +57,7 @@ impl<'a> Begun<'a> {
             true => turn.note_panic(),
             false => turn.serve(),
         }
-        turn.end(Guard::promptly(turn.header))
+        turn.end(turn.header.lock_to_run())
     }
 }
 

@@ -163,7 +163,7 @@ impl<'a> Turn<'a> {
 
     #[inline(never)]
     fn next_under_lock(&mut self, posted: bool, taking: Taking) -> Next {
-        let mut mailbox = self.header.lock();
+        let mut mailbox = self.header.lock_to_run();
         mailbox.publish_attention();
         if !mailbox.may_call() {
             Next::End
@@ -180,7 +180,7 @@ impl<'a> Turn<'a> {
     }
 
     fn deliver_source_if_due(&mut self) {
-        let mailbox = self.header.lock();
+        let mailbox = self.header.lock_to_run();
         if mailbox.may_call() && mailbox.has_due_source() {
             self.deliver_source(mailbox);
         }

@@ -20,8 +20,9 @@ pub(super) use turn::{Calls, Lent, Taken};
 use core::marker::PhantomData;
 
 use super::expiry::Deadlines;
-use super::header::Locked;
+use super::header::{Header, Locked, MailboxGuard};
 use super::token::Token;
+use crate::storage::counted::Borrowed;
 use crate::sync::Count;
 
 // Everything is read under a lock, so these have nothing to hold.
@@ -29,6 +30,7 @@ use crate::sync::Count;
 pub(super) struct Tail;
 pub(super) struct Cursor;
 pub(super) struct Attention;
+pub(super) struct RightOfWay;
 pub(super) struct Pace<'a>(PhantomData<&'a ()>);
 pub(super) struct Outlook;
 pub(super) struct Rank;
@@ -49,6 +51,27 @@ impl Cursor {
 impl Attention {
     pub(super) const fn new() -> Self {
         Self
+    }
+}
+
+impl RightOfWay {
+    pub(super) const fn new() -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub(super) fn is_claimed(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    pub(super) fn give(&self) {}
+}
+
+impl<'a> Borrowed<'a, Header> {
+    #[inline(always)]
+    pub(super) fn lock_to_run(self) -> MailboxGuard<'a> {
+        self.lock()
     }
 }
 

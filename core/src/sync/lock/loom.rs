@@ -35,4 +35,9 @@ impl Flag {
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
         self.acquire()
     }
+
+    #[cfg(feature = "host")]
+    pub(super) fn try_acquire_promptly(&self) -> Option<Key<'_>> {
+        self.try_acquire()
+    }
 }

@@ -198,6 +198,15 @@ impl<'a, P: Lockable<'a>> Guard<'a, P> {
         Self { held: Held { owner, _key, not_send: PhantomData }, section }
     }
 
+    /// The first attempt of [`promptly`](Self::promptly).
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(crate) fn try_promptly(owner: P) -> Option<Self> {
+        let section = Section::enter();
+        let _key = owner.as_lock().flag_to_take().try_acquire_promptly()?;
+        Some(Self { held: Held { owner, _key, not_send: PhantomData }, section })
+    }
+
     /// Takes a lock, and takes over the section.
     #[inline(always)]
     pub(crate) fn within(owner: P, section: Section) -> Self {

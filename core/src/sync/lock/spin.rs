@@ -64,7 +64,13 @@ impl Flag {
     #[cfg(feature = "host")]
     #[inline]
     pub(super) fn acquire_promptly(&self) -> Key<'_> {
-        self.try_acquire_as(HELD_ONCE).unwrap_or_else(|| self.acquire_contended(HELD_ONCE))
+        self.try_acquire_promptly().unwrap_or_else(|| self.acquire_contended(HELD_ONCE))
+    }
+
+    #[cfg(feature = "host")]
+    #[inline(always)]
+    pub(super) fn try_acquire_promptly(&self) -> Option<Key<'_>> {
+        self.try_acquire_as(HELD_ONCE)
     }
 
     #[cold]
