@@ -10,7 +10,7 @@ use crate::sync::lock::Lock;
 use crate::time::Instant;
 
 /// Turns that come closer than this, in units of 1,024 ns, are sampled as seldom as can be.
-const BUSY_TURN: u32 = 5;
+const BUSY_TURN: u32 = 20;
 
 /// The dispatcher itself has none.
 pub(crate) struct LastSample;
