@@ -31,6 +31,8 @@ pub mod trace;
 #[cfg(not(feature = "trace"))]
 #[allow(dead_code, reason = "the kernel names its events, and nothing can set a hook to hear them")]
 mod trace;
+#[allow(dead_code)]
+mod unwind;
 #[allow(unsafe_code)]
 mod wait_list;
 

@@ -8,7 +8,10 @@ mod blocking;
 mod clock;
 mod contain;
 #[allow(unsafe_code)]
+mod fork;
+#[allow(unsafe_code)]
 mod heap;
+mod incidents;
 #[allow(unsafe_code)]
 mod parker;
 #[cfg(all(feature = "regions", target_os = "linux"))]
@@ -37,6 +40,7 @@ pub mod backend {
     pub use crate::back_off::give_way;
     pub use crate::clock::{now, spins_in};
     pub use crate::contain::inside_handler;
+    pub use crate::fork::Process;
     pub use crate::heap::Global;
     pub use crate::stream::backend::*;
     pub use crate::threads::Threads;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use postlude_core::{Figures, HandlerInfo, Scheduler};
 
+use crate::incidents::Incidents;
+
 /// A runtime's handlers and their load at one time. It prints as a table.
 ///
 /// See [`Runtime`](crate::Runtime) for an example.
@@ -74,19 +76,23 @@ pub struct Report {
     /// The handlers that were still running, and were left behind. A shutdown from inside a handler
     /// cannot wait, and so lists them all.
     pub stuck: Vec<&'static str>,
+    /// Operations that its streams accepted, and that ended in a fault or at the deadline.
+    pub failed: u64,
 }
 
 impl Report {
-    pub(crate) fn of(scheduler: &Scheduler) -> Self {
+    pub(crate) fn of(scheduler: &Scheduler, incidents: &Incidents) -> Self {
         let totals = scheduler.figures();
         let stuck = scheduler.handlers().map(|handler| handler.name).collect();
-        Self { totals, leaked: totals.reserved, timed_out: scheduler.timed_out(), stuck }
+        let (timed_out, failed) = (scheduler.timed_out(), incidents.failed());
+        Self { totals, leaked: totals.reserved, timed_out, stuck, failed }
     }
 
-    /// Whether all work finished in time, with nothing discarded, leaked or panicked.
+    /// Whether all work finished in time, with nothing discarded, failed, leaked or panicked.
     pub fn is_clean(&self) -> bool {
         let Figures { discarded, panicked, .. } = self.totals;
-        !self.timed_out && self.stuck.is_empty() && (self.leaked, discarded, panicked) == (0, 0, 0)
+        let losses = (self.leaked, self.failed, discarded, panicked);
+        !self.timed_out && self.stuck.is_empty() && losses == (0, 0, 0, 0)
     }
 }
 
@@ -95,6 +101,9 @@ impl fmt::Display for Report {
         let Figures { accepted, handled, discarded, refused, panicked, .. } = self.totals;
         write!(f, "{accepted} accepted, {handled} handled, {discarded} discarded, ")?;
         write!(f, "{refused} refused, {panicked} panicked, {} leaked", self.leaked)?;
+        if self.failed > 0 {
+            write!(f, ", {} failed", self.failed)?;
+        }
         if self.timed_out {
             f.write_str("; the deadline passed")?;
         }

@@ -15,8 +15,9 @@ use postlude_core::{
     SetupError,
 };
 
-use crate::contain::{Contained, FirstPanic};
+use crate::contain::Contained;
 use crate::heap::Global;
+use crate::incidents::Incidents;
 use crate::{IntoMailbox, Report, Snapshot, WaitError};
 
 /// A dispatcher on the heap that contains its handlers' panics. Each backend on an OS
@@ -43,7 +44,7 @@ use crate::{IntoMailbox, Report, Snapshot, WaitError};
 /// ```
 pub struct Runtime<K = Anywhere> {
     runner: Runner<K>,
-    first_panic: Arc<FirstPanic>,
+    pub(crate) incidents: Arc<Incidents>,
 }
 
 impl<K> Runtime<K> {
@@ -121,7 +122,7 @@ impl<K> Runtime<K> {
     /// Takes the payload of the first panic since this was last called. All are counted in the
     /// figures.
     pub fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
-        self.first_panic.take()
+        self.incidents.take_panic()
     }
 }
 
@@ -137,9 +138,9 @@ impl<K> Runtime<K> {
         platform: impl Platform + Send + 'static,
         settings: Settings,
     ) -> Result<Self, SetupError> {
-        let first_panic = Arc::<FirstPanic>::default();
-        let platform = Contained { platform, first_panic: first_panic.clone() };
-        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, first_panic })
+        let incidents = Arc::<Incidents>::default();
+        let platform = Contained { platform, incidents: incidents.clone() };
+        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, incidents })
     }
 
     /// What runs its handlers.
@@ -149,7 +150,7 @@ impl<K> Runtime<K> {
 
     /// How its shutdown has gone.
     pub fn report(&self) -> Report {
-        Report::of(self)
+        Report::of(self, &self.incidents)
     }
 }
 
@@ -195,7 +196,7 @@ impl<K> Deref for Runtime<K> {
 
 impl<K> Clone for Runtime<K> {
     fn clone(&self) -> Self {
-        Self { runner: self.runner.clone(), first_panic: self.first_panic.clone() }
+        Self { runner: self.runner.clone(), incidents: self.incidents.clone() }
     }
 }
 

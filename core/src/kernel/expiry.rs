@@ -39,6 +39,8 @@ pub(crate) struct Deadlines {
     /// How long before [`Instant::MAX`] shutdown's limit is, so that none is zero. It is not in the
     /// store, since a dispatcher with no handlers can be shut down and then moved.
     shutdown_lead: IfLifecycle<Packed<u64>>,
+    /// The nearest that the limit has been, which stays when it has passed or been lifted.
+    pub(super) nearest_lead: IfHost<u64>,
 }
 
 /// Proves that a dispatcher's deadlines are locked.
@@ -61,6 +63,7 @@ impl Deadlines {
                 store: optional!(DEADLINES, TimerStore::new()),
                 table: optional!(TABLE, Table::new()),
                 shutdown_lead: Optional::new(Packed(0)),
+                nearest_lead: Optional::new(0),
             }
         }
     }
@@ -84,6 +87,7 @@ impl Deadlines {
 
     pub(super) fn set_shutdown_limit(&mut self, limit: Instant) {
         self.shutdown_lead.set(Packed(!limit.as_nanos()));
+        self.nearest_lead.set(self.nearest_lead.or(0).max(!limit.as_nanos()));
     }
 }
 

@@ -78,7 +78,7 @@ pub unsafe fn perform<E: Engine<Kernel = HostKernel>>(work: &Work<E>) -> Result<
                 std::array::from_fn(|index| inputs.get(index).map_or(&[][..], read));
             let call = || (kernel.body)(&slices[..inputs.len()], write(output));
             if let Err(payload) = catch_unwind(AssertUnwindSafe(call)) {
-                crate::contain::dispose(payload);
+                crate::incidents::dispose(payload);
                 return Err(Failure::Panicked);
             }
         }

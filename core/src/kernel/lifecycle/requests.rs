@@ -63,6 +63,13 @@ impl Scheduler {
         self.ready.lock().activity.shutdown.has_begun()
     }
 
+    /// When shutdown's limit passes or passed: the nearest that has been asked for, or else
+    /// [`Instant::MAX`].
+    #[cfg(feature = "host")]
+    pub fn shutdown_deadline(&self) -> Instant {
+        Instant::from_nanos(!*Guard::new(self).nearest_lead)
+    }
+
     /// Whether shutdown has finished.
     pub fn is_stopped(&self) -> bool {
         self.ready.lock().activity.shutdown.has_stopped()

@@ -1,0 +1,59 @@
+//! What has gone wrong in a runtime, beyond what its mailboxes count.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) type Payload = Box<dyn Any + Send>;
+
+#[derive(Default)]
+pub(crate) struct Incidents {
+    /// The first that nobody has taken.
+    first_panic: Mutex<Option<Payload>>,
+    failed_operations: AtomicU64,
+}
+
+impl Incidents {
+    pub(crate) fn take_panic(&self) -> Option<Payload> {
+        lock(&self.first_panic).take()
+    }
+
+    #[cold]
+    pub(crate) fn note_panic(&self, payload: Payload) {
+        let mut first = lock(&self.first_panic);
+        if first.is_none() {
+            *first = Some(payload);
+        } else {
+            drop(first);
+            dispose(payload);
+        }
+    }
+
+    /// Counts operations that the runtime's streams accepted, and then failed.
+    pub(crate) fn note_failed(&self, operations: u64) {
+        self.failed_operations.fetch_add(operations, Relaxed);
+    }
+
+    pub(crate) fn failed(&self) -> u64 {
+        self.failed_operations.load(Relaxed)
+    }
+}
+
+impl Drop for Incidents {
+    fn drop(&mut self) {
+        self.take_panic().into_iter().for_each(dispose);
+    }
+}
+
+/// A payload's own destructor can panic.
+pub(crate) fn dispose(payload: Payload) {
+    if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        std::mem::forget(another);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
