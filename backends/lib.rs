@@ -24,6 +24,7 @@
 //! | hear back | [`Completion`], [`Loan`] |
 //! | pass large payloads with no copy | [`Pool`], [`Owned`], [`Shared`] |
 //! | hold or remove a handler | [`Registration`] |
+//! | start, finish and supervise | `LifeEvent`, `KeepAlive`, `Monitor`, `restarting`, `Group` |
 //! | run handlers with no OS | [`Dispatcher`], [`Runner`] |
 //! | read the load, or shut down | [`Scheduler`], [`Figures`] |
 //! | write a backend | [`backend`] |
@@ -70,7 +71,8 @@ pub use postlude_sim::Sim;
 pub use postlude_std::SharedRegion;
 #[cfg(feature = "std")]
 pub use postlude_std::{
-    AddressExt, IntoMailbox, PoolExt, Report, Runtime, Snapshot, WaitError, mailbox, pool, wait,
+    AddressExt, Group, IntoMailbox, PoolExt, Report, Runtime, Snapshot, WaitError, mailbox, pool,
+    wait,
 };
 #[cfg(feature = "threads")]
 pub use postlude_threads as threads;

@@ -32,6 +32,7 @@ pub(crate) type IfAsync<T> = Optional<T, { ASYNC as usize }>;
 pub(crate) type IfFigures<T> = Optional<T, { FIGURES as usize }>;
 pub(crate) type IfHost<T> = Optional<T, { HOST as usize }>;
 pub(crate) type IfDeadlines<T> = Optional<T, { DEADLINES as usize }>;
+pub(crate) type IfRecovery<T> = Optional<T, { RECOVERY as usize }>;
 pub(crate) type IfAwaitable<T> = Optional<T, { AWAITABLE as usize }>;
 
 /// A `T` if `ON` is 1, and its zero-sized twin if it is 0.

@@ -5,6 +5,8 @@ use core::ops::Deref;
 
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::vtable::{Concurrent, Serial};
+#[cfg(feature = "lifecycle")]
+use crate::life_event::LifeEvent;
 use crate::mailbox::Address;
 use crate::pool::Owned;
 
@@ -32,6 +34,26 @@ use crate::pool::Owned;
 pub trait Handler<M> {
     /// Handles `message`. It should not block.
     fn handle(&mut self, message: M, cx: &Context<'_, M>);
+
+    /// To be told when it starts and stops, a handler returns what makes a message of a
+    /// [`LifeEvent`]. A closure is wrapped in [`with_life`](crate::with_life) instead.
+    ///
+    /// It is asked when the handler is registered and before each event, and should always give the
+    /// same answer.
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        None
+    }
+
+    /// Called after the handler has panicked. If it makes itself as good as new and returns `true`,
+    /// it keeps its address and its backlog. Otherwise it is retired.
+    ///
+    /// [`restarting`](crate::restarting) does this for any handler, and says what becomes of timers.
+    #[cfg(feature = "lifecycle")]
+    fn restart_after_panic(&mut self, _: &Context<'_, M>) -> bool {
+        false
+    }
 }
 
 /// Handles messages on several workers at once, in no particular order.
@@ -53,6 +75,14 @@ pub trait Handler<M> {
 pub trait ConcurrentHandler<M>: Sync {
     /// Handles `message`. It should not block.
     fn handle(&self, message: M, cx: &Context<'_, M>);
+
+    /// As [`Handler::life_events`]. The start has the handler to itself, and the stop may overlap
+    /// other calls.
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        None
+    }
 }
 
 impl<M, F: FnMut(M)> Handler<M> for F {
@@ -75,12 +105,29 @@ impl<M, H: Handler<M>> Handler<M> for Owned<H> {
     fn handle(&mut self, message: M, cx: &Context<'_, M>) {
         H::handle(self, message, cx);
     }
+
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        H::life_events(self)
+    }
+
+    #[cfg(feature = "lifecycle")]
+    fn restart_after_panic(&mut self, cx: &Context<'_, M>) -> bool {
+        H::restart_after_panic(self, cx)
+    }
 }
 
 impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for Owned<H> {
     #[inline]
     fn handle(&self, message: M, cx: &Context<'_, M>) {
         H::handle(self, message, cx);
+    }
+
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        H::life_events(self)
     }
 }
 
@@ -138,7 +185,27 @@ pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<
 // `&mut H` cannot itself be a handler: a reference to a closure is a closure, so that would
 // overlap.
 pub fn by_ref<M, H: Handler<M> + ?Sized>(handler: &'static mut H) -> impl Handler<M> {
-    with_context(move |message, cx| handler.handle(message, cx))
+    struct ByRef<H: ?Sized + 'static>(&'static mut H);
+
+    impl<M, H: Handler<M> + ?Sized> Handler<M> for ByRef<H> {
+        #[inline]
+        fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+            self.0.handle(message, cx);
+        }
+
+        #[cfg(feature = "lifecycle")]
+        #[inline]
+        fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+            H::life_events(self.0)
+        }
+
+        #[cfg(feature = "lifecycle")]
+        fn restart_after_panic(&mut self, cx: &Context<'_, M>) -> bool {
+            H::restart_after_panic(self.0, cx)
+        }
+    }
+
+    ByRef(handler)
 }
 
 impl<M, H: Handler<M>> Serial<M> for H {
@@ -148,6 +215,17 @@ impl<M, H: Handler<M>> Serial<M> for H {
     fn call(&mut self, message: M, address: &Address<M>, scheduler: &Scheduler) {
         self.handle(message, &Context { address, scheduler });
     }
+
+    #[cfg(feature = "lifecycle")]
+    #[inline(always)]
+    fn life_constructor(&self) -> Option<fn(LifeEvent) -> M> {
+        self.life_events()
+    }
+
+    #[cfg(feature = "lifecycle")]
+    fn restart(&mut self, address: &Address<M>, scheduler: &Scheduler) -> bool {
+        self.restart_after_panic(&Context { address, scheduler })
+    }
 }
 
 impl<M, H: ConcurrentHandler<M>> Concurrent<M> for H {
@@ -156,6 +234,12 @@ impl<M, H: ConcurrentHandler<M>> Concurrent<M> for H {
     #[inline(always)]
     fn call(&self, message: M, address: &Address<M>, scheduler: &Scheduler) {
         self.handle(message, &Context { address, scheduler });
+    }
+
+    #[cfg(feature = "lifecycle")]
+    #[inline(always)]
+    fn life_constructor(&self) -> Option<fn(LifeEvent) -> M> {
+        self.life_events()
     }
 }
 

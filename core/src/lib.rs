@@ -22,6 +22,8 @@ mod features;
 mod sync;
 mod error;
 mod figures;
+#[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "nobody can ask for one"))]
+mod life_event;
 mod options;
 mod platform;
 mod storage;
@@ -31,7 +33,6 @@ pub mod trace;
 #[cfg(not(feature = "trace"))]
 #[allow(dead_code, reason = "the kernel names its events, and nothing can set a hook to hear them")]
 mod trace;
-#[allow(dead_code)]
 mod unwind;
 #[allow(unsafe_code)]
 mod wait_list;
@@ -45,6 +46,8 @@ mod dispatcher;
 mod handler;
 mod mailbox;
 mod registration;
+#[cfg(feature = "lifecycle")]
+mod wrappers;
 
 mod completion;
 mod region;
@@ -74,6 +77,8 @@ pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
 pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
 pub use router::{Route, RouteError, Router};
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+pub use source::monitor::{Gone, Monitor};
 #[cfg(feature = "sources")]
 pub use source::{flags::Flags, timer::Timer};
 pub use task::Task;
@@ -87,7 +92,10 @@ pub use {
 pub use {
     error::ControlError,
     kernel::lifecycle::report::HandlerInfo,
+    life_event::LifeEvent,
     registration::control::{Hold, Removal},
+    registration::keep_alive::KeepAlive,
+    wrappers::{WithLife, restarting, with_life},
 };
 #[cfg(feature = "statics")]
 pub use {

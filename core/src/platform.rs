@@ -11,6 +11,9 @@ use crate::time::Instant;
 /// No method is ever called under one of the library's locks, but `now` and `wake` are called
 /// from wherever posts come from, interrupts included.
 ///
+/// With `std`, a method that panics is called again, up to eight times in all. After that a wake-up
+/// is skipped, and the time is taken to be zero.
+///
 /// ```
 /// # #[cfg(feature = "platform")] {
 /// # use postlude_core::*;
@@ -62,10 +65,16 @@ pub trait Platform: Sync {
     #[cfg(feature = "host")]
     fn poll_events(&self) {}
 
+    /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when the
+    /// limit of a shutdown or a drain passed.
+    #[cfg(feature = "host")]
+    fn note_overdue(&self, _handler: &'static str) {}
+
     /// Runs `user_code`, which calls handlers or their destructors, and returns whether it
     /// finished. A platform that can catch a panic does so here, and returns `false`.
     ///
-    /// By default a panic unwinds out of `poll`, and that handler is never called again.
+    /// By default a panic unwinds out of `poll`. With `lifecycle`, the next `poll` deals with that
+    /// handler as if the panic had been contained. Without, it is never called again.
     #[inline]
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
         user_code();

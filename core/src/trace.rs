@@ -26,6 +26,7 @@ static HOOK: Hook<fn(&Event)> = Hook::borrowing();
 /// Sends the events of every dispatcher in the program to `hook`, in place of any earlier one.
 ///
 /// The hook runs where the event happened, in an interrupt too, and under no lock. Keep it short.
+/// With `std`, a panic in it is caught, and costs only that event.
 pub fn set_hook(hook: fn(&Event)) {
     HOOK.set(hook);
 }
@@ -75,4 +76,6 @@ pub enum Kind {
     Submit,
     /// A stream's operation was seen to have finished or failed.
     Retire,
+    /// The handler was still kept alive when the limit of a shutdown or a drain passed.
+    Overdue,
 }

@@ -27,8 +27,8 @@ mod catching {
     }
 
     impl Panic {
-        pub(crate) fn resume(mut self) {
-            self.0.take().into_iter().for_each(|payload| resume_unwind(payload));
+        pub(crate) fn resume(mut self) -> ! {
+            resume_unwind(self.0.take().unwrap_or_else(|| Box::new(())))
         }
     }
 
@@ -53,7 +53,9 @@ mod catching {
     }
 
     impl Panic {
-        pub(crate) fn resume(self) {}
+        pub(crate) fn resume(self) -> ! {
+            match self {}
+        }
     }
 }
 

@@ -48,6 +48,11 @@ impl<P: Platform> Platform for Contained<P> {
         self.platform.poll_events();
     }
 
+    fn note_overdue(&self, handler: &'static str) {
+        self.incidents.note_overdue(handler);
+        self.platform.note_overdue(handler);
+    }
+
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
         let outer = INSIDE.replace(self.id());
         let outcome = catch_unwind(AssertUnwindSafe(user_code));

@@ -1,6 +1,7 @@
 //! What has gone wrong in a runtime, beyond what its mailboxes count.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,8 @@ pub(crate) struct Incidents {
     /// The first that nobody has taken.
     first_panic: Mutex<Option<Payload>>,
     failed_operations: AtomicU64,
+    /// A set, so that it does not grow with each drain that runs out of time.
+    overdue: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Incidents {
@@ -34,6 +37,14 @@ impl Incidents {
     /// Counts operations that the runtime's streams accepted, and then failed.
     pub(crate) fn note_failed(&self, operations: u64) {
         self.failed_operations.fetch_add(operations, Relaxed);
+    }
+
+    pub(crate) fn note_overdue(&self, handler: &'static str) {
+        lock(&self.overdue).insert(handler);
+    }
+
+    pub(crate) fn overdue(&self) -> Vec<&'static str> {
+        lock(&self.overdue).iter().copied().collect()
     }
 
     pub(crate) fn failed(&self) -> u64 {

@@ -9,6 +9,7 @@ mod clock;
 mod contain;
 #[allow(unsafe_code)]
 mod fork;
+mod group;
 #[allow(unsafe_code)]
 mod heap;
 mod incidents;
@@ -26,6 +27,7 @@ mod threads;
 mod to_tracing;
 
 pub use blocking::{WaitError, wait};
+pub use group::Group;
 pub use heap::{IntoMailbox, mailbox, pool};
 #[cfg(all(feature = "regions", target_os = "linux"))]
 pub use region::SharedRegion;
@@ -41,6 +43,7 @@ pub mod backend {
     pub use crate::clock::{now, spins_in};
     pub use crate::contain::inside_handler;
     pub use crate::fork::Process;
+    pub use crate::group::Member;
     pub use crate::heap::Global;
     pub use crate::stream::backend::*;
     pub use crate::threads::Threads;

@@ -24,6 +24,7 @@ mod error;
 mod interop;
 #[allow(unsafe_code)]
 mod kernel;
+mod member;
 #[allow(unsafe_code)]
 mod memory;
 mod retired;

@@ -9,6 +9,8 @@ use std::{fmt, io};
 
 use postlude_core::Status;
 use postlude_core::backend::Local;
+use postlude_core::backend::Remote;
+use postlude_std::backend::Member;
 use postlude_std::backend::inside_handler;
 use postlude_std::{Report, Runtime, WaitError};
 
@@ -129,6 +131,25 @@ impl EventLoop {
             self.driver.abandon();
         }
         self.report()
+    }
+}
+
+impl Member for EventLoop {
+    fn remote(&self) -> Option<Remote> {
+        Some(self.runner().remote())
+    }
+
+    fn poll(&self) -> Option<Status> {
+        // If the OS has failed the loop, its handlers can still finish what is queued.
+        Some(self.dispatch().unwrap_or_else(|_| self.runner().poll()))
+    }
+
+    fn shutdown_limit(&self) -> Duration {
+        self.shutdown_limit
+    }
+
+    fn finish(&self, limit: Duration) -> Report {
+        self.shutdown(limit)
     }
 }
 

@@ -6,6 +6,8 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use postlude_core::backend::Anywhere;
+use postlude_core::backend::Remote;
+use postlude_std::backend::Member;
 use postlude_std::backend::Threads;
 use postlude_std::{Report, Runtime};
 
@@ -77,6 +79,20 @@ impl LoopThread {
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
         self.thread.shutdown(&self.runtime, limit)
+    }
+}
+
+impl Member for LoopThread {
+    fn remote(&self) -> Option<Remote> {
+        Some(self.runner().remote())
+    }
+
+    fn shutdown_limit(&self) -> Duration {
+        self.shutdown_limit
+    }
+
+    fn finish(&self, limit: Duration) -> Report {
+        self.shutdown(limit)
     }
 }
 

@@ -8,8 +8,10 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, panic, thread};
 
+use postlude_core::backend::Remote;
 use postlude_core::backend::{Local, Settings};
 use postlude_core::{Instant, SetupError, Status};
+use postlude_std::backend::Member;
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, inside_handler};
 use postlude_std::{Report, Runtime, WaitError};
 
@@ -178,6 +180,25 @@ impl Sim {
 impl Default for Sim {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl Member for Sim {
+    fn remote(&self) -> Option<Remote> {
+        Some(self.runner().remote())
+    }
+
+    fn poll(&self) -> Option<Status> {
+        Some(Self::poll(self))
+    }
+
+    fn skip(&self, duration: Duration) -> bool {
+        self.clock.jump(duration);
+        true
+    }
+
+    fn finish(&self, limit: Duration) -> Report {
+        self.shutdown(limit)
     }
 }
 

@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use postlude_core::backend::Remote;
+use postlude_std::backend::Member;
 use postlude_std::backend::Threads;
 use postlude_std::{Report, Runtime};
 
@@ -59,6 +61,20 @@ impl ThreadPool {
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
         self.threads.shutdown(&self.runtime, limit)
+    }
+}
+
+impl Member for ThreadPool {
+    fn remote(&self) -> Option<Remote> {
+        Some(self.runner().remote())
+    }
+
+    fn shutdown_limit(&self) -> Duration {
+        self.shutdown_limit
+    }
+
+    fn finish(&self, limit: Duration) -> Report {
+        self.shutdown(limit)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use core::mem::transmute;
 
-use crate::kernel::Arrival;
 use crate::kernel::slots::{RawReservation, Reservation};
 use crate::storage::Packed;
 
@@ -33,9 +32,8 @@ impl<V> Promise<V> {
                     transmute::<*const (), fn(V) -> M>(promise.constructor),
                 )
             };
-            // If the constructor panics, dropping the reservation frees the slot.
             if let Some(value) = value {
-                slot.fill(constructor(value), Arrival::Completion);
+                slot.fill_with_outcome(|| constructor(value));
             }
         }
 

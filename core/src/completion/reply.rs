@@ -8,6 +8,8 @@ use core::task::{Context, Poll, Waker};
 use super::{Completion, Done, Failure, Loan, Promise, Returned};
 use crate::pool::{Shared, Vacancy};
 use crate::sync::lock::Lock;
+use crate::unwind::shield;
+use crate::wait_list;
 
 /// Where an outcome waits for its [`Pending`] future. Keep them in a [`Pool`](crate::Pool).
 ///
@@ -86,14 +88,15 @@ fn deliver<T>(reply: Shared<Reply<T>>, outcome: Result<T, Failure>) {
     let mut stage = unsafe { NonNull::from(&reply.0).as_ref() }.lock();
     let Stage::Waiting(waker) = &mut **stage else {
         drop(stage);
-        return Shared::count_discarded(&reply);
+        Shared::count_discarded(&reply);
+        return shield(|| drop(outcome));
     };
     // Let go first, so that whoever reads the outcome and drops the future finds the slot free.
     drop(reply);
     let waker = waker.take();
     **stage = Stage::Ready(outcome);
     drop(stage);
-    waker.into_iter().for_each(Waker::wake);
+    waker.into_iter().for_each(wait_list::wake);
 }
 
 impl<T> Future for Pending<T> {
@@ -103,14 +106,17 @@ impl<T> Future for Pending<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut waker = Some(cx.waker().clone());
         let mut stage = self.0.0.lock();
-        match core::mem::replace(&mut **stage, Stage::Over) {
+        let outcome = match core::mem::replace(&mut **stage, Stage::Over) {
             Stage::Waiting(previous) => {
                 **stage = Stage::Waiting(core::mem::replace(&mut waker, previous));
                 Poll::Pending
             }
             Stage::Ready(outcome) => Poll::Ready(outcome),
             Stage::Over => Poll::Pending,
-        }
+        };
+        drop(stage);
+        wait_list::discard(waker);
+        outcome
     }
 }
 
@@ -120,6 +126,7 @@ impl<T> Drop for Pending<T> {
         if let Stage::Ready(_) = stage {
             Shared::count_discarded(&self.0);
         }
+        shield(|| drop(stage));
     }
 }
 

@@ -10,6 +10,7 @@ use crate::kernel::build::{Shard, StoreSlot, shards_for};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::source::table::Entry;
 use crate::kernel::vtable::Binding;
+use crate::life_event::LifeEvent;
 use crate::mailbox::Address;
 use crate::options::Options;
 use crate::platform::Platform;
@@ -66,12 +67,26 @@ impl<M, H: Handler<M>, A: Heap> Handler<M> for OnHeap<H, A> {
     fn handle(&mut self, message: M, cx: &Context<'_, M>) {
         H::handle(&mut self.0, message, cx);
     }
+
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        H::life_events(&self.0)
+    }
+
+    fn restart_after_panic(&mut self, cx: &Context<'_, M>) -> bool {
+        H::restart_after_panic(&mut self.0, cx)
+    }
 }
 
 impl<M, H: ConcurrentHandler<M>, A: Heap> ConcurrentHandler<M> for OnHeap<H, A> {
     #[inline]
     fn handle(&self, message: M, cx: &Context<'_, M>) {
         H::handle(&self.0, message, cx);
+    }
+
+    #[inline]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        H::life_events(&self.0)
     }
 }
 
@@ -131,7 +146,7 @@ impl<K> Runner<K> {
         K: Admits<H>,
     {
         // SAFETY: `K` admits the handler.
-        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::serial(), handler) }
+        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::serial, handler) }
     }
 
     /// Like [`register_concurrent`](Self::register_concurrent), for a handler of any size, which
@@ -151,7 +166,7 @@ impl<K> Runner<K> {
         K: Admits<H>,
     {
         // SAFETY: `K` admits the handler.
-        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::concurrent(), handler) }
+        unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::concurrent, handler) }
     }
 
     /// # Safety
@@ -161,13 +176,14 @@ impl<K> Runner<K> {
         &self,
         mailbox: Address<M>,
         options: Options,
-        binding: Binding<M, OnHeap<H, A>>,
+        binding: impl FnOnce(&OnHeap<H, A>) -> Binding<M, OnHeap<H, A>>,
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
         let boxed = Boxed::<H, A>::new(handler)
             .map_err(|handler| Refused::new(SetupError::OutOfMemory, handler))?;
+        let handler = OnHeap(boxed);
         // SAFETY: the caller vouches for the kind.
-        unsafe { self.bind(mailbox, options.named_after::<H>(), binding, OnHeap(boxed)) }
+        unsafe { self.bind(mailbox, options.named_after::<H>(), binding(&handler), handler) }
             .map_err(|refused| Refused::new(refused.reason, refused.payload.0.into_inner()))
     }
 
@@ -180,6 +196,17 @@ impl<K> Runner<K> {
 /// Keeps a [`Scheduler`] within reach of any thread, whatever kind of runner it has.
 #[derive(Clone)]
 pub struct Remote(Ref<Scheduler>);
+
+impl Remote {
+    /// As [`Runner::shut_down_with`].
+    ///
+    /// # Errors
+    ///
+    /// As for that.
+    pub fn shut_down_with(&self, other: &Self) -> Result<(), SetupError> {
+        crate::kernel::lifecycle::group::join(&self.0, &other.0)
+    }
+}
 
 impl Deref for Remote {
     type Target = Scheduler;

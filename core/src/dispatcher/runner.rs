@@ -118,7 +118,7 @@ impl<K> Runner<K> {
     {
         let options = options.into().named_after::<H>();
         // SAFETY: `K` admits the handler.
-        unsafe { self.bind(mailbox.into(), options, Binding::serial(), handler) }
+        unsafe { self.bind(mailbox.into(), options, Binding::serial(&handler), handler) }
     }
 
     /// Like [`register_with`](Self::register_with), for a handler that runs on several runners at
@@ -140,7 +140,7 @@ impl<K> Runner<K> {
     {
         let options = options.into().named_after::<H>();
         // SAFETY: `K` admits the handler.
-        unsafe { self.bind(mailbox.into(), options, Binding::concurrent(), handler) }
+        unsafe { self.bind(mailbox.into(), options, Binding::concurrent(&handler), handler) }
     }
 
     /// # Safety
@@ -158,6 +158,32 @@ impl<K> Runner<K> {
         let generation =
             unsafe { address.mailbox.install(&self.scheduler, binding, options, handler) }?;
         Ok(Registration::new(address, generation))
+    }
+
+    /// Has the two dispatchers, and any that either has been joined to, shut down as one. On a host,
+    /// `postlude::Group` does this and more.
+    ///
+    /// A [request](Scheduler::request_shutdown) to one then reaches all, with its limit. Their
+    /// handlers may post to each other until all are quiet, so all must be run until they stop.
+    ///
+    /// # Errors
+    ///
+    /// [`SetupError::ShuttingDown`] if either is, and [`SetupError::Occupied`] if they are the same
+    /// or both have been joined already.
+    ///
+    /// ```
+    /// # use postlude_core::*;
+    /// static URGENT: Dispatcher = Dispatcher::new();
+    /// static BACKGROUND: Dispatcher = Dispatcher::new();
+    ///
+    /// URGENT.runner().shut_down_with(&BACKGROUND.runner())?;
+    /// BACKGROUND.request_shutdown(core::time::Duration::from_secs(1));
+    /// assert!(URGENT.is_shutting_down());
+    /// # Ok::<(), SetupError>(())
+    /// ```
+    #[cfg(feature = "lifecycle")]
+    pub fn shut_down_with<L>(&self, other: &Runner<L>) -> Result<(), SetupError> {
+        crate::kernel::lifecycle::group::join(&self.scheduler, &other.scheduler)
     }
 
     /// Runs one pass, of fewer than two turns' worth of messages, and says what remains. It never

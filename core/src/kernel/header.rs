@@ -200,4 +200,10 @@ impl Counted for Header {
     fn lifetime(&self) -> &Lifetime {
         &self.lifetime
     }
+
+    #[cfg(all(feature = "host", feature = "std", not(target_os = "none"), not(loom)))]
+    unsafe fn dispose(block: NonNull<Self>) {
+        // SAFETY: the caller vouches for it.
+        unsafe { super::disposal::free_in_turn(block) }
+    }
 }

@@ -7,13 +7,15 @@ use crate::figures::Load;
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
 use crate::trace::{Event, Kind};
+use crate::unwind::shield;
 
 /// Tells the trace hook, if there is one. No lock may be held.
 #[inline(always)]
 pub(super) fn trace(kind: Kind, mailbox: usize, handler: &'static str, position: Option<Count>) {
     if let Some(hook) = crate::trace::hook() {
         #[allow(clippy::useless_conversion, reason = "the width depends on the target")]
-        hook(&Event { kind, mailbox, handler, sequence: position.map(u32::from) });
+        let event = Event { kind, mailbox, handler, sequence: position.map(u32::from) };
+        shield(|| hook(&event));
     }
 }
 
@@ -29,9 +31,7 @@ impl Locked<'_> {
         if tally.is_batch() {
             self.life.end_batch();
         }
-        if tally.panicked.or(0) > 0 {
-            self.book_panics(tally);
-        }
+        self.totals.panicked.add(tally.panicked.or(0) as u64);
     }
 
     /// The same for a turn that only made calls, with no write beyond the lock's cache line.

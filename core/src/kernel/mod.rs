@@ -24,6 +24,9 @@ pub(crate) mod build;
 
 mod admission;
 pub(crate) mod deadline;
+#[cfg(all(feature = "host", feature = "std", not(target_os = "none"), not(loom)))]
+#[allow(unsafe_code)]
+mod disposal;
 #[allow(unsafe_code)]
 mod expiry;
 #[allow(unsafe_code)]

@@ -1,6 +1,6 @@
 //! How a pass ends. How it picks its turns is up to `build`.
 
-use super::ready::ReadyGuard;
+use super::ready::{ReadyGuard, bits};
 use super::scheduler::Scheduler;
 use crate::features::LIFECYCLE;
 use crate::sync::lock::Section;
@@ -45,6 +45,18 @@ impl Scheduler {
             }
         }
         self.busy_or_idle(ready.into_section())
+    }
+
+    /// For a pass that the ready queue counts, and that a panic is unwinding through.
+    #[cold]
+    pub(super) fn abandon_pass(&self) {
+        self.ready.lock().activity.end_pass();
+        self.ask_for_pass();
+    }
+
+    /// Has a runner make a pass, though no token may be queued.
+    pub(super) fn ask_for_pass(&self) {
+        self.alert_within(Section::enter(), bits::SERVICE);
     }
 
     #[inline(always)]

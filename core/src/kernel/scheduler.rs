@@ -14,6 +14,7 @@ use crate::storage::hook::OnDemand;
 use crate::sync::CacheLine;
 use crate::sync::lock::{Held, Lock, Once};
 use crate::time::Instant;
+use crate::unwind::{CATCHES, Panic, catch, insist, shield};
 use crate::wait_list::WaitList;
 
 /// Until something can attach a platform that contains panics, the code that has it do so is left
@@ -110,7 +111,7 @@ impl Scheduler {
     /// The time, which stands at zero with no platform. No lock may be held.
     #[cfg_attr(feature = "lifecycle", inline(never))]
     pub(super) fn read_clock(&self) -> Instant {
-        self.platform().map_or(Instant::ZERO, Platform::now)
+        self.platform().map_or(Instant::ZERO, read)
     }
 
     /// When `delay` nanoseconds will have passed. No lock may be held.
@@ -128,9 +129,42 @@ impl Scheduler {
             return true;
         };
         // Platforms are safe code, so one that calls twice must not drop a handler twice.
-        let mut once = Some(user_code);
-        platform.contain(&mut || once.take().map_or((), |user_code| user_code()))
+        let (mut once, mut finished) = (Some(user_code), false);
+        let mut call = || {
+            if let Some(user_code) = once.take() {
+                user_code();
+            }
+            if CATCHES {
+                finished = true;
+            }
+        };
+        match (catch(|| platform.contain(&mut call)), once) {
+            (Ok(contained), _) => contained,
+            // These two are the platform's own panics, before the call and after it.
+            (Err(_), Some(user_code)) => catch(user_code).is_ok(),
+            (Err(_), None) if finished => true,
+            (Err(panic), None) => panic.resume(),
+        }
     }
+
+    /// Gives the platform a panic that was caught outside a turn.
+    #[cold]
+    pub(super) fn pass_on(&self, panic: Panic) {
+        shield(|| _ = self.contain(|| panic.resume()));
+    }
+
+    /// Tells the platform of a handler that was still kept alive at a limit.
+    #[inline(always)]
+    pub(super) fn name_overdue(&self, _handler: &'static str) {
+        #[cfg(feature = "host")]
+        self.platform().and_then(|it| insist(|| it.note_overdue(_handler)));
+    }
+}
+
+/// The time by `clock`. No lock may be held.
+#[inline(always)]
+pub(super) fn read(clock: &(impl Platform + ?Sized)) -> Instant {
+    insist(|| clock.now()).unwrap_or(Instant::ZERO)
 }
 
 /// The time, and the first reading of `clock` at which `delay` nanoseconds from it have surely
@@ -139,14 +173,14 @@ impl Scheduler {
 pub(super) fn read_for(clock: Option<&dyn Platform>, delay: u64) -> (Instant, Instant) {
     let Some(clock) = clock else { return (Instant::ZERO, Instant::from_nanos(delay)) };
     let lag = lag_for(Some(clock), delay);
-    let now = clock.now();
+    let now = read(clock);
     (now, now.plus_nanos(delay.saturating_add(lag.into())))
 }
 
 /// What to add to `delay`, so that it does not end early on a clock that counts ticks.
 #[inline(always)]
 pub(super) fn lag_for(clock: Option<&dyn Platform>, delay: u64) -> u32 {
-    clock.filter(|_| delay != 0).map_or(0, Platform::resolution_nanos)
+    clock.filter(|_| delay != 0).and_then(|it| insist(|| it.resolution_nanos())).unwrap_or(0)
 }
 
 impl Counted for Scheduler {

@@ -10,6 +10,7 @@ use crate::features::{HOST, PLATFORM};
 use crate::storage::counted::Ref;
 use crate::storage::hook::Rare;
 use crate::sync::lock::{Guard, Section};
+use crate::unwind::insist;
 
 /// A runner that any interrupt wakes never counts itself, and needs no code to wake it.
 pub(super) static SLEEPING: Rare<()> = Rare::new();
@@ -89,7 +90,7 @@ impl Scheduler {
     #[inline(never)]
     pub(crate) fn wake(&self) {
         if let Some(platform) = self.platform() {
-            platform.wake();
+            insist(|| platform.wake());
         }
         // All of them, since any one may be dropped before it is polled again.
         self.sleeping_tasks.wake_all();

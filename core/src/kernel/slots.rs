@@ -13,10 +13,11 @@ use super::header::{Header, MailboxGuard};
 use super::lifecycle::Generation;
 use super::sleep::Wake;
 use crate::error::{Refusal, Refused};
-use crate::features::HOST;
+use crate::features::{HOST, RECOVERY};
 use crate::storage::counted::{Borrowed, Lifetime, Ref};
 use crate::sync::prefetch::prepare_to_write;
 use crate::sync::{MAX_CAPACITY, UnsafeCell};
+use crate::unwind::shield;
 
 pub(super) type Slot<M> = UnsafeCell<MaybeUninit<M>>;
 
@@ -238,9 +239,21 @@ impl<M> Reservation<M> {
         let (handle, mut mailbox) = (&this.mailbox, this.mailbox.header().lock_to_post());
         // SAFETY: `redeem` ends the reservation.
         let _reference = unsafe { Self::take_reference_if_last(&mut mailbox) };
-        if let Some(admitted) = mailbox.redeem(this.generation, arrival) {
-            let capacity = Capacity::Stored(handle.header.capacity());
-            handle.write(admitted, capacity, message).publish(arrival);
+        let Some(admitted) = mailbox.redeem(this.generation, arrival) else {
+            return shield(|| drop(message));
+        };
+        let capacity = Capacity::Stored(handle.header.capacity());
+        handle.write(admitted, capacity, message).publish(arrival);
+    }
+
+    /// Queues what `construct` makes. If that panics, the loss is counted and the slot is freed.
+    #[inline]
+    pub(crate) fn fill_with_outcome(self, construct: impl FnOnce() -> M) {
+        if !RECOVERY {
+            return self.fill(construct(), Arrival::Completion);
+        }
+        if let Some(message) = self.mailbox.header().construct_outcome(construct) {
+            self.fill(message, Arrival::Completion);
         }
     }
 
@@ -308,7 +321,8 @@ mod on_heap {
             unsafe {
                 let token = Token::of_last_reference(header);
                 while token.waiting() > 0 {
-                    drop(header.take::<M>());
+                    let message = header.take::<M>();
+                    shield(|| drop(message));
                 }
             }
         }

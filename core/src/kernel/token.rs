@@ -167,6 +167,19 @@ impl<'a> Locked<'a> {
         true
     }
 
+    /// Whether a runner has the token.
+    pub(super) fn token_is_held(&self) -> bool {
+        let (header, mut is_held) = (self.header(), false);
+        if self.token == Place::Out {
+            // The link is read under the lock on the lanes that it would be queued in.
+            let _: Option<Token<'_>> = self.pull(self.life.lane, |_| {
+                is_held = Cell::get(&header.lane_links.previous).is_none();
+                None
+            });
+        }
+        is_held
+    }
+
     /// 7: the handler has been dropped.
     pub(super) fn destroy_token(&mut self, token: Token<'_>) {
         self.return_token(token);
@@ -261,7 +274,7 @@ type Link = Cell<Option<NonNull<Header>>>;
 
 /// A mailbox's place in a lane. The lock on the lanes that it is queued in guards it.
 pub(super) struct LaneLinks {
-    next: Link,
+    pub(super) next: Link,
     /// Set while it is queued, and right for all but the first. Only a recall needs it.
     previous: IfLifecycle<Link>,
 }

@@ -21,6 +21,7 @@ use crate::sync::Count;
 use crate::sync::atomic::Ordering::Release;
 use crate::time::Instant;
 use crate::trace::Kind;
+use crate::unwind::guarded;
 
 pub(crate) struct Turn<'a> {
     pub(super) header: Borrowed<'a, Header>,
@@ -43,7 +44,7 @@ pub(crate) struct Tally {
     /// Messages taken, whether handled or discarded.
     pub(super) taken: usize,
     pub(super) discarded: IfLifecycle<usize>,
-    pub(super) panicked: Optional<usize, { RECOVERY as usize }>,
+    pub(super) panicked: IfRecovery<usize>,
     /// The longest call that was timed. The small build books each at once.
     pub(super) slowest_nanos: IfHost<u64>,
     /// The mailbox counts this turn among its batches.
@@ -163,8 +164,29 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn contain(&mut self, user_code: impl FnOnce(&mut Self)) {
         let scheduler = self.scheduler;
-        if !scheduler.contain(|| user_code(self)) && RECOVERY {
+        if !self.guarded(|turn| scheduler.contain(|| user_code(turn))) && RECOVERY {
             self.note_panic();
+        }
+    }
+
+    /// Does `work`, and ends the turn if a panic that no platform contains comes out of that.
+    #[inline(always)]
+    pub(super) fn guarded<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        if RECOVERY { guarded(self, work, Self::abandon) } else { work(self) }
+    }
+
+    /// For a turn that a panic is unwinding through. It runs no handler's code, and leaves the rest
+    /// to later turns.
+    #[cold]
+    pub(super) fn abandon(&mut self) {
+        self.count_calls();
+        self.note_panic();
+        match self.header.lock() {
+            mailbox if mailbox.is_dropping() => {
+                drop(mailbox);
+                self.close();
+            }
+            mailbox => self.give_back(mailbox),
         }
     }
 
@@ -178,6 +200,7 @@ impl<'a> Turn<'a> {
     pub(super) fn note_panic(&mut self) {
         *self.tally.panicked += 1;
         self.end_delivery();
+        self.header.lock().note_panic();
         self.trace(Kind::Panic, None);
     }
 

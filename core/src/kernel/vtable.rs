@@ -10,7 +10,7 @@ use core::ops::Deref;
 
 use super::build::Calls;
 use super::header::{HandlerRoom, Header, Locked, MailboxGuard};
-use super::lifecycle::Generation;
+use super::lifecycle::{Generation, start_stop};
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
 use super::slots::{Handle, read};
@@ -18,6 +18,7 @@ use super::token::Place;
 use super::turn::Turn;
 use crate::error::{Refused, SetupError};
 use crate::features::*;
+use crate::life_event::LifeEvent;
 use crate::options::Options;
 use crate::storage::counted::{Borrowed, Ref};
 
@@ -31,6 +32,15 @@ pub(crate) trait Serial<M> {
     type Address: OwnAddress<M>;
 
     fn call(&mut self, message: M, address: &Self::Address, scheduler: &Scheduler);
+
+    #[inline(always)]
+    fn life_constructor(&self) -> Option<fn(LifeEvent) -> M> {
+        None
+    }
+
+    fn restart(&mut self, _: &Self::Address, _: &Scheduler) -> bool {
+        false
+    }
 }
 
 /// A handler that runs on several runners at once.
@@ -38,6 +48,11 @@ pub(crate) trait Concurrent<M>: Sync {
     type Address: OwnAddress<M>;
 
     fn call(&self, message: M, address: &Self::Address, scheduler: &Scheduler);
+
+    #[inline(always)]
+    fn life_constructor(&self) -> Option<fn(LifeEvent) -> M> {
+        None
+    }
 }
 
 /// A scheduler whose handlers may be called and dropped where this is.
@@ -66,6 +81,21 @@ impl Deref for Runnable<'_> {
 pub(crate) struct HandlerVTable {
     pub(super) calls: Calls,
     teardown: IfLifecycle<Teardown>,
+    /// Only a handler that has asked to be told has one, so no other links the code.
+    tell: IfLifecycle<Option<Tell>>,
+    restart: IfRecovery<Option<Restart>>,
+}
+
+/// Calls the handler with the message that it makes of an event. The turn has the token.
+type Tell = unsafe fn(&mut Turn<'_>, LifeEvent);
+/// Has a serial handler replace its state, and says whether it did. The turn has the token.
+type Restart = unsafe fn(&mut Turn<'_>) -> bool;
+
+impl HandlerVTable {
+    #[inline(always)]
+    pub(super) fn tells_of_life(&self) -> bool {
+        self.tell.or(None).is_some()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -84,24 +114,60 @@ pub(crate) struct Binding<M, H> {
 
 impl<M, H> Binding<M, H> {
     #[inline]
-    pub(crate) fn serial() -> Self
+    pub(crate) fn serial(asker: &H) -> Self
     where
         H: Serial<M>,
     {
-        let vtable = &const { Self::vtable(Calls::serial::<M, H>()) };
+        unsafe fn tell<M, H: Serial<M>>(turn: &mut Turn<'_>, event: LifeEvent) {
+            // SAFETY: this is the mailbox's own function, and the token makes this the only use of
+            // the handler.
+            unsafe {
+                let constructor = (*turn.header.handler.place::<H>()).life_constructor();
+                constructor.into_iter().for_each(|constructor| turn.call_with(constructor(event)));
+            }
+        }
+
+        unsafe fn restart<M, H: Serial<M>>(turn: &mut Turn<'_>) -> bool {
+            // SAFETY: as in `tell`.
+            unsafe {
+                let (handler, address) = handler::<M, H, _>(turn.header);
+                (*handler).restart(&address, turn.scheduler)
+            }
+        }
+
+        let vtable = if LIFECYCLE && asker.life_constructor().is_some() {
+            start_stop::link();
+            &const { Self::vtable(Calls::serial::<M, H>(), Some(tell::<M, H>), Some(restart::<M, H>)) }
+        } else {
+            &const { Self::vtable(Calls::serial::<M, H>(), None, Some(restart::<M, H>)) }
+        };
         Self { vtable, concurrent: false, types: PhantomData }
     }
 
     #[inline]
-    pub(crate) fn concurrent() -> Self
+    pub(crate) fn concurrent(asker: &H) -> Self
     where
         H: Concurrent<M>,
     {
-        let vtable = &const { Self::vtable(Calls::concurrent::<M, H>()) };
+        unsafe fn tell<M, H: Concurrent<M>>(turn: &mut Turn<'_>, event: LifeEvent) {
+            // SAFETY: this is the mailbox's own function. The handler is `Sync`, and the token keeps
+            // it there.
+            unsafe {
+                let constructor = (*turn.header.handler.place::<H>()).life_constructor();
+                constructor.into_iter().for_each(|constructor| turn.call_with(constructor(event)));
+            }
+        }
+
+        let vtable = if LIFECYCLE && asker.life_constructor().is_some() {
+            start_stop::link();
+            &const { Self::vtable(Calls::concurrent::<M, H>(), Some(tell::<M, H>), None) }
+        } else {
+            &const { Self::vtable(Calls::concurrent::<M, H>(), None, None) }
+        };
         Self { vtable, concurrent: true, types: PhantomData }
     }
 
-    const fn vtable(calls: Calls) -> HandlerVTable {
+    const fn vtable(calls: Calls, tell: Option<Tell>, restart: Option<Restart>) -> HandlerVTable {
         unsafe fn discard<M>(mailbox: MailboxGuard<'_>, index: usize) {
             // SAFETY: the slot has an `M` that nobody else will take, and the lock keeps it there.
             let message = unsafe { read::<M>(mailbox.header().slot::<M>(index)) };
@@ -118,7 +184,8 @@ impl<M, H> Binding<M, H> {
             discard: if core::mem::needs_drop::<M>() { Some(discard::<M>) } else { None },
             drop_handler: if core::mem::needs_drop::<H>() { Some(drop_handler::<H>) } else { None },
         };
-        HandlerVTable { calls, teardown: Optional::new(teardown) }
+        let (tell, restart) = (Optional::new(tell), Optional::new(restart));
+        HandlerVTable { calls, teardown: Optional::new(teardown), tell, restart }
     }
 }
 
@@ -127,8 +194,9 @@ impl<M, H> Binding<M, H> {
 pub(super) struct Installed {
     pub(super) vtable: &'static HandlerVTable,
     name: Optional<&'static str, { (LIFECYCLE || TRACE) as usize }>,
-    /// A number and not a `bool`, so that an `Installed` that is `None` is all zeros.
+    /// These are numbers and not `bool`s, so that an `Installed` that is `None` is all zeros.
     times_every_call: IfFigures<u8>,
+    resumes_after_panic: IfRecovery<u8>,
 }
 
 impl Installed {
@@ -140,6 +208,10 @@ impl Installed {
     #[inline(always)]
     pub(super) fn times_every_call(&self) -> bool {
         self.times_every_call.or(0) != 0
+    }
+
+    pub(super) fn resumes_after_panic(&self) -> bool {
+        self.resumes_after_panic.or(0) != 0
     }
 }
 
@@ -198,12 +270,13 @@ impl Borrowed<'_, Header> {
             return Err(SetupError::Occupied);
         }
         if LIFECYCLE {
-            mailbox.enrol(scheduler, options.resume_after_panic)?;
+            mailbox.enrol(scheduler)?;
         }
         let installed = Installed {
             vtable,
             name: Optional::new(options.name.unwrap_or_default()),
             times_every_call: Optional::new(options.time_every_call.into()),
+            resumes_after_panic: Optional::new(options.resume_after_panic.into()),
         };
         // SAFETY: there is no token, and so no turn, and the lock keeps every other reader out.
         unsafe {
@@ -216,6 +289,7 @@ impl Borrowed<'_, Header> {
         _previous = mailbox.scheduler.replace(scheduler.clone());
         let generation = mailbox.generation();
         mailbox.create_token();
+        mailbox.owe_start();
         if LIFECYCLE {
             mailbox.allow_interrupts();
         }
@@ -258,6 +332,21 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn vtable(&self) -> &'static HandlerVTable {
         self.installed().vtable
+    }
+
+    /// Calls a handler that has asked to be told of `event`.
+    pub(super) fn tell(&mut self, event: LifeEvent) {
+        if let Some(tell) = self.vtable().tell.or(None).filter(|_| self.token.is_some()) {
+            // SAFETY: the function is the mailbox's own, and the token is in hand.
+            unsafe { tell(self, event) }
+        }
+    }
+
+    /// Returns whether the handler has put itself in a fresh state.
+    pub(super) fn restart_handler(&mut self) -> bool {
+        let restart = self.vtable().restart.or(None).filter(|_| self.token.is_some());
+        // SAFETY: as in `tell`.
+        restart.is_some_and(|restart| unsafe { restart(self) })
     }
 
     /// Drops the oldest message, if there is one, and returns whether there was.

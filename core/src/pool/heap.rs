@@ -7,6 +7,7 @@ use crate::error::SetupError;
 use crate::storage::counted::{Borrowed, Ref};
 use crate::storage::heap::{Heap, Shape, allocate, checked_capacity};
 use crate::sync::CacheLine;
+use crate::unwind::shield;
 
 // SAFETY: the header is the shared part.
 unsafe impl<A, T> Shape for Aligned<A, T> {
@@ -20,7 +21,7 @@ unsafe impl<A, T> Shape for Aligned<A, T> {
             unsafe {
                 let Self(_, slot) = header.element::<Self>(index).as_ref();
                 if slot.tag.kept.get() {
-                    slot.value.with_mut(|value| (*value).assume_init_drop());
+                    shield(|| slot.value.with_mut(|value| (*value).assume_init_drop()));
                 }
             }
         }

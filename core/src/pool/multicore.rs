@@ -255,6 +255,6 @@ impl Tag {
         }
         let _last = pool.finish(&state);
         drop(state);
-        waiter.into_iter().for_each(core::task::Waker::wake);
+        waiter.into_iter().for_each(crate::wait_list::wake);
     }
 }

@@ -7,6 +7,7 @@ use core::ptr::NonNull;
 
 use super::slot::{Slot, Tag};
 use crate::features::HOST;
+use crate::unwind::shield;
 
 /// A slot that has been taken, and not yet filled. Dropping it gives the slot back.
 ///
@@ -51,7 +52,7 @@ impl<T> Vacancy<T> {
     pub fn fill(self, value: T) -> Owned<T> {
         if self.slot().tag.kept.replace(false) {
             // SAFETY: a kept value is there, and is no longer marked as such.
-            self.slot().value.with_mut(|kept| unsafe { (*kept).assume_init_drop() });
+            shield(|| self.slot().value.with_mut(|kept| unsafe { (*kept).assume_init_drop() }));
         }
         // SAFETY: the slot is ours alone, and empty.
         self.slot().value.with_mut(|slot| unsafe { (*slot).write(value) });

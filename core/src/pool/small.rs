@@ -111,6 +111,6 @@ impl Tag {
         let _last = (state.out == 0).then(|| unsafe { Ref::from_raw(pool.as_raw()) });
         let waiter = pool.room.pick();
         drop(state);
-        waiter.into_iter().for_each(core::task::Waker::wake);
+        waiter.into_iter().for_each(crate::wait_list::wake);
     }
 }

@@ -99,6 +99,10 @@ impl<M> Registration<M> {
     /// Refuses posts and silences sources from now on, and has the dispatcher deal with the
     /// backlog and then drop the handler, at top priority.
     ///
+    /// A drain first [tells](crate::Handler::life_events) a handler that has asked, and waits while
+    /// it is [kept alive](crate::Context::keep_alive). Until then its sources work, and it can still
+    /// post to itself and reserve.
+    ///
     /// It returns at once, so anyone may call it: an interrupt, or the handler itself. Asking
     /// again can only bring the end nearer.
     ///

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "lifecycle")]
 pub(crate) mod control;
+#[cfg(feature = "lifecycle")]
+pub(crate) mod keep_alive;
 
 use core::fmt;
 use core::ops::Deref;
@@ -27,7 +29,7 @@ use crate::mailbox::Address;
 /// ```
 pub struct Registration<M> {
     address: Address<M>,
-    generation: Generation,
+    pub(crate) generation: Generation,
 }
 
 impl<M> Registration<M> {

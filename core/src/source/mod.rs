@@ -4,6 +4,8 @@
 pub(crate) mod events;
 #[cfg(feature = "sources")]
 pub(crate) mod flags;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+pub(crate) mod monitor;
 pub(crate) mod statics;
 #[cfg(feature = "host")]
 pub(crate) mod ticket;

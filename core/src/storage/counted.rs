@@ -13,6 +13,35 @@ use crate::sync::refcount::Refcount;
 /// A header that knows how long its block lives.
 pub(crate) trait Counted {
     fn lifetime(&self) -> &Lifetime;
+
+    /// Sees that [`free`] is called for `block`.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    #[inline(always)]
+    unsafe fn dispose(block: NonNull<Self>)
+    where
+        Self: Sized,
+    {
+        // SAFETY: the caller vouches for it.
+        unsafe { free(block) }
+    }
+}
+
+/// Drops and frees a block.
+///
+/// # Safety
+///
+/// Its last reference has gone, and this is done once.
+#[inline]
+pub(crate) unsafe fn free<T: Counted>(block: NonNull<T>) {
+    // SAFETY: the block is whole until its own function, which was made for it, is called.
+    unsafe {
+        if let Some(&OnHeap { free: Some(free), length, .. }) = block.as_ref().lifetime().0.get() {
+            free(block.cast(), length);
+        }
+    }
 }
 
 /// How long a block lives: for ever, or until its last [`Ref`] goes. Only `host` has a heap.
@@ -100,11 +129,11 @@ impl<T: Counted> Deref for Ref<T> {
 impl<T: Counted> Drop for Ref<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(&OnHeap { free: Some(free), length, ref refs }) = self.lifetime().0.get()
+        if let Some(OnHeap { free: Some(_), refs, .. }) = self.lifetime().0.get()
             && refs.release()
         {
-            // SAFETY: that was the last reference, and `free` was made for this block.
-            unsafe { free(self.0.cast(), length) }
+            // SAFETY: that was the last reference.
+            unsafe { T::dispose(self.0) }
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::error::SetupError;
 use crate::features::Optional;
 use crate::sync::refcount::Refcount;
 use crate::sync::{Count, MAX_CAPACITY};
+use crate::unwind::shield;
 
 /// An allocator, used while setting up and tearing down only. `postlude-std` has one.
 ///
@@ -111,7 +112,7 @@ pub(crate) fn allocate<S: Shape, A: Heap>(
             S::empty(Borrowed::from_raw(start.cast()));
             let array = start.byte_add(array_offset::<S::Header, S::Element>()).cast();
             NonNull::<[S::Element]>::slice_from_raw_parts(array, length).drop_in_place();
-            header.drop_in_place();
+            shield(|| header.drop_in_place());
         }
     }
 

@@ -22,6 +22,19 @@ use crate::storage::list::{Links, List};
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::lock::{Lock, MASKS_INTERRUPTS};
 use crate::sync::{AtomicCount, Count};
+use crate::unwind::{CATCHES, shield};
+
+/// Whoever wakes a waiter has more to do, which a waker's panic must not cut short.
+#[inline(always)]
+pub(crate) fn wake(waker: Waker) {
+    shield(|| waker.wake());
+}
+
+/// The same goes for its destructor.
+#[inline(always)]
+pub(crate) fn discard(waker: Option<Waker>) {
+    shield(|| drop(waker));
+}
 
 pub(crate) struct WaitList {
     nodes: Lock<List<Node>>,
@@ -125,7 +138,7 @@ impl WaitList {
     /// Wakes up to `count` waiters.
     #[cold]
     fn wake(&self, count: usize) {
-        core::iter::from_fn(|| self.pick()).take(count).for_each(Waker::wake);
+        core::iter::from_fn(|| self.pick()).take(count).for_each(wake);
     }
 
     /// Wakes those that wait now, and not those that come back meanwhile.
@@ -135,7 +148,7 @@ impl WaitList {
         end.as_ref().join(None);
         while end.is_linked() {
             if let Some(waker) = self.unlink_first(false) {
-                waker.wake();
+                wake(waker);
             }
         }
     }
@@ -249,7 +262,7 @@ impl<'a> Waiter<'a> {
             self.list.publish(&nodes);
         }
         drop(nodes);
-        drop(previous);
+        discard(previous);
         picked
     }
 
@@ -269,6 +282,9 @@ impl Drop for Waiter<'_> {
         }
         let unused = self.node.picked.get();
         drop(nodes);
+        if CATCHES {
+            discard(self.node.waker.take());
+        }
         if unused {
             self.list.wake(1);
         }

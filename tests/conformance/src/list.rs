@@ -179,6 +179,29 @@ macro_rules! with_names {
                 a_handler_can_ask_for_shutdown
                 an_idle_dispatcher_shuts_down_cleanly_with_no_time_to_spare
                 no_call_starts_after_a_shutdown_with_no_time_to_spare
+                a_handler_is_told_that_it_starts_before_any_message
+                a_handler_makes_its_own_timer_when_it_starts
+                a_concurrent_handler_has_its_start_to_itself_and_is_told_once_to_stop
+                a_batch_that_is_flushed_at_the_stop_loses_nothing
+                a_drain_and_then_a_shutdown_tell_a_handler_once
+                a_discard_tells_nothing_and_the_next_handler_starts_afresh
+                a_handler_that_posts_to_itself_until_it_is_told_to_stop_is_told
+                a_guard_keeps_timers_working_and_shutdown_waits_for_it
+                a_guard_keeps_timers_working_and_a_drain_waits_for_it
+                a_draining_handler_that_is_told_to_stop_can_post_and_hear_back
+                a_draining_handler_that_is_kept_alive_refuses_other_handlers
+                only_the_sources_of_a_handler_that_is_kept_alive_work_during_shutdown
+                a_guard_that_is_taken_late_brings_back_what_fell_due_meanwhile
+                a_guard_can_be_dropped_anywhere_and_a_stale_one_does_nothing
+                a_guard_holds_up_neither_idleness_nor_the_limit_of_a_drain_or_a_shutdown
+                a_handler_is_not_told_to_stop_after_the_limit_and_that_is_a_timeout
+                shutdown_counts_the_one_shot_timers_that_never_fired
+                joined_dispatchers_post_to_each_other_until_all_are_quiet
+                a_monitor_tells_once_when_a_handler_has_been_dropped
+                a_monitor_of_a_handler_that_has_gone_tells_at_once
+                a_monitor_that_is_dropped_is_silent_and_gives_its_room_back
+                a_monitor_hears_of_a_handler_on_another_dispatcher
+                a_monitor_holds_up_no_shutdown_and_may_outlast_both_handlers
             ]
             [
                 higher_priorities_go_first
@@ -196,6 +219,13 @@ macro_rules! with_names {
                 a_loan_returns_after_a_panic
                 panicking_destructors_cost_no_slot_and_stop_no_removal
                 a_panicking_constructor_costs_no_slot
+                a_constructor_that_panics_while_its_completions_holder_does_aborts_nothing
+                a_monitor_tells_of_a_panic_even_during_a_drain
+                a_restarted_handler_keeps_its_backlog_until_its_restarts_run_out
+                restarts_are_counted_afresh_in_each_period
+                a_restarted_handler_is_told_of_its_life_afresh_and_has_no_old_sources
+                a_handler_that_panics_as_it_starts_or_stops_holds_nothing_up
+                a_restart_outlasts_a_panicking_destructor_and_ends_if_nothing_can_be_made
             ]
         }
     };

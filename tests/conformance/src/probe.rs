@@ -73,6 +73,14 @@ impl Drop for Token {
     }
 }
 
+pub(crate) struct Bomb;
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        panic!("a destructor that is meant to panic");
+    }
+}
+
 /// What a dropped handler logs.
 pub(crate) const DROPPED: u8 = 200;
 

@@ -5,8 +5,8 @@ use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use postlude_core::{
-    Address, ConcurrentHandler, Handler, Mailbox, Options, Pool, PoolHandle, Priority, Refused,
-    Registration, Scheduler, SetupError, Tick,
+    Address, ConcurrentHandler, Handler, Mailbox, Options, Owned, Pool, PoolHandle, Priority,
+    Refused, Registration, Runner, Scheduler, SetupError, Tick,
 };
 
 use crate::probe::Log;
@@ -54,6 +54,12 @@ pub trait Rig: Sized {
     /// than 3 KiB on a 32-bit target.
     fn keep<T: Sync + 'static>(&self, value: T) -> &'static T;
 
+    /// Calls [`Runner::shut_down_with`] on the dispatcher's runner. Without this, the case that needs
+    /// it checks nothing.
+    fn shut_down_with(&self, _other: &Runner) -> Option<Result<(), SetupError>> {
+        None
+    }
+
     /// A mailbox for `N` messages. By default it is [kept](Self::keep).
     fn mailbox<M: Send + 'static, const N: usize>(&self) -> Address<M> {
         self.keep(Mailbox::<M, N>::new()).address()
@@ -74,6 +80,11 @@ pub(crate) const LONG: Duration = Duration::from_secs(3600);
 pub(crate) trait Steps: Rig {
     fn log(&self) -> &'static Log {
         self.keep(Log::new())
+    }
+
+    /// Makes a handler of any size fit in its mailbox.
+    fn store<H: Send + 'static>(&self, handler: H) -> Owned<H> {
+        self.pool::<H, 1>().take(handler).unwrap()
     }
 
     /// Registers `handler` at a new mailbox of eight slots.

@@ -84,6 +84,10 @@ impl Rig for Static {
         self.runner.register_concurrent(mailbox, options, handler)
     }
 
+    fn shut_down_with(&self, other: &Runner) -> Option<Result<(), SetupError>> {
+        Some(self.runner.shut_down_with(other))
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let mut status = Status::Busy;
         for _ in 0..PASSES {

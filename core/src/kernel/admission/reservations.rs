@@ -12,6 +12,7 @@ use crate::kernel::metrics::trace;
 use crate::kernel::sleep::Rouse;
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
+use crate::unwind::{CATCHES, catch, guarded};
 
 impl Borrowed<'_, Header> {
     /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
@@ -38,6 +39,31 @@ impl Borrowed<'_, Header> {
             mailbox.settle_and_unlock(Rouse::Sleeper);
         }
         Ok(generation)
+    }
+
+    /// Runs an outcome's constructor. That is the receiver's code, so a panic in it is booked to the
+    /// receiver, and is kept from whoever finished the work.
+    #[inline(always)]
+    pub(in crate::kernel) fn construct_outcome<M>(
+        self,
+        construct: impl FnOnce() -> M,
+    ) -> Option<M> {
+        let book_loss = |(): &mut ()| self.lock().book_lost_outcome();
+        let message = guarded(&mut (), |()| self.contain_constructor(construct), book_loss);
+        if message.is_none() {
+            book_loss(&mut ());
+        }
+        message
+    }
+
+    #[inline(always)]
+    fn contain_constructor<M>(self, construct: impl FnOnce() -> M) -> Option<M> {
+        if !CATCHES && let Some(scheduler) = self.scheduler() {
+            let mut message = None;
+            scheduler.contain(|| message = Some(construct()));
+            return message;
+        }
+        catch(construct).map_err(|panic| self.scheduler().map(|it| it.pass_on(panic))).ok()
     }
 }
 

@@ -4,7 +4,7 @@
 //! so a handler that removes itself is no special case.
 
 use super::life::Work;
-use super::{Gate, Generation, Hooks, Life};
+use super::{Gate, Generation, Hooks, Life, start_stop};
 use crate::error::{ControlError, Refusal};
 use crate::features::{HOST, SOURCES};
 use crate::figures::Totals;
@@ -13,28 +13,34 @@ use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::sampler::Sampler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
-use crate::kernel::turn::{Tally, Turn};
+use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
 
 static HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
 
-/// During shutdown handlers may still post, so that pipelines finish.
+/// During shutdown handlers may still post, so that pipelines finish. So may a draining handler to
+/// itself, while it is kept alive.
 fn admit(mut mailbox: MailboxGuard<'_>) -> Result<MailboxGuard<'_>, Refusal> {
     let mut inside = false;
-    if mailbox.life.gate() == Gate::Closing {
+    if takes_handlers_posts(&mailbox) {
         mailbox.withdraw_sample();
         let (header, scheduler) = (mailbox.header(), mailbox.scheduler.clone());
         drop(mailbox);
-        inside = scheduler.is_some_and(|scheduler| scheduler.is_inside());
+        inside = scheduler.is_some_and(|scheduler| scheduler.admits_caller());
         mailbox = header.lock();
     }
-    match mailbox.refusal().filter(|_| !(inside && mailbox.life.gate() == Gate::Closing)) {
+    match mailbox.refusal().filter(|_| !(inside && takes_handlers_posts(&mailbox))) {
         Some(reason) => {
             mailbox.amend_retired(|retired| retired.totals.refused.add(1));
             Err(mailbox.refuse(reason, Attempt::Final))
         }
         None => Ok(mailbox),
     }
+}
+
+#[inline(always)]
+fn takes_handlers_posts(mailbox: &Locked<'_>) -> bool {
+    mailbox.life.gate() == Gate::Closing || mailbox.takes_own_posts()
 }
 
 fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
@@ -44,7 +50,10 @@ fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
     if !HOST {
         mailbox.allow_interrupts();
     }
-    if mailbox.life.is_ordinary() {
+    if start_stop::is_linked() {
+        mailbox.approach_stop();
+    }
+    if mailbox.life.is_ordinary() && mailbox.notice().is_at_rest() {
         mailbox.hooks.set(None);
     }
     mailbox.publish_attention();
@@ -69,9 +78,11 @@ fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
 
 #[inline(always)]
 fn work_of(mailbox: &Locked<'_>) -> Work {
-    if mailbox.has_work() {
+    if mailbox.notice().stops_messages() {
+        if mailbox.notice().wants_turn() { Work::Waiting } else { Work::Expected }
+    } else if mailbox.has_work() {
         Work::Waiting
-    } else if mailbox.expects_outcome() {
+    } else if mailbox.expects_outcome() || mailbox.is_finishing() {
         Work::Expected
     } else {
         Work::Nothing
@@ -84,11 +95,16 @@ fn work_of(mailbox: &Locked<'_>) -> Work {
 fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
     !mailbox.life.discards()
         && (mailbox.depth() > 0 || mailbox.expects_outcome() || mailbox.has_due_timer())
+        || mailbox.is_finishing()
+        || mailbox.notice().stops_messages()
 }
 
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
 fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
     mailbox.allow_interrupts();
+    if mailbox.notice().wants_turn() {
+        return turn.serve_notice(mailbox);
+    }
     let is_drained = mailbox.is_drained();
     if turn.tally.taken > 0 || !(is_drained || mailbox.life.discards()) {
         return turn.give_back(mailbox);
@@ -125,7 +141,7 @@ impl Locked<'_> {
     }
 
     #[inline(always)]
-    fn set_hooks(&mut self) {
+    pub(super) fn set_hooks(&mut self) {
         self.note_lane();
         self.recall_credits();
         self.hooks.set(Some(&HOOKS));
@@ -141,6 +157,12 @@ impl Locked<'_> {
         self.token != Place::Nowhere && self.generation() == generation
     }
 
+    /// Why the handler of `generation` has gone, if it has. That is forgotten when the next comes.
+    pub(in crate::kernel) fn cause_of_end(&self, generation: Generation) -> Option<Refusal> {
+        let is_last = self.generation() == generation;
+        (!self.has(generation)).then(|| if is_last { self.life.cause() } else { Refusal::Removed })
+    }
+
     /// Whether a draining removal has nothing left to wait for.
     #[inline(always)]
     pub(super) fn is_drained(&self) -> bool {
@@ -152,14 +174,15 @@ impl Locked<'_> {
         self.token != Place::Out && !self.life.has_batches()
     }
 
-    #[cold]
-    pub(in crate::kernel) fn book_panics(&mut self, tally: &Tally) {
-        self.totals.panicked.add(*tally.panicked as u64);
-        // Otherwise it was a destructor's.
-        if tally.handled() > 0 {
-            self.life.note_panic_in_call();
-            self.set_hooks();
-        }
+    /// Books an outcome whose constructor has panicked.
+    pub(in crate::kernel) fn book_lost_outcome(&mut self) {
+        let count = |totals: &mut Totals| {
+            totals.accepted.add(1);
+            totals.discarded.add(1);
+            totals.panicked.add(1);
+        };
+        count(&mut self.totals);
+        self.amend_retired(|retired| count(&mut retired.totals));
     }
 
     /// Books a reservation that has ended after its receiver went, with so many outcomes.
@@ -175,6 +198,10 @@ impl Locked<'_> {
             retired.reserved -= 1;
             count(&mut retired.totals);
         });
+    }
+
+    pub(in crate::kernel) fn is_dropping(&self) -> bool {
+        self.life.gate() == Gate::Dropping
     }
 
     /// For the token's holder: whether only the handler is left. It says so once.
@@ -208,7 +235,7 @@ impl Header {
 }
 
 impl<'a> Borrowed<'a, Header> {
-    fn lock_for(self, generation: Generation) -> Result<MailboxGuard<'a>, ControlError> {
+    pub(super) fn lock_for(self, generation: Generation) -> Result<MailboxGuard<'a>, ControlError> {
         Some(self.lock()).filter(|mailbox| mailbox.has(generation)).ok_or(ControlError::Stale)
     }
 
@@ -248,6 +275,7 @@ impl<'a> Borrowed<'a, Header> {
 impl Turn<'_> {
     /// Books the last turn of a handler that has been dropped, and takes its mailbox off the
     /// registry.
+    #[cfg_attr(panic = "abort", inline(always))]
     pub(in crate::kernel) fn close(&mut self) {
         self.cancel_drain_limit();
         let mut mailbox = self.header.lock();
@@ -257,8 +285,10 @@ impl Turn<'_> {
         let Some(token) = self.token.take() else { return };
         let reserved = mailbox.room.reserved();
         mailbox.life.close(reserved);
+        let (observers, cause) = (mailbox.take_observers(), mailbox.life.cause());
         let header = mailbox.retire(token, self.scheduler);
         drop(mailbox);
+        observers.tell(self.scheduler, cause);
         header.tell_of_change(false);
     }
 }

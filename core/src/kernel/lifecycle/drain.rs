@@ -62,12 +62,14 @@ unsafe fn end_drain(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     };
     // Told under the deadlines' lock, so that no runner that has looked at the clock starts a call.
     let mut mailbox = deadlines.nest(header.borrow());
+    let (scheduler, overdue) = (deadlines.owner(), mailbox.overdue());
     if mailbox.life.gate() == Gate::Draining {
         mailbox.advance(Gate::Discarding, Refusal::Removed);
         mailbox.publish_attention();
     }
     drop(mailbox);
     drop(deadlines);
+    overdue.report(scheduler);
     header.borrow().lock().apply();
 }
 

@@ -16,8 +16,10 @@
 //! ```
 //!
 //! A gate may skip ahead, and goes back only by the next registration. Holds are beside all this:
-//! they stop calls at the first three gates, and nothing after those.
+//! they stop calls at the first three gates, and nothing after those. So are guards and
+//! [notices](super::notice), which keep a handler at `Closing` or `Draining` until the limit.
 
+use super::notice::Notice;
 use crate::error::Refusal;
 use crate::features::{IfLifecycle, Optional};
 use crate::options::Priority;
@@ -54,7 +56,7 @@ impl Generation {
 pub(crate) enum Gate {
     /// Everything is accepted and delivered.
     Open,
-    /// Shutdown has begun: sources are silent, and only handlers may post.
+    /// Shutdown has begun: only handlers may post, and sources are silent unless it is kept alive.
     Closing,
     /// Nobody may post, but the backlog and reserved completions are still handled.
     Draining,
@@ -72,9 +74,9 @@ pub(crate) enum Gate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Work {
     Nothing,
-    /// A reservation is out, whose outcome will be a message.
+    /// A reservation is out, whose outcome will be a message, or the handler is yet to finish.
     Expected,
-    /// A message waits, or a source is due.
+    /// A message waits, or a source or a notice is due.
     Waiting,
 }
 
@@ -88,7 +90,7 @@ pub(crate) struct Life {
     pub(in crate::kernel) lane: Priority,
     /// Whether the latest plan for a resting token was to queue it.
     pub(super) wants_turn: bool,
-    resumes_after_panic: bool,
+    pub(super) notice: Notice,
     /// There was a handler before this one. If not, this one gets what was reserved before it came.
     has_predecessor: bool,
     holds: Count,
@@ -96,6 +98,10 @@ pub(crate) struct Life {
     batches: Count,
     /// Reservations that were made for an earlier handler.
     stale: Count,
+    /// While the notice is `Backlog`, the position of the last message that is to go before the stop.
+    pub(super) last_before_stop: Count,
+    /// A count that overflows sticks.
+    guards: u16,
 }
 
 impl Life {
@@ -104,11 +110,13 @@ impl Life {
         cause: Refusal::Full,
         lane: Priority::High,
         wants_turn: false,
-        resumes_after_panic: false,
+        notice: Notice::None,
         has_predecessor: false,
         holds: 0,
         batches: 0,
         stale: 0,
+        last_before_stop: 0,
+        guards: 0,
     };
 
     #[inline(always)]
@@ -122,6 +130,11 @@ impl Life {
 
     pub(super) fn is_held(&self) -> bool {
         self.holds > 0
+    }
+
+    #[inline]
+    pub(super) fn is_kept_alive(&self) -> bool {
+        (self.guards > 0 || self.notice != Notice::None) && !self.discards()
     }
 
     /// Whether it needs nothing that a handler without `lifecycle` would not.
@@ -195,6 +208,14 @@ impl Life {
         self.holds -= 1;
     }
 
+    pub(super) fn add_guard(&mut self) {
+        self.guards = self.guards.saturating_add(1);
+    }
+
+    pub(super) fn end_guard(&mut self) {
+        self.guards -= u16::from(self.guards < u16::MAX);
+    }
+
     pub(in crate::kernel) fn begin_batch(&mut self) {
         self.batches += 1;
     }
@@ -203,11 +224,9 @@ impl Life {
         self.batches -= 1;
     }
 
-    /// Retires the handler, as its state may be half updated, unless it is one that resumes.
-    pub(super) fn note_panic_in_call(&mut self) {
-        if !self.resumes_after_panic {
-            self.advance(Gate::Discarding, Refusal::Panicked);
-        }
+    /// Discards it for a `cause` that outweighs any that it was leaving for.
+    pub(super) fn retire(&mut self, cause: Refusal) {
+        (self.gate, self.cause) = (self.gate.max(Gate::Discarding), cause);
     }
 
     pub(super) fn end_late(&mut self, reserved: Generation, current: Generation) {
@@ -220,11 +239,9 @@ impl Life {
     }
 
     pub(super) fn reopen(&mut self) {
-        *self = Self { stale: self.stale, has_predecessor: true, ..Self::NEW };
-    }
-
-    pub(super) fn resume_after_panic(&mut self, resume: bool) {
-        self.resumes_after_panic = resume;
+        // Not from `NEW`, or a microcontroller would link `memset`.
+        (self.gate, self.notice, self.has_predecessor) = (Gate::Open, Notice::None, true);
+        (self.holds, self.guards) = (0, 0);
     }
 }
 
@@ -260,6 +277,20 @@ mod tests {
         assert!(life.is_drained(Work::Nothing) && !life.is_drained(Work::Expected));
         life.begin_batch();
         assert_eq!(life.lane_for(Work::Nothing, Priority::Low), None);
+    }
+
+    #[test]
+    fn a_guard_counts_until_the_backlog_is_discarded_and_too_many_stick() {
+        let mut life = at(Gate::Draining);
+        life.add_guard();
+        assert!(life.is_kept_alive());
+        life.end_guard();
+        assert!(!life.is_kept_alive());
+        (0..=u16::MAX).for_each(|_| life.add_guard());
+        (0..=u16::MAX).for_each(|_| life.end_guard());
+        assert!(life.is_kept_alive());
+        life.advance(Gate::Failing, Refusal::ShuttingDown);
+        assert!(!life.is_kept_alive());
     }
 
     #[test]

@@ -1,8 +1,9 @@
-//! Holds, removal and shutdown.
+//! Holds, removal and shutdown, and a handler's own start and stop.
 //!
-//! `life` and `shutdown` are the two state machines, as plain data. `control`, `drain` and `stop`
-//! apply them to mailboxes and dispatchers, and `registry` lists a dispatcher's mailboxes.
-//! `requests` and `report` are a scheduler's public calls.
+//! `life`, `notice` and `shutdown` are the state machines, as plain data. `control`, `drain`,
+//! `start_stop` and `stop` apply them to mailboxes and dispatchers. `registry` lists a dispatcher's
+//! mailboxes, and `group` ties dispatchers together. `requests` and `report` are a scheduler's public
+//! calls.
 //!
 //! A program pays for these only if it calls them. The rest of the kernel reaches their code
 //! through [`Hooks`], and through `Reporter`, which only their entry points set.
@@ -10,7 +11,9 @@
 pub(crate) mod control;
 #[allow(unsafe_code)]
 mod drain;
+pub(crate) mod group;
 mod life;
+mod notice;
 #[allow(unsafe_code)]
 pub(crate) mod registry;
 #[cfg(feature = "lifecycle")]
@@ -18,6 +21,7 @@ pub(crate) mod report;
 #[cfg(feature = "lifecycle")]
 mod requests;
 pub(super) mod shutdown;
+pub(super) mod start_stop;
 mod stop;
 
 pub(crate) use life::Generation;
@@ -58,10 +62,22 @@ impl Locked<'_> {
         (!self.is_open()).then(|| self.life.cause())
     }
 
-    /// Whether a turn may make a call.
+    /// Whether its timers and flags may be made, set and delivered.
+    #[inline(always)]
+    pub(super) fn hears_sources(&self) -> bool {
+        self.is_open() || self.is_kept_alive()
+    }
+
+    /// Why they may not, if so.
+    #[inline(always)]
+    pub(super) fn source_refusal(&self) -> Option<Refusal> {
+        (!self.hears_sources()).then(|| self.life.cause())
+    }
+
+    /// Whether a turn may deliver a message.
     #[inline(always)]
     pub(super) fn may_call(&self) -> bool {
-        self.hooks().is_none() || self.life.may_call()
+        self.hooks().is_none() || self.life.may_call() && !self.notice().stops_messages()
     }
 
     /// Whether a reservation is out whose outcome the handler is to get.

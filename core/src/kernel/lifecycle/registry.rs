@@ -8,8 +8,8 @@ use core::mem::offset_of;
 use core::ptr::{self, NonNull};
 
 use super::{Gate, Generation};
-use crate::error::SetupError;
-use crate::features::{FIGURES, HOST, Optional};
+use crate::error::{Refusal, SetupError};
+use crate::features::{FIGURES, HOST, IfHost, Optional};
 use crate::figures::Totals;
 use crate::kernel::header::{Header, Locked};
 use crate::kernel::scheduler::Scheduler;
@@ -43,7 +43,9 @@ pub(crate) struct Registry {
     members: Members,
     /// Where recent walks have got to. One whose own mailbox has left goes on from here.
     hints: [Option<NonNull<Header>>; HINTS],
-    walks: u8,
+    walks: IfHost<u8>,
+    /// The next in the ring of [those that shut down with it](super::group).
+    pub(super) next_in_group: Option<Ref<Scheduler>>,
     pub(super) retired: Retired,
     /// That of the latest sample in any mailbox. The multicore build keeps it in its shards.
     #[cfg_attr(feature = "host", allow(dead_code, reason = "it is empty"))]
@@ -59,6 +61,8 @@ pub(in crate::kernel) struct Retired {
     pub(in crate::kernel) totals: Totals,
     pub(super) reserved: usize,
     pub(super) peak: Count,
+    /// The one-shot timers that were still pending when shutdown ended them. It saturates.
+    pub(super) unfired: Count,
 }
 
 impl Registry {
@@ -66,8 +70,9 @@ impl Registry {
         Self {
             members: List::new(),
             hints: [None; HINTS],
-            walks: 0,
-            retired: Retired { totals: Totals::ZERO, reserved: 0, peak: 0 },
+            walks: Optional::new(0),
+            next_in_group: None,
+            retired: Retired { totals: Totals::ZERO, reserved: 0, peak: 0, unfired: 0 },
             last_wait_nanos: Optional::new(Packed(0)),
         }
     }
@@ -96,11 +101,7 @@ impl Locked<'_> {
     }
 
     /// Adds a mailbox that has no handler to `scheduler`'s registry, and begins its next life.
-    pub(in crate::kernel) fn enrol(
-        &mut self,
-        scheduler: &Scheduler,
-        resume_after_panic: bool,
-    ) -> Result<(), SetupError> {
+    pub(in crate::kernel) fn enrol(&mut self, scheduler: &Scheduler) -> Result<(), SetupError> {
         debug_assert!(self.token == Place::Nowhere);
         let (header, mut registry) = (self.header(), self.nest(&scheduler.registry));
         if registry.nest(&scheduler.ready).activity.shutdown.has_begun() {
@@ -114,7 +115,6 @@ impl Locked<'_> {
         if let Some(hooks) = self.hooks() {
             (hooks.reopen)(self);
         }
-        self.life.resume_after_panic(resume_after_panic);
         Ok(())
     }
 
@@ -135,6 +135,15 @@ impl Locked<'_> {
             }
             members.remove(header);
             Ref::from_raw(header)
+        }
+    }
+
+    /// Counts a pending one-shot timer that ends with the handler, if that is shutdown's doing.
+    #[inline(always)]
+    pub(in crate::kernel) fn count_unfired(&self, scheduler: &Scheduler) {
+        if self.life.discards() && self.life.cause() == Refusal::ShuttingDown {
+            let unfired = &mut self.nest(&scheduler.registry).retired.unfired;
+            *unfired = unfired.saturating_add(1);
         }
     }
 
@@ -164,8 +173,9 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn new(scheduler: &'a Scheduler) -> Self {
         let mut registry = scheduler.registry.lock();
-        registry.walks = registry.walks.wrapping_add(1);
-        let hint = usize::from(registry.walks) % HINTS;
+        let walks = registry.walks.or(0).wrapping_add(1);
+        registry.walks.set(walks);
+        let hint = usize::from(walks) % HINTS;
         registry.hints[hint] = None;
         Self { scheduler, hint, position: None, done: Generation::NONE }
     }

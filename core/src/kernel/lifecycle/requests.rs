@@ -14,17 +14,26 @@ use crate::time::{Instant, nanos};
 impl Scheduler {
     /// Begins to shut down, and returns at once. A handler may ask for it.
     ///
-    /// Sources fall silent, and only handlers may still post. They run until nothing is queued,
-    /// running or reserved, or for `limit` at most: no call starts after that, and what is left is
-    /// discarded. Handlers are dropped last, and from then on `poll` says
+    /// Only handlers may still post, and those that [asked](crate::Handler::life_events) are told.
+    /// Sources fall silent, but for those of a handler that is
+    /// [kept alive](crate::Context::keep_alive). Handlers run until nothing is queued, running,
+    /// reserved or kept alive, or for `limit` at most: no call starts after that, and what is left
+    /// is discarded. They are dropped last, and from then on `poll` says
     /// [`Status::Stopped`](crate::Status::Stopped).
     ///
+    /// It asks every dispatcher that this one [shuts down with](crate::Runner::shut_down_with).
     /// Asking again can only bring the deadline nearer. It takes time in proportion to the number
     /// of handlers.
     pub fn request_shutdown(&self, limit: Duration) {
         REPORTER.link(&CODE);
         link_service();
-        let limit = self.deadline_in(nanos(limit));
+        let limit = nanos(limit);
+        self.for_each_in_group(|member| member.begin_shutdown(limit));
+    }
+
+    #[inline(always)]
+    fn begin_shutdown(&self, limit: u64) {
+        let limit = self.deadline_in(limit);
         let mut deadlines = Guard::new(self);
         let mut ready = deadlines.nest(&self.ready);
         if !ready.activity.shutdown.request(Phase::Sealing) {
@@ -78,6 +87,12 @@ impl Scheduler {
     /// Whether shutdown reached its deadline with work left.
     pub fn timed_out(&self) -> bool {
         self.ready.lock().activity.shutdown.timed_out()
+    }
+
+    /// How many one-shot timers were still pending when shutdown ended them. On bare metal the count
+    /// stops at 2¹⁶ − 1.
+    pub fn unfired_timers(&self) -> usize {
+        self.registry.lock().retired.unfired as usize
     }
 
     /// Whether nothing is queued, running, reserved or due. Timers that are not due do not count.

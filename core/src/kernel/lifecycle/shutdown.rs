@@ -17,10 +17,10 @@ use crate::kernel::expiry::DeadlinesHeld;
 use crate::kernel::pass::Status;
 use crate::kernel::ready::{Ready, ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
-use crate::platform::Platform;
 use crate::storage::hook::OnDemand;
 use crate::sync::Count;
 use crate::time::Instant;
+use crate::unwind::insist;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -113,11 +113,18 @@ pub(crate) struct Activity {
     pub(in crate::kernel) is_contained: bool,
     /// Mailboxes whose tokens rest though work is owed to them, but for those that a shard counts.
     pub(in crate::kernel) expecting: usize,
+    /// Posts from handlers since shutdown began, wrapping. Only a [group](super::group) counts them.
+    pub(super) admissions: Count,
 }
 
 impl Activity {
-    pub(in crate::kernel) const NEW: Self =
-        Self { running: 0, shutdown: Shutdown::NOT_ASKED, is_contained: false, expecting: 0 };
+    pub(in crate::kernel) const NEW: Self = Self {
+        running: 0,
+        shutdown: Shutdown::NOT_ASKED,
+        is_contained: false,
+        expecting: 0,
+        admissions: 0,
+    };
 
     #[inline(always)]
     pub(in crate::kernel) fn begin_pass(&mut self) {
@@ -185,10 +192,19 @@ impl Scheduler {
         }
     }
 
-    /// Whether the caller is one of this dispatcher's handlers.
-    pub(super) fn is_inside(&self) -> bool {
+    /// Whether the caller is a handler of this dispatcher or of its group, and so may still post.
+    pub(super) fn admits_caller(&self) -> bool {
+        let is_inside = self.any_in_group(Self::is_inside);
+        if is_inside {
+            self.count_admission();
+        }
+        is_inside
+    }
+
+    #[inline(always)]
+    fn is_inside(&self) -> bool {
         let running = self.ready.lock().activity.running > 0 || self.ready.shards.have_runners();
-        running && self.platform().is_none_or(Platform::is_inside)
+        running && self.platform().is_none_or(|it| insist(|| it.is_inside()).unwrap_or(true))
     }
 }
 

@@ -4,6 +4,7 @@
 use super::Gate;
 use super::registry::Walk;
 use super::shutdown::Reporter;
+use super::start_stop::Overdue;
 use crate::error::Refusal;
 use crate::kernel::expiry::DeadlinesGuard;
 use crate::kernel::pass::Status;
@@ -50,6 +51,9 @@ fn sweep(scheduler: &Scheduler) {
 
 impl Scheduler {
     fn end_phase_if_over(&self) {
+        if self.closes_with_group() {
+            return;
+        }
         let deadlines = Guard::new(self);
         // No handler is registered during shutdown, so an empty registry stays so.
         let handlers_are_left = !deadlines.nest(&self.registry).is_empty();
@@ -69,6 +73,7 @@ impl Scheduler {
         let sleepers = core::iter::from_fn(|| ready.claim_sleeper().then_some(())).count();
         drop(ready);
         drop(deadlines);
+        self.leave_group();
         (0..sleepers).for_each(|_| self.wake());
         self.idle_waiters.wake_all();
         self.stop_waiters.wake_all();
@@ -79,7 +84,11 @@ impl Scheduler {
         for header in Walk::new(self) {
             let mut mailbox = header.borrow().lock();
             if mailbox.is_served_by(self) {
-                let work_left = mailbox.token == Place::Expecting || !mailbox.is_settled();
+                let overdue =
+                    if gate > Gate::Closing { mailbox.overdue() } else { Overdue::NOBODY };
+                let work_left = mailbox.token == Place::Expecting
+                    || !mailbox.is_settled()
+                    || overdue.is_anyone();
                 if gate == Gate::Failing && work_left {
                     mailbox.nest(&self.ready).activity.shutdown.note_work_left();
                 }
@@ -88,6 +97,7 @@ impl Scheduler {
                 let gate = if is_leaving { Gate::Discarding } else { gate };
                 mailbox.advance(gate, Refusal::ShuttingDown);
                 mailbox.apply();
+                overdue.report(self);
             }
         }
     }

@@ -1,12 +1,14 @@
 //! The short way from an event to its handler: a pass of one call, whose token never queues.
 
 use super::turn::Pace;
+use crate::features::RECOVERY;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::pass::Status;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::turn::Turn;
 use crate::kernel::vtable::Runnable;
 use crate::sync::lock::Guard;
+use crate::unwind::guarded;
 
 impl Runnable<'_> {
     /// Raises and delivers each event that `next` gives, as the number of some flags and their
@@ -19,23 +21,31 @@ impl Runnable<'_> {
     ) -> bool {
         let (mut unfinished, mut refused) = (None, false);
         // Catching panics costs as much as all the rest, so it is set up once for all the calls.
-        let returned = self.contain(|| {
-            while let Some((number, bits)) = next(status) {
-                let Some((turn, mailbox)) = self.begin_direct(number, bits) else {
-                    refused = true;
-                    return;
-                };
-                let turn = unfinished.insert(turn);
-                turn.deliver_source(mailbox);
-                let Some(idle) = turn.end_direct() else { return };
-                (unfinished, status) = (None, idle);
+        let deliver = |unfinished: &mut _| {
+            self.contain(|| {
+                while let Some((number, bits)) = next(status) {
+                    let Some((turn, mailbox)) = self.begin_direct(number, bits) else {
+                        refused = true;
+                        return;
+                    };
+                    let turn = Option::insert(unfinished, turn);
+                    turn.deliver_source(mailbox);
+                    let Some(idle) = turn.end_direct() else { return };
+                    (*unfinished, status) = (None, idle);
+                }
+            })
+        };
+        let returned = guarded(&mut unfinished, deliver, |unfinished| {
+            if let Some(turn) = unfinished.as_mut().filter(|_| RECOVERY) {
+                turn.abandon();
+                self.abandon_pass();
             }
         });
         if let Some(turn) = &mut unfinished {
-            if !returned && crate::features::RECOVERY {
+            if !returned && RECOVERY {
                 turn.note_panic();
             }
-            turn.give_back(turn.header.lock_to_run());
+            guarded(turn, |turn| turn.end(turn.header.lock_to_run()), |_| self.abandon_pass());
             self.end_pass(self.ready.lock());
         }
         refused

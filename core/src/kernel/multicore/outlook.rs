@@ -18,6 +18,7 @@ use crate::sync::lock::Guard;
 use crate::sync::primitives::portable::AtomicU64;
 use crate::sync::primitives::spin_loop;
 use crate::time::Instant;
+use crate::unwind::insist;
 
 /// The least time from one look for events to the next, between calls.
 const EVENT_GAP_NANOS: u64 = 50_000;
@@ -141,9 +142,9 @@ impl Scheduler {
 
     fn poll_events(&self, start: Instant) {
         let Some(platform) = self.platform() else { return };
-        platform.poll_events();
+        insist(|| platform.poll_events());
         // However many events are ready, calls get their share of the time.
-        let end = platform.now();
+        let end = self.read_clock();
         let gap = end.nanos_since(start).clamp(EVENT_GAP_NANOS, LONGEST_GAP_NANOS);
         let next = end.plus_nanos(gap).as_nanos();
         let for_timeouts = if gap > EVENT_GAP_NANOS { next } else { 0 };

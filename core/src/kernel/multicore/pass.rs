@@ -1,5 +1,7 @@
 //! A pass on one shard: picking each turn by priority, from there or from another.
 
+use core::mem::ManuallyDrop;
+
 use super::shard::Shard;
 use crate::kernel::pass::Status;
 use crate::kernel::ready::bits;
@@ -54,6 +56,15 @@ impl<'a> Runnable<'a> {
     }
 }
 
+/// Only a panic that no platform contains drops one.
+impl Drop for Pass<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.shard.lock().end_pass();
+        self.scheduler.ask_for_pass();
+    }
+}
+
 impl<'a> Pass<'a> {
     #[inline]
     pub(super) fn begin(runnable: &'a Runnable<'_>, shard: &'a Shard, turn: usize) -> Self {
@@ -65,8 +76,8 @@ impl<'a> Pass<'a> {
     /// Returns what remains, if someone was to be told of that.
     #[inline]
     pub(super) fn end(self) -> Option<Status> {
-        self.shard.lock().end_pass();
-        let scheduler = self.scheduler;
+        let Self { scheduler, shard, .. } = *ManuallyDrop::new(self);
+        shard.lock().end_pass();
         let ready = scheduler.is_watched().then(|| scheduler.ready.lock())?;
         scheduler.reporter(&ready).map(|reporter| (reporter.end_pass)(scheduler, ready))
     }

@@ -19,6 +19,7 @@ use crate::kernel::turn::{Tally, Turn};
 use crate::options::Priority;
 use crate::sync::Count;
 use crate::sync::lock::Guard;
+use crate::unwind::guarded;
 
 /// A turn that has not ended.
 pub(super) struct Begun<'a> {
@@ -48,16 +49,23 @@ impl<'a> Begun<'a> {
     /// Makes the rest of its calls, and ends it.
     #[inline(never)]
     pub(super) fn finish(self, pass: &Pass<'a>) -> Tally {
-        let Self { token, lane, start, panicked } = self;
-        let taken = start.map_or(0, |start| token.head().wrapping_sub(start) as usize);
-        let pace = Pace::new(pass.scheduler, pass.shard, &token, pass.turn);
-        let mut turn = Turn::new(pass.scheduler, token, lane, pass.turn, pace);
-        turn.tally.taken = taken;
+        let panicked = self.panicked;
+        let mut turn = self.into_turn(pass);
         match panicked && RECOVERY {
             true => turn.note_panic(),
             false => turn.serve(),
         }
         turn.end(turn.header.lock_to_run())
+    }
+
+    #[inline(always)]
+    fn into_turn(self, pass: &Pass<'a>) -> Turn<'a> {
+        let Self { token, lane, start, .. } = self;
+        let taken = start.map_or(0, |start| token.head().wrapping_sub(start) as usize);
+        let pace = Pace::new(pass.scheduler, pass.shard, &token, pass.turn);
+        let mut turn = Turn::new(pass.scheduler, token, lane, pass.turn, pace);
+        turn.tally.taken = taken;
+        turn
     }
 }
 
@@ -77,16 +85,30 @@ impl<'a> Pass<'a> {
         let (turn, left) = (self.turn as Count, (budget - self.spent) as isize);
         let (start, token) = (token.head(), Some(token));
         let mut series = Series { scheduler, shard, lane, turn, left, token, start };
-        let returned = scheduler.contain(|| _ = series.serve());
+        let serve = |series: &mut Series<'a>| scheduler.contain(|| _ = series.serve());
+        let returned = guarded(&mut series, serve, |series| series.abandon(self));
         self.spent += (left - series.left) as usize;
-        let token = series.token?;
-        // Other runners move a concurrent handler's head.
-        let start = token.installed().vtable.calls.is_serial().then_some(series.start);
-        Some(Begun { token, lane, start, panicked: !returned })
+        series.unfinished(!returned)
     }
 }
 
 impl<'a> Series<'a> {
+    #[inline(always)]
+    fn unfinished(&mut self, panicked: bool) -> Option<Begun<'a>> {
+        let token = self.token.take()?;
+        // Other runners move a concurrent handler's head.
+        let start = token.installed().vtable.calls.is_serial().then_some(self.start);
+        Some(Begun { token, lane: self.lane, start, panicked })
+    }
+
+    /// For a panic that no platform contains.
+    #[cold]
+    fn abandon(&mut self, pass: &Pass<'a>) {
+        if let Some(begun) = self.unfinished(true).filter(|_| RECOVERY) {
+            begun.into_turn(pass).abandon();
+        }
+    }
+
     #[inline(always)]
     fn serve(&mut self) -> Option<()> {
         let Self { scheduler, shard, lane, .. } = *self;

@@ -141,7 +141,7 @@ impl<'a> Turn<'a> {
 
     /// The head says how many were made, even if the last panicked.
     #[inline(always)]
-    fn count_calls(&mut self) {
+    pub(in crate::kernel) fn count_calls(&mut self) {
         if let (Some(start), Some(token)) = (self.pace.uncounted_from.take(), &self.token) {
             self.tally.taken += token.head().wrapping_sub(start) as usize;
         }

@@ -2,19 +2,28 @@
 
 use super::Pace;
 use super::turn::run;
-use crate::features::{LIFECYCLE, PLATFORM};
+use crate::features::{LIFECYCLE, PLATFORM, RECOVERY};
 use crate::kernel::pass::Status;
 use crate::kernel::ready::{ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::turn::Turn;
 use crate::kernel::vtable::Runnable;
 use crate::sync::lock::Guard;
+use crate::unwind::guarded;
 
 impl Runnable<'_> {
     /// Gives turns of up to `turn` messages, until that many have been taken in all. Returns the
     /// number of calls too.
     #[inline]
     pub(crate) fn pass(&self, turn: usize) -> (Status, usize) {
+        match RECOVERY {
+            true => guarded(&mut (), |()| self.give_turns(turn), |()| self.abandon_pass()),
+            false => self.give_turns(turn),
+        }
+    }
+
+    #[inline(always)]
+    fn give_turns(&self, turn: usize) -> (Status, usize) {
         let (mut spent, mut calls) = (0, 0);
         let mut ready = self.begin_pass();
         while let Some((token, lane)) = ready.pop() {

@@ -26,9 +26,9 @@ use crate::sync::lock::{Guard, Section};
 /// Only `lifecycle` has a use for the turn itself, which otherwise stays in registers.
 type CallHandler = for<'a> unsafe fn(MailboxGuard<'a>, usize, Base, IfLifecycle<NonNull<Turn<'a>>>);
 
-/// Where the header is that the slots follow. For a message that a source has built, it is where
+/// Where the header is that the slots follow. For a message that is built on delivery, it is where
 /// one would be if that were its first slot, so that a call need not tell the two apart.
-type Base = IfSources<*const u8>;
+type Base = Optional<*const u8, { (SOURCES || LIFECYCLE) as usize }>;
 
 pub(crate) struct Calls(CallHandler);
 
@@ -155,7 +155,7 @@ pub(super) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Opti
     if DEADLINES && mailbox.has_due_source() {
         mailbox.allow_interrupts();
     }
-    let (mailbox, has_work) = turn.serve(mailbox);
+    let (mailbox, has_work) = turn.guarded(|turn| turn.serve(mailbox));
     // The usual end comes first, so that the loop jumps straight to it.
     if !has_work && mailbox.hooks().is_none() {
         return (turn.tally, turn.give_back_plainly(mailbox, false));
@@ -256,6 +256,10 @@ impl<'a> Turn<'a> {
         // SAFETY: the function is the mailbox's own, and the caller vouches for the rest.
         unsafe { call(mailbox, index, Optional::new(base), turn) }
     }
+
+    /// Each is counted as it is made.
+    #[inline(always)]
+    pub(in crate::kernel) fn count_calls(&mut self) {}
 
     /// Lets a source make its call.
     #[inline(always)]

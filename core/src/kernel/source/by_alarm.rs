@@ -17,11 +17,12 @@ use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
 use super::{Event, Firing, Race, Source, Stage};
 use crate::kernel::header::MailboxGuard;
-use crate::kernel::scheduler::lag_for;
+use crate::kernel::scheduler::{lag_for, read};
 use crate::kernel::slots::Block;
 use crate::kernel::turn::Turn;
 use crate::platform::AlarmClock;
 use crate::time::{Instant, catch_up};
+use crate::unwind::insist;
 
 /// Delays and periods stop at this, 292 years, so that adding one to the time cannot overflow.
 const LONGEST: u64 = u64::MAX / 2;
@@ -66,10 +67,10 @@ impl<C: AlarmClock> ByAlarm<C> {
         period: u64,
         deadline: impl FnOnce(&Self, Instant, T) -> Instant,
     ) -> Rearm {
-        let now = self.clock.now();
+        let now = read(self.clock);
         let at = deadline(self, now, time);
         let (source, mut mailbox) = self.timer.lock();
-        if !mailbox.is_open() {
+        if !mailbox.hears_sources() {
             return Rearm::Closed;
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
@@ -93,7 +94,7 @@ impl<C: AlarmClock> ByAlarm<C> {
     #[inline(always)]
     fn unlock_and_wake_by(&self, mailbox: MailboxGuard<'_>, deadline: Instant) {
         let _masked = mailbox.into_section();
-        self.clock.wake_by(deadline);
+        insist(|| self.clock.wake_by(deadline));
     }
 
     /// Serves its deadlines up to `now`, each under a lock of its own, and returns the next.
@@ -149,7 +150,7 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
         };
         // One that is due already must not wait for the counter's next count.
         if matches!(start, Start::After(0) | Start::At(_)) {
-            self.expire(self.clock.now());
+            self.expire(read(self.clock));
         }
         before
     }
@@ -157,7 +158,7 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
     /// A tick may have waited for very many of the new period. The interrupt would count those one
     /// by one, so they are divided out here, with no lock held.
     fn set_period(&'static self, period: u64) {
-        let (period, now) = (period.min(LONGEST), self.clock.now());
+        let (period, now) = (period.min(LONGEST), read(self.clock));
         let state = |source: SourcePtr| (source.stage.get(), source.last_passed());
         loop {
             self.expire(now);

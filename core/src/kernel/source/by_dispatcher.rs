@@ -9,7 +9,7 @@ use super::timer::{Expiry, rearm, tick_at, timeout_of};
 use super::{Event, Firing, Race, Source, Stage};
 use crate::features::LIFECYCLE;
 use crate::kernel::header::{Locked, MailboxGuard};
-use crate::kernel::scheduler::{Scheduler, lag_for, read_for};
+use crate::kernel::scheduler::{Scheduler, lag_for, read, read_for};
 use crate::kernel::slots::Block;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
@@ -123,7 +123,7 @@ fn set<T>(
         if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
             continue;
         }
-        if !mailbox.is_open() {
+        if !mailbox.hears_sources() {
             return Rearm::Closed;
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
@@ -143,7 +143,7 @@ fn start_later(
     start: Start,
     period: u64,
 ) -> Rearm {
-    if !mailbox.is_open() {
+    if !mailbox.hears_sources() {
         return Rearm::Closed;
     }
     let (before, is_queued) = (source.stage.get().standing(), source.is_pending());
@@ -183,7 +183,7 @@ impl Kind for InStore {
             }
         }
         let clock = turn.begin_restart(mailbox, source);
-        let now = clock.map_or(Instant::ZERO, Platform::now);
+        let now = clock.map_or(Instant::ZERO, read);
         let tick = (stage == Stage::Due).then(|| tick_at(at, period, now));
         let (from, wait) = match tick {
             Some(tick) => (tick.deadline, period),

@@ -11,6 +11,7 @@ use core::mem::offset_of;
 use core::ops::Deref;
 use core::ptr::NonNull;
 
+use super::table::observers;
 use super::{Race, Source, Stage};
 use crate::features::{IfLifecycle, LIFECYCLE, Optional, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
@@ -95,12 +96,14 @@ impl Deref for SourcePtr {
     }
 }
 
+pub(super) type Siblings = List<Source, { offset_of!(Source, siblings) }>;
+
 pub(crate) struct DueSources {
     ready: List<Source>,
     /// One-shot timers that have expired, in order, behind messages.
     timeouts: List<Source>,
-    /// Every source that is to end with the handler.
-    all: IfLifecycle<List<Source, { offset_of!(Source, siblings) }>>,
+    /// The handler's [observers], and then every source that is to end with it.
+    all: IfLifecycle<Siblings>,
     /// How many in the first two lists are timers.
     timers: IfLifecycle<u32>,
 }
@@ -116,18 +119,18 @@ impl DueSources {
 
 /// Each `source` here is one of this mailbox's.
 impl Locked<'_> {
-    /// Sources are silent unless the handler is open.
+    /// Sources are silent unless the handler is open or kept alive.
     #[inline(always)]
     pub(in crate::kernel) fn has_due_source(&self) -> bool {
-        SOURCES && !self.due.ready.are_empty(&self.due.timeouts) && self.is_open()
+        SOURCES && !self.due.ready.are_empty(&self.due.timeouts) && self.hears_sources()
     }
 
     pub(in crate::kernel) fn has_due_timer(&self) -> bool {
-        SOURCES && *self.due.timers > 0 && self.is_open()
+        SOURCES && *self.due.timers > 0 && self.hears_sources()
     }
 
     pub(in crate::kernel) fn has_sources(&self) -> bool {
-        SOURCES && !self.due.all.is_empty()
+        SOURCES && self.first_source().is_some()
     }
 
     /// For the token's holder, when a source is due: whether the next call is for one.
@@ -250,8 +253,26 @@ impl Locked<'_> {
         }
     }
 
+    /// The next to end with the handler. Its observers' entries outlast it, so they are left out.
+    #[inline(always)]
     pub(super) fn first_source(&self) -> Option<SourcePtr> {
-        self.due.all.first().map(SourcePtr)
+        match observers::is_linked() {
+            true => self.due.all.last().map(SourcePtr).filter(|it| it.mailbox.get().is_some()),
+            false => self.due.all.first().map(SourcePtr),
+        }
+    }
+
+    /// Lists an observer's entry, which has no mailbox, ahead of the sources.
+    pub(super) fn adopt_observer(&mut self, entry: SourcePtr) {
+        debug_assert!(entry.mailbox.get().is_none() && !entry.siblings.is_linked());
+        // SAFETY: its links are free. It is valid, and is disowned before it is freed.
+        unsafe { self.due.all.push_front(entry.0) };
+    }
+
+    /// Empties the list of all that ends with the handler.
+    #[inline(always)]
+    pub(super) fn take_siblings(&mut self) -> Siblings {
+        core::mem::replace(&mut *self.due.all, List::new())
     }
 
     /// The verdict on a change to a source that can be delivered more than once.

@@ -50,7 +50,7 @@ impl MailboxGuard<'_> {
         flags: SourcePtr,
         change: Change,
     ) -> Result<u32, SourceError> {
-        if let Some(reason) = self.refusal() {
+        if let Some(reason) = self.source_refusal() {
             return Err(SourceError::Closed(reason));
         }
         self.adopt(flags);

@@ -70,7 +70,7 @@ impl<K: Kind> Standalone<K> {
 
     pub(super) fn is_pending(&'static self) -> bool {
         let (source, mailbox) = self.lock();
-        source.is_pending() && mailbox.is_open()
+        source.is_pending() && mailbox.hears_sources()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::kernel::deadline::Deadline;
 use crate::kernel::expiry::{DeadlinesGuard, DeadlinesHeld};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::ready::bits;
-use crate::kernel::scheduler::read_for;
+use crate::kernel::scheduler::{read, read_for};
 use crate::kernel::sleep::Rouse;
 use crate::kernel::turn::Turn;
 use crate::platform::Platform;
@@ -168,7 +168,7 @@ impl<'a> Turn<'a> {
         mailbox.pop_due(source);
         self.count_delivery(&mut mailbox);
         self.begin_delivery(source);
-        let now = self.begin_restart(mailbox, source).map_or(first, Platform::now);
+        let now = self.begin_restart(mailbox, source).map_or(first, read);
         let tick = tick_at(first, period, now);
         self.restart(source, tick.deadline, period);
         tick

@@ -2,6 +2,7 @@
 
 mod completions;
 mod holds;
+mod life;
 mod panics;
 mod pools;
 mod posting;
@@ -11,11 +12,12 @@ mod routing;
 mod shutdown;
 mod sources;
 mod statics;
+mod supervision;
 mod timeouts;
 
 pub use {
-    completions::*, holds::*, panics::*, pools::*, posting::*, priorities::*, removal::*,
-    routing::*, shutdown::*, sources::*, statics::*, timeouts::*,
+    completions::*, holds::*, life::*, panics::*, pools::*, posting::*, priorities::*, removal::*,
+    routing::*, shutdown::*, sources::*, statics::*, supervision::*, timeouts::*,
 };
 
 /// What every file of cases uses.

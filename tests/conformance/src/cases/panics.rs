@@ -1,14 +1,6 @@
 use super::completions::{lender, receiver};
 use super::prelude::*;
 
-struct Bomb;
-
-impl Drop for Bomb {
-    fn drop(&mut self) {
-        panic!("a destructor that is meant to panic");
-    }
-}
-
 type Job = (Shared<u8>, Completion<u8>);
 
 fn fail_on_three((number, done): Job) {
@@ -89,6 +81,17 @@ pub fn a_panicking_constructor_costs_no_slot(rig: &impl Rig) {
     let flags = receiver.flags(0, |_| panic!("a constructor that is meant to panic")).unwrap();
     flags.raise(1).unwrap();
     rig.settle();
-    assert_eq!((worker.figures().panicked, receiver.figures().panicked), (1, 1));
+    assert_eq!((worker.figures().panicked, receiver.figures().panicked), (0, 2));
+    assert_eq!(books(receiver.figures()), (2, 1, 1));
     assert_eq!((receiver.figures().reserved, flags.cancel()), (0, Race::Won));
+}
+
+pub fn a_constructor_that_panics_while_its_completions_holder_does_aborts_nothing(rig: &impl Rig) {
+    let receiver = rig.serve(|_: u8| {});
+    let worker = rig.serve(|_: Completion<u8>| panic!("a handler that is meant to panic"));
+    worker.post(receiver.reserve(0, |done| done.result.unwrap()).unwrap()).unwrap();
+    rig.settle();
+    assert_eq!((worker.figures().panicked, receiver.figures().panicked), (1, 1));
+    assert_eq!((books(receiver.figures()), receiver.figures().reserved), ((1, 0, 1), 0));
+    assert!(worker.is_removed() && !receiver.is_removed());
 }

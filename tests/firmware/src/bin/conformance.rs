@@ -81,6 +81,10 @@ impl Rig for Firmware {
         self.runner.register_concurrent(mailbox, options, handler)
     }
 
+    fn shut_down_with(&self, other: &Runner) -> Option<Result<(), SetupError>> {
+        Some(self.runner.shut_down_with(other))
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let limit: Instant = CLOCK.now() + PATIENCE;
         let mut status = Status::Busy;

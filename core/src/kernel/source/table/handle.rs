@@ -21,9 +21,9 @@ use crate::sync::lock::Guard;
 /// Names one source for good: it never reaches a later one in the same entry.
 #[derive(Clone)]
 pub(crate) struct TableHandle {
-    scheduler: Ref<Scheduler>,
-    source: SourcePtr,
-    generation: Packed<u64>,
+    pub(super) scheduler: Ref<Scheduler>,
+    pub(super) source: SourcePtr,
+    pub(super) generation: Packed<u64>,
 }
 
 impl<M> Handle<M> {
@@ -114,7 +114,7 @@ fn add_to<const IS_TIMER: bool>(
     }
     let mut mailbox = deadlines.nest(header);
     let moved = LIFECYCLE && !mailbox.is_served_by(&scheduler);
-    if let Some(reason) = mailbox.refusal().or(moved.then_some(Refusal::Removed)) {
+    if let Some(reason) = mailbox.source_refusal().or(moved.then_some(Refusal::Removed)) {
         // SAFETY: it has just been allocated, and is in no list.
         source.into_iter().for_each(|source| unsafe { deadlines.table.release(source) });
         return Err(SourceError::Closed(reason));
@@ -135,7 +135,7 @@ fn add_to<const IS_TIMER: bool>(
 impl TableHandle {
     /// Takes both locks, unless the source has ended.
     #[inline]
-    fn lock(&self) -> Option<(DeadlinesGuard<'_>, Locked<'_>)> {
+    pub(super) fn lock(&self) -> Option<(DeadlinesGuard<'_>, Locked<'_>)> {
         let deadlines = self.scheduler.lock_deadlines();
         // SAFETY: it came from the table.
         if unsafe { self.source.entry() }.generation.get() != self.generation {
@@ -161,7 +161,7 @@ impl TableHandle {
     pub(crate) fn reset(&self, delay: u64) -> Race {
         let (_, at) = Expiry::after(self.scheduler.platform(), delay);
         let Some((deadlines, mailbox)) = self.lock() else { return Race::TooLate };
-        if !mailbox.is_open() {
+        if !mailbox.hears_sources() {
             return Race::TooLate;
         }
         let race = self.race(&mailbox);

@@ -5,6 +5,8 @@
 
 mod deliver;
 pub(crate) mod handle;
+#[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
+pub(crate) mod observers;
 
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
@@ -155,6 +157,9 @@ impl Turn<'_> {
             let mut deadlines = self.scheduler.lock_deadlines();
             let mut mailbox = deadlines.nest(self.header);
             let Some(source) = mailbox.first_source() else { return };
+            if source.is_timer.get() && source.value() == 0 && source.is_pending() {
+                mailbox.count_unfired(self.scheduler);
+            }
             mailbox.end_source(source, &mut deadlines, source.home());
         }
     }

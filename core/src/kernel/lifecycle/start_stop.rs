@@ -1,0 +1,206 @@
+//! Telling a handler that it starts and stops, keeping it alive, and replacing it after a panic.
+//!
+//! Each of these is a turn of its own, so no loop over messages looks out for them: while one is
+//! next the handler may not be called, and the end of that empty turn comes here.
+
+use super::notice::Notice;
+use super::{Gate, Generation};
+use crate::error::Refusal;
+use crate::features::{LIFECYCLE, RECOVERY, SOURCES};
+use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::metrics::trace;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::turn::Turn;
+use crate::life_event::LifeEvent;
+use crate::storage::counted::Borrowed;
+use crate::storage::hook::Rare;
+use crate::trace::Kind;
+
+/// Until some handler asks to be told, takes a guard or panics, every test for those is left out.
+static IN_USE: Rare<()> = Rare::new();
+
+#[inline(always)]
+pub(in crate::kernel) fn link() {
+    IN_USE.link(&());
+}
+
+#[inline(always)]
+pub(super) fn is_linked() -> bool {
+    LIFECYCLE && IN_USE.get(&()).is_some()
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn notice(&self) -> Notice {
+        if is_linked() && !self.life.discards() { self.life.notice } else { Notice::None }
+    }
+
+    /// Whether it would be kept from leaving.
+    #[inline(always)]
+    pub(super) fn is_kept_alive(&self) -> bool {
+        is_linked() && self.life.is_kept_alive()
+    }
+
+    /// Whether a shutdown or a drain is waiting for it to finish.
+    #[inline(always)]
+    pub(super) fn is_finishing(&self) -> bool {
+        self.is_kept_alive() && !self.is_open()
+    }
+
+    /// For a mailbox that has just got its handler.
+    #[inline(always)]
+    pub(in crate::kernel) fn owe_start(&mut self) {
+        if is_linked() && self.installed().is_some_and(|it| it.vtable.tells_of_life()) {
+            self.life.notice = Notice::Start;
+            self.set_hooks();
+        }
+    }
+
+    /// Moves towards the stop, which overtakes no message that was queued when leaving began.
+    pub(super) fn approach_stop(&mut self) {
+        if self.notice() == Notice::Started && !self.is_open() {
+            self.life.notice = Notice::Backlog;
+            self.life.last_before_stop = self.tail_position().wrapping_sub(1);
+        }
+        if self.notice() == Notice::Backlog && !self.is_waiting(self.life.last_before_stop) {
+            self.life.notice = Notice::Stop;
+        }
+    }
+
+    /// Whether a post from one of the dispatcher's handlers may be a draining handler's own.
+    #[inline(always)]
+    pub(super) fn takes_own_posts(&self) -> bool {
+        self.is_kept_alive()
+            && self.life.gate() == Gate::Draining
+            && (self.life.has_batches() || self.token_is_held())
+    }
+
+    /// A serial handler's state may be half updated, so it is not called again as it is.
+    pub(in crate::kernel) fn note_panic(&mut self) {
+        if !self.life.discards() && self.installed().is_some_and(|it| !it.resumes_after_panic()) {
+            link();
+            self.life.notice = Notice::Restart;
+            self.set_hooks();
+            self.publish_attention();
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// Ends a turn at a mailbox whose notice wants one.
+    pub(super) fn serve_notice(&mut self, mut mailbox: MailboxGuard<'a>) {
+        if RECOVERY && mailbox.notice() == Notice::Restart && self.token.is_some() {
+            drop(mailbox);
+            return self.restart_or_retire();
+        }
+        // After a call, the pass must first look at priorities and limits.
+        let may_call = self.tally.taken == 0 && mailbox.life.may_call();
+        let Some(event) = may_call.then(|| mailbox.life.notice.begin_call()).flatten() else {
+            return self.give_back(mailbox);
+        };
+        mailbox.totals.accepted.add(1);
+        self.tally.taken += 1;
+        mailbox.publish_attention();
+        drop(mailbox);
+        self.contain(|turn| turn.make_notice_call(event));
+        match self.header.lock() {
+            mailbox if RECOVERY && mailbox.notice() == Notice::Restart => {
+                self.serve_notice(mailbox)
+            }
+            mailbox => self.give_back(mailbox),
+        }
+    }
+
+    fn make_notice_call(&mut self, event: LifeEvent) {
+        struct EndCall<'a>(Borrowed<'a, Header>);
+
+        impl Drop for EndCall<'_> {
+            fn drop(&mut self) {
+                self.0.lock().life.notice.end_call();
+            }
+        }
+
+        let _end = EndCall(self.header);
+        self.tell(event);
+    }
+
+    /// It is part of the turn that panicked, so that a handler which is retired is so at once.
+    #[cold]
+    fn restart_or_retire(&mut self) {
+        let is_told = self.vtable().tells_of_life();
+        // The fresh one makes its own when it starts.
+        while SOURCES && is_told && self.header.lock().has_sources() {
+            self.release_sources();
+        }
+        let mut verdict = None;
+        // The first panic may be the old handler's destructor's.
+        for _ in 0..2 {
+            if verdict.is_none() {
+                self.contain(|turn| verdict = Some(turn.restart_handler()));
+            }
+        }
+        let mut mailbox = self.header.lock();
+        match verdict {
+            Some(true) => mailbox.life.notice = if is_told { Notice::Start } else { Notice::None },
+            _ => mailbox.life.retire(Refusal::Panicked),
+        }
+        self.give_back(mailbox);
+    }
+}
+
+impl Borrowed<'_, Header> {
+    /// For one of the handler's own calls.
+    pub(crate) fn add_guard(self) -> Generation {
+        link();
+        let mut mailbox = self.lock();
+        mailbox.life.add_guard();
+        let generation = mailbox.generation();
+        mailbox.apply_if_leaving();
+        generation
+    }
+
+    pub(crate) fn end_guard(self, generation: Generation) {
+        if let Ok(mut mailbox) = self.lock_for(generation) {
+            mailbox.life.end_guard();
+            mailbox.apply_if_leaving();
+        }
+    }
+}
+
+impl MailboxGuard<'_> {
+    fn apply_if_leaving(self) {
+        if !self.is_open() {
+            self.apply();
+        }
+    }
+}
+
+/// A handler that was still kept alive when a limit passed.
+#[must_use]
+pub(super) struct Overdue(Option<(usize, &'static str)>);
+
+impl Locked<'_> {
+    /// Call it just before a limit has the backlog discarded.
+    #[inline(always)]
+    pub(super) fn overdue(&self) -> Overdue {
+        Overdue(self.is_kept_alive().then(|| (self.header().id(), self.name())))
+    }
+}
+
+impl Overdue {
+    pub(super) const NOBODY: Self = Self(None);
+
+    #[inline(always)]
+    pub(super) fn is_anyone(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// No lock may be held.
+    #[inline(always)]
+    pub(super) fn report(self, scheduler: &Scheduler) {
+        if let Some((mailbox, name)) = self.0 {
+            scheduler.name_overdue(name);
+            trace(Kind::Overdue, mailbox, name, None);
+        }
+    }
+}

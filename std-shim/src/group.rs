@@ -1,0 +1,156 @@
+//! Runtimes and devices that shut down as one.
+
+use std::time::Duration;
+use std::{fmt, thread};
+
+use postlude_core::backend::Remote;
+use postlude_core::{Instant, SetupError, Status};
+
+use crate::Report;
+use crate::clock::now;
+use crate::contain::inside_handler;
+use crate::fork::Process;
+
+/// The longest sleep while several members take turns on the caller's thread.
+const NAP: Duration = Duration::from_micros(200);
+/// Handlers take no virtual time, so some that post to each other for ever would hold the clock
+/// still. After this many rounds at one instant, time moves on all the same.
+const MOST_ROUNDS: usize = 1 << 15;
+
+/// What a [`Group`] needs of a backend.
+pub trait Member {
+    /// Its dispatcher. A device has none, and is shut down after the members that have.
+    fn remote(&self) -> Option<Remote>;
+
+    /// Runs one pass with no sleep, if it is the caller's thread that runs its handlers.
+    fn poll(&self) -> Option<Status> {
+        None
+    }
+
+    /// Lets `duration` go by at once, if its time is virtual, and returns whether it is.
+    fn skip(&self, _duration: Duration) -> bool {
+        false
+    }
+
+    /// How long dropping it lets its work finish.
+    fn shutdown_limit(&self) -> Duration {
+        crate::backend::DEFAULT_SHUTDOWN_LIMIT
+    }
+
+    /// Shuts it down as its own `shutdown` does.
+    fn finish(&self, limit: Duration) -> Report;
+}
+
+/// Runtimes and CUDA devices that shut down as one, with one limit and one report.
+///
+/// A [request](postlude_core::Scheduler::request_shutdown) to any runtime in it, a handler's too,
+/// reaches all. Their handlers may post to each other until all are quiet, and the devices then
+/// finish what they were given. Dropping it shuts them down, with the longest of their own limits.
+///
+/// The manual's page on starting and stopping has an example.
+#[must_use = "dropping a group shuts its members down"]
+pub struct Group<'a> {
+    members: Vec<&'a dyn Member>,
+    dispatchers: Vec<Remote>,
+    process: Process,
+}
+
+impl<'a> Group<'a> {
+    /// Ties `members` together for good.
+    ///
+    /// # Errors
+    ///
+    /// [`SetupError::ShuttingDown`] if a runtime is, and [`SetupError::Occupied`] if one is given
+    /// twice, or two are in groups already. Those before it may have been tied.
+    pub fn new(members: &[&'a dyn Member]) -> Result<Self, SetupError> {
+        let dispatchers: Vec<_> = members.iter().filter_map(|member| member.remote()).collect();
+        dispatchers.windows(2).try_for_each(|pair| pair[0].shut_down_with(&pair[1]))?;
+        Ok(Self { members: members.to_vec(), dispatchers, process: Process::current() })
+    }
+
+    /// Shuts them all down, and waits for that. It runs those that have no thread of their own.
+    ///
+    /// If a shutdown has been asked for already and its deadline is nearer, that stands. So a program
+    /// can call this when an event loop's `run` has returned, to get the report.
+    ///
+    /// # Blocking
+    ///
+    /// From inside a handler it only asks, and returns at once.
+    pub fn shutdown(&self, limit: Duration) -> Report {
+        let mut report = Report::default();
+        if !self.process.is_current() {
+            return report;
+        }
+        self.dispatchers.iter().for_each(|dispatcher| dispatcher.request_shutdown(limit));
+        let deadline = now() + self.time_left().min(limit);
+        let (mut runtimes, devices): (Vec<_>, Vec<_>) =
+            self.members.iter().copied().partition(|member| member.remote().is_some());
+        if !inside_handler() {
+            let (local, threaded): (Vec<_>, Vec<_>) =
+                runtimes.into_iter().partition(|member| member.poll().is_some());
+            self.take_turns(&local);
+            runtimes = [local, threaded].concat();
+        }
+        runtimes.iter().for_each(|runtime| report.absorb(runtime.finish(limit)));
+        for device in devices {
+            let left = deadline.duration_since(now());
+            report.absorb(device.finish(if inside_handler() { limit } else { left }));
+        }
+        report
+    }
+
+    fn time_left(&self) -> Duration {
+        let left = |dispatcher: &Remote| match dispatcher.shutdown_deadline() {
+            Instant::MAX => Duration::MAX,
+            deadline => deadline.duration_since(dispatcher.now()),
+        };
+        self.dispatchers.iter().map(left).min().unwrap_or(Duration::MAX)
+    }
+
+    /// Runs the members that depend on the caller until they have stopped, unless one could do that
+    /// by itself. It gives up if all time is virtual and nothing is left to happen.
+    fn take_turns(&self, local: &[&dyn Member]) {
+        let simulated = local.iter().filter(|member| member.skip(Duration::ZERO)).count();
+        if local.len() + simulated < 2 {
+            return;
+        }
+        let all_simulated = simulated == self.members.len();
+        let dispatchers: Vec<_> = local.iter().filter_map(|member| member.remote()).collect();
+        let (mut rounds, mut last_skip) = (0, now());
+        while !dispatchers.iter().all(|dispatcher| dispatcher.is_stopped()) {
+            let mut rest = self.time_left();
+            for (member, dispatcher) in local.iter().zip(&dispatchers) {
+                if let Some(Status::IdleUntil(deadline)) = member.poll() {
+                    rest = rest.min(deadline.duration_since(dispatcher.now()));
+                }
+            }
+            rounds += 1;
+            let is_busy = dispatchers.iter().any(|it| it.has_work() && !it.is_stopped());
+            let skipped = match (all_simulated, is_busy) {
+                (true, true) if rounds < MOST_ROUNDS => continue,
+                (true, _) if rest == Duration::MAX => return,
+                (true, _) => rest,
+                (false, _) => {
+                    thread::sleep(if is_busy { Duration::ZERO } else { NAP });
+                    let time = now();
+                    time.duration_since(std::mem::replace(&mut last_skip, time))
+                }
+            };
+            rounds = 0;
+            local.iter().for_each(|member| _ = member.skip(skipped));
+        }
+    }
+}
+
+impl Drop for Group<'_> {
+    fn drop(&mut self) {
+        let limits = self.members.iter().map(|member| member.shutdown_limit());
+        self.shutdown(limits.max().unwrap_or_default());
+    }
+}
+
+impl fmt::Debug for Group<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("members", &self.members.len()).finish_non_exhaustive()
+    }
+}
