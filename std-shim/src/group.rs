@@ -117,12 +117,15 @@ impl<'a> Group<'a> {
         let all_simulated = simulated == self.members.len();
         let dispatchers: Vec<_> = local.iter().filter_map(|member| member.remote()).collect();
         let (mut rounds, mut last_skip) = (0, now());
-        while !dispatchers.iter().all(|dispatcher| dispatcher.is_stopped()) {
+        loop {
             let mut rest = self.time_left();
             for (member, dispatcher) in local.iter().zip(&dispatchers) {
                 if let Some(Status::IdleUntil(deadline)) = member.poll() {
                     rest = rest.min(deadline.duration_since(dispatcher.now()));
                 }
+            }
+            if dispatchers.iter().all(|dispatcher| dispatcher.is_stopped()) {
+                return;
             }
             rounds += 1;
             let is_busy = dispatchers.iter().any(|it| it.has_work() && !it.is_stopped());

@@ -6,7 +6,9 @@ mod conformance;
 mod epoll;
 #[cfg(target_os = "linux")]
 mod fairness;
+mod life;
 mod order;
+mod panics;
 mod platform;
 #[cfg(target_os = "linux")]
 mod process;

@@ -18,6 +18,7 @@ mod direct;
 mod holds;
 #[cfg(feature = "host")]
 mod idleness;
+mod life;
 #[cfg(feature = "host")]
 mod limits;
 mod pools;

@@ -12,11 +12,17 @@ pub struct Actor {
     pub at: usize,
     pub priority: Priority,
     pub rng: Rng,
+    pub has_life: bool,
+    pub guard: Option<KeepAlive>,
 }
 
 impl Handler<Message> for Actor {
+    fn life_events(&self) -> Option<fn(LifeEvent) -> Message> {
+        self.has_life.then_some(Message::Life)
+    }
+
     fn handle(&mut self, message: Message, cx: &Context<'_, Message>) {
-        let Self { world, at, priority, rng } = self;
+        let Self { world, at, priority, rng, guard, .. } = self;
         world.note(format_args!("call {at} with {message:?}"));
         match rng.u16(..400) {
             0..60 => world.post(rng.usize(..MAILBOXES)),
@@ -30,6 +36,8 @@ impl Handler<Message> for Actor {
                 world.note(format_args!("quit {at}: {removed:?}"));
             }
             151..180 => world.change_static(1, rng),
+            180..200 => *guard = Some(cx.keep_alive()),
+            200..260 => *guard = None,
             _ => {}
         }
         let is_slow = world.has_slow_calls && *priority != Priority::High && rng.u8(..3) == 0;

@@ -15,6 +15,7 @@ struct Player {
     rng: Rng,
     registrations: Vec<Registration<Message>>,
     holds: Vec<Hold>,
+    monitor: Option<Monitor>,
     leaving: Vec<Registration<Message>>,
 }
 
@@ -22,8 +23,14 @@ struct Player {
 pub fn play(seed: u64, operations: usize) -> String {
     let mut rng = Rng::with_seed(seed);
     let world = Rc::new(World::new(&mut rng));
-    let mut player =
-        Player { world: world.clone(), rng, registrations: vec![], holds: vec![], leaving: vec![] };
+    let mut player = Player {
+        world: world.clone(),
+        rng,
+        registrations: vec![],
+        holds: vec![],
+        monitor: None,
+        leaving: vec![],
+    };
     (1..MAILBOXES).for_each(|at| player.register(at));
     (0..operations).for_each(|_| player.operate());
     player.request_shutdown();
@@ -32,6 +39,7 @@ pub fn play(seed: u64, operations: usize) -> String {
     player.run();
     assert!(world.runner.is_stopped());
     world.note(format_args!("timed out: {}", world.runner.timed_out()));
+    world.note(format_args!("unfired: {}", world.runner.unfired_timers()));
     world.note(format_args!("totals: {:?}", counts(world.runner.figures())));
     world.transcript.take()
 }
@@ -47,7 +55,8 @@ impl Player {
         let (world, rng) = (&self.world, &mut self.rng);
         let at = rng.usize(..MAILBOXES);
         match rng.u8(..100) {
-            0..16 => world.post(at),
+            0..15 => world.post(at),
+            15 => self.monitor(at),
             16..22 => world.change_static(0, rng),
             22..24 => (0..40).for_each(|_| world.post(at)),
             24..28 => world.reserve(at),
@@ -93,6 +102,13 @@ impl Player {
         world.flags.borrow_mut().extend(flags);
     }
 
+    fn monitor(&mut self, at: usize) {
+        let Some((number, other)) = recent(&self.registrations, &mut self.rng) else { return };
+        let monitor = self.world.addresses[at].monitor(&other, self.world.key(), Message::Gone);
+        self.world.note(format_args!("{at} monitors {number}: {:?}", monitor.as_ref().err()));
+        self.monitor = monitor.ok();
+    }
+
     fn hold(&mut self) {
         let Some((number, inbox)) = recent(&self.registrations, &mut self.rng) else { return };
         let hold = inbox.hold();
@@ -119,7 +135,8 @@ impl Player {
     fn register(&mut self, at: usize) {
         let priority = self.rng.choice([Priority::High, Priority::Normal, Priority::Low]).unwrap();
         let (world, rng) = (&self.world, self.rng.fork());
-        let actor = Actor { world: world.clone(), at, priority, rng };
+        let has_life = self.rng.bool();
+        let actor = Actor { world: world.clone(), at, priority, rng, has_life, guard: None };
         let inbox = register(&world.runner, world.addresses[at].clone(), priority, actor);
         let made = inbox.as_ref().map(|_| self.registrations.len());
         world.note(format_args!("register at {at}, {priority:?}: {made:?}"));

@@ -20,6 +20,8 @@ pub enum Message {
     Finished(Done<()>),
     Tick(Tick),
     Raised(Raised),
+    Life(LifeEvent),
+    Gone(Gone),
 }
 
 pub struct World {

@@ -4,6 +4,8 @@
 mod removal;
 #[cfg(feature = "stream")]
 mod streams;
+#[cfg(feature = "lifecycle")]
+mod unwinding;
 #[cfg(feature = "async")]
 mod wakers;
 
@@ -14,6 +16,9 @@ use std::rc::Rc;
 use postlude_core::Priority;
 
 use crate::system::{Clock, dispatcher, mailbox, pool, register, run};
+
+/// Whether the library catches a panic that is not its caller's doing.
+const CATCHES: bool = cfg!(all(feature = "std", feature = "lifecycle"));
 
 fn panic_silently() -> ! {
     panic::resume_unwind(Box::new(()))
@@ -43,7 +48,7 @@ fn a_handler_that_polls_its_own_dispatcher_runs_only_the_others() {
 fn a_constructor_that_panics_gives_its_slot_back() {
     let inbox = mailbox::<(), 1>();
     let completion = inbox.reserve(0, |_| panic_silently()).unwrap();
-    assert!(panics(|| completion.complete(())));
+    assert_eq!(panics(|| completion.complete(())), !CATCHES);
     assert_eq!(inbox.post(()), Ok(()));
 }
 
@@ -62,7 +67,7 @@ fn a_value_whose_destructor_panics_gives_its_slot_back() {
     let pool = pool::<_, 1>();
     assert!(panics(|| drop(pool.take(Fragile(true)).unwrap().share())));
     drop(pool.vacancy().unwrap().reuse(|| Fragile(true)));
-    assert!(panics(|| drop(pool.take(Fragile(false)))));
+    assert_eq!(panics(|| drop(pool.take(Fragile(false)))), !CATCHES);
     assert!(panics(|| drop(pool.vacancy().unwrap().reuse(|| panic_silently()))));
     assert!(!pool.vacancy().unwrap().reuse(|| Fragile(false)).0);
 }

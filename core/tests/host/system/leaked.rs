@@ -42,4 +42,9 @@ impl<M, H: Handler<M>> Handler<M> for Boxed<H> {
     fn handle(&mut self, message: M, cx: &Context<'_, M>) {
         self.0.handle(message, cx);
     }
+
+    #[cfg(feature = "lifecycle")]
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        self.0.life_events()
+    }
 }

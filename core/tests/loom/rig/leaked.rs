@@ -49,10 +49,18 @@ impl<M, H: Handler<M>> Handler<M> for Boxed<H> {
     fn handle(&mut self, message: M, cx: &Context<'_, M>) {
         self.0.handle(message, cx);
     }
+
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        self.0.life_events()
+    }
 }
 
 impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for Boxed<H> {
     fn handle(&self, message: M, cx: &Context<'_, M>) {
         self.0.handle(message, cx);
+    }
+
+    fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
+        self.0.life_events()
     }
 }

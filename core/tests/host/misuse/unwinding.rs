@@ -1,0 +1,89 @@
+//! Panics that no platform contains, and that the caller of `poll` catches.
+
+use std::time::Duration;
+
+use postlude_core::backend::Local;
+use postlude_core::*;
+
+use super::{panic_silently, panics};
+use crate::system::{Clock, dispatcher, keep, mailbox, pool, register, run};
+
+const AGES: Duration = Duration::from_secs(1);
+
+struct Bomb;
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        panic_silently();
+    }
+}
+
+/// Polls until nothing is left to do, and returns how many passes panicked.
+fn panics_until_rest(runner: &Runner<Local>) -> usize {
+    (0..100).take_while(|_| panics(|| _ = run(runner))).count()
+}
+
+fn fail_on_two(number: u8) {
+    if number == 2 {
+        panic_silently();
+    }
+}
+
+#[test]
+fn shutdown_finishes_after_a_handler_has_panicked_on_a_static_dispatcher() {
+    let (dispatcher, inbox) = (keep(Dispatcher::<0>::new()), keep(Mailbox::<u8, 3>::new()));
+    let inbox = dispatcher.register(inbox, fail_on_two).unwrap();
+    (1..=3).for_each(|number| inbox.post(number).unwrap());
+    assert!(panics(|| _ = dispatcher.poll()));
+    dispatcher.request_shutdown(AGES);
+    assert!((0..100).any(|_| dispatcher.poll() == Status::Stopped));
+    let Figures { discarded, panicked, .. } = dispatcher.figures();
+    assert_eq!((discarded, panicked, dispatcher.timed_out()), (1, 1, false));
+}
+
+#[test]
+fn a_handler_that_has_panicked_is_retired_resumed_or_restarted_by_the_next_pass() {
+    let runner = dispatcher::<0>(Clock::default());
+    let inboxes = [(); 4].map(|()| mailbox::<u8, 3>());
+    inboxes.iter().for_each(|inbox| (1..=3).for_each(|number| inbox.post(number).unwrap()));
+    let [retired, resumed, restarted, concurrent] = inboxes;
+    let fresh = pool::<_, 1>().take(restarting(1, AGES, || fail_on_two)).unwrap();
+    let handlers = [
+        runner.register(retired, fail_on_two).unwrap(),
+        runner.register_with(resumed, Options::new().resume_after_panic(), fail_on_two).unwrap(),
+        runner.register(restarted, fresh).unwrap(),
+        runner.register_concurrent(concurrent, Options::new(), fail_on_two).unwrap(),
+    ];
+    assert_eq!(panics_until_rest(&runner), 4);
+    let fates = handlers.each_ref().map(|it| (it.is_removed(), it.figures().discarded));
+    assert_eq!(fates, [(true, 1), (false, 0), (false, 0), (false, 0)]);
+    assert!(runner.is_idle() && handlers.iter().all(|it| it.figures().depth == 0));
+    crate::system::shut_down(&runner);
+}
+
+#[test]
+fn shutdown_finishes_though_the_stop_and_every_destructor_panic() {
+    let runner = dispatcher::<0>(Clock::default());
+    let (bomb, inbox) = (Bomb, mailbox::<Bomb, 3>());
+    let held = register(&runner, inbox, Priority::Normal, move |_| _ = &bomb).unwrap();
+    let stop = |event| if event == LifeEvent::Stop { 2 } else { 0 };
+    runner.register(mailbox::<u8, 1>(), with_life(stop, fail_on_two)).unwrap();
+    let _hold = held.hold().unwrap();
+    (0..3).for_each(|_| held.post(Bomb).unwrap());
+    held.remove(Removal::Discard).unwrap();
+    runner.request_shutdown(AGES);
+    assert_eq!(panics_until_rest(&runner), 5);
+    assert!(runner.is_stopped() && !runner.timed_out());
+    assert_eq!((runner.figures().discarded, runner.figures().panicked), (3, 5));
+}
+
+#[test]
+#[cfg(feature = "sources")]
+fn a_timers_constructor_that_panics_leaves_its_dispatcher_idle() {
+    let runner = dispatcher::<1>(Clock::default());
+    let inbox = register(&runner, mailbox::<(), 1>(), Priority::Normal, |()| {}).unwrap();
+    inbox.after(Duration::ZERO, 0, |_| panic_silently()).unwrap();
+    assert_eq!(panics_until_rest(&runner), 1);
+    assert!(runner.is_idle() && inbox.is_removed());
+    crate::system::shut_down(&runner);
+}
