@@ -9,7 +9,8 @@ const READ: EventFlags = EventFlags::IN.union(EventFlags::RDHUP);
 const MODES: EventFlags = EventFlags::ET.union(EventFlags::ONESHOT);
 
 /// What a [`Watch`](crate::Watch) waits for. Errors and hang-ups come with any but
-/// [`NONE`](Self::NONE).
+/// [`NONE`](Self::NONE). A TCP peer's close is neither: it comes with [`READ`](Self::READ) or
+/// [`READ_CLOSED`](Self::READ_CLOSED).
 ///
 /// It is level-triggered unless asked otherwise: the handler is called for as long as the
 /// descriptor is ready.
@@ -27,6 +28,12 @@ impl Interest {
     pub const NONE: Self = Self(EventFlags::empty());
     /// Something to read or to accept, or the end of the input.
     pub const READ: Self = Self(READ);
+    /// The end of a socket's input, and not the data before it. It is for a watch that only writes,
+    /// or has stopped reading, and [`READ`](Self::READ) includes it.
+    ///
+    /// It stays ready from then on, so ask for it [`once`](Self::once), or stop asking when it has
+    /// come. A TCP peer's close waits behind any of its data that the socket has no room for.
+    pub const READ_CLOSED: Self = Self(EventFlags::RDHUP);
     /// Room to write.
     pub const WRITE: Self = Self(EventFlags::OUT);
 
@@ -95,12 +102,17 @@ impl Ready {
         self.events.contains(EventFlags::OUT)
     }
 
-    /// The peer will send no more. What it has sent can still be read.
+    /// The peer will send no more: it has closed, or shut down its writing. What it has sent can
+    /// still be read. Short of a hang-up, it takes [`Interest::READ`] or [`Interest::READ_CLOSED`].
     pub fn is_read_closed(self) -> bool {
         self.events.intersects(EventFlags::RDHUP | EventFlags::HUP)
     }
 
-    /// The peer has gone altogether. What it has sent can still be read.
+    /// Nothing more can pass either way. What the peer has sent can still be read.
+    ///
+    /// A Unix socket says so as soon as its peer closes. TCP cannot tell a close from a half-close,
+    /// so it says only [`is_read_closed`](Self::is_read_closed), until the connection is reset or
+    /// this side shuts down its writing too.
     pub fn is_hung_up(self) -> bool {
         self.events.contains(EventFlags::HUP)
     }

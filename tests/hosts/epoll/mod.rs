@@ -5,6 +5,7 @@ mod order;
 mod os;
 mod scheduling;
 mod signals;
+mod tcp;
 mod time;
 mod watches;
 
