@@ -45,10 +45,14 @@ pub enum WatchError {
     NotPollable,
     /// The handler is not one of this loop's. Watch from one that is, and post on from there.
     OtherDispatcher,
-    /// There is no such signal, or it cannot be handled later, as `SIGKILL` and `SIGSEGV` cannot.
+    /// There is no such signal, or it cannot be handled later: it is `SIGKILL` or `SIGSTOP`, or
+    /// reports a fault, as `SIGABRT`, `SIGBUS`, `SIGFPE`, `SIGILL`, `SIGSEGV`, `SIGSYS` and
+    /// `SIGTRAP` do.
     BadSignal(i32),
     /// The loop has no room for another source, or the handler is missing or on its way out.
     Source(SourceError),
+    /// This is a forked child's copy, and the loop is its parent's. Build a loop in the child.
+    Forked,
     /// The OS refused for another reason.
     Os(io::Error),
 }
@@ -71,6 +75,9 @@ impl fmt::Display for WatchError {
             Self::OtherDispatcher => f.write_str("the handler is not one of this loop's"),
             Self::BadSignal(number) => write!(f, "signal {number} cannot be caught"),
             Self::Source(cause) => cause.fmt(f),
+            Self::Forked => {
+                f.write_str("the event loop belongs to the process that forked this one")
+            }
             Self::Os(cause) => write!(f, "the OS refused the watch: {cause}"),
         }
     }

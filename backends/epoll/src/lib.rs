@@ -5,12 +5,16 @@
 mod alarm;
 mod bell;
 mod builder;
+#[allow(unsafe_code)]
+mod disposition;
 mod doorbell;
 mod driver;
 mod error;
 mod event_loop;
 mod interest;
 mod loop_thread;
+#[allow(unsafe_code)]
+mod mask;
 #[allow(unsafe_code)]
 mod poller;
 #[allow(unsafe_code)]

@@ -1,18 +1,27 @@
 //! Unix signals as a source. Whichever thread a signal lands on rings a bell that the loop
-//! watches, so no signal mask is involved.
+//! watches. What else the signal does is up to its [disposition](crate::disposition).
 
 use std::io::ErrorKind;
+use std::process;
 use std::sync::Arc;
 
 use postlude_core::{Address, Raised};
-use signal_hook::consts::FORBIDDEN;
+use postlude_std::backend::Process;
 use signal_hook::{SigId, low_level};
 
 use crate::bell::Bell;
-use crate::{Interest, Watch, WatchError, Watcher};
+use crate::disposition::Disposition;
+use crate::{Interest, Watch, WatchError, Watcher, mask};
 
-/// Catches one Unix signal, until it is dropped. From then on the signal is ignored: its default
-/// action does not come back.
+/// Catches one Unix signal, until it is dropped or its handler goes. The last `Signal` of a number
+/// to end decides what the signal does from then on, until a new one catches it:
+///
+/// | It ended because | The signal |
+/// |---|---|
+/// | It was dropped, or its loop shut down | is ignored: its default action does not come back |
+/// | Its handler panicked or was removed, or a panic dropped it, before any shutdown | does what it did before it was first caught, so the process can still be stopped |
+///
+/// A forked child's copy catches nothing, and there too the signal does what it did before.
 ///
 /// ```
 /// # use postlude_core::with_context;
@@ -30,8 +39,36 @@ use crate::{Interest, Watch, WatchError, Watcher};
 #[derive(Debug)]
 #[must_use = "dropping it stops catching the signal"]
 pub struct Signal {
-    hook: SigId,
+    hook: Hook,
+    disposition: Disposition,
     _bell: Watch<Arc<Bell>>,
+}
+
+impl Signal {
+    /// Lets a second Ctrl-C end a slow shutdown. The first signal goes to the handler as usual, and
+    /// the next takes its default action, which for `SIGINT` or `SIGTERM` ends the process at once.
+    ///
+    /// - It needs nothing of the loop, which may be stuck in a call or shutting down.
+    /// - It outlasts the `Signal` and its loop. It ends when a new `Signal` is the only one of this
+    ///   number.
+    /// - All signals with this choice share one count, so `SIGINT` after `SIGTERM` is a second.
+    ///   Making the choice starts the count again.
+    /// - One signal never ends a shutdown that began for another reason. It counts as the first,
+    ///   heard or not.
+    ///
+    /// ```
+    /// # use postlude_epoll::*;
+    /// # let event_loop = EventLoop::builder().build()?;
+    /// # let stop = event_loop.register(1, |_: Caught| {})?;
+    /// let _ctrl_c = event_loop.watcher().signal(&stop, SIGINT, 0, |c| c)?.second_is_fatal();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn second_is_fatal(self) -> Self {
+        if self.hook.owner.is_current() {
+            self.disposition.make_second_fatal();
+        }
+        self
+    }
 }
 
 /// A signal has come, once or more since the last delivery.
@@ -54,6 +91,10 @@ impl Watcher {
     /// Tells the handler at `address` when the process gets the signal `number`, with a message
     /// that `constructor` makes. Others who catch the same signal still hear it.
     ///
+    /// No thread's signal mask is changed. If every thread blocks the signal at the time of this
+    /// call, as when the process inherited that mask, one more is started for the signal to land
+    /// on, and lasts as long as the process.
+    ///
     /// # Errors
     ///
     /// Any [`WatchError`] but those about a descriptor.
@@ -64,15 +105,39 @@ impl Watcher {
         key: u64,
         constructor: fn(Caught) -> M,
     ) -> Result<Signal, WatchError> {
-        if FORBIDDEN.contains(&number) {
-            return Err(WatchError::BadSignal(number));
-        }
+        self.0.check_owner()?;
         let bell = Bell::new().map_err(WatchError::Os)?;
-        let watch = self.watch_as(address, bell.clone(), Interest::READ.edge(), key, constructor);
-        let watch = watch.map_err(|refused| refused.reason)?;
-        // SAFETY: the action is one `write`, which is async-signal-safe, and it cannot panic.
-        match unsafe { low_level::register(number, move || bell.ring()) } {
-            Ok(hook) => Ok(Signal { hook, _bell: watch }),
+        let disposition = Disposition::of(number).ok_or(WatchError::BadSignal(number))?;
+        // The bell comes first, so that every signal that finds a listener rings it.
+        let hook = Hook::ringing(bell.clone(), number)?;
+        let edges = Interest::READ.edge();
+        let watch = self.watch_as(address, bell, edges, Some(disposition), key, constructor);
+        let signal = Signal { hook, disposition, _bell: watch.map_err(|refused| refused.reason)? };
+        mask::ensure_deliverable(number).map_err(WatchError::Os)?;
+        Ok(signal)
+    }
+}
+
+/// Rings a bell at each signal, until it is dropped.
+#[derive(Debug)]
+struct Hook {
+    id: SigId,
+    owner: Process,
+}
+
+impl Hook {
+    fn ringing(bell: Arc<Bell>, number: i32) -> Result<Self, WatchError> {
+        let (owner, pid) = (Process::current(), process::id());
+        // A signal can reach a child before `owner` knows of the fork, so the id is compared too.
+        let ring = move || {
+            if owner.is_current() && process::id() == pid {
+                bell.ring();
+            }
+        };
+        // SAFETY: the action is an atomic load, `getpid` and `write`, which are async-signal-safe,
+        // and it cannot panic.
+        match unsafe { low_level::register(number, ring) } {
+            Ok(id) => Ok(Self { id, owner }),
             Err(cause) if cause.kind() == ErrorKind::InvalidInput => {
                 Err(WatchError::BadSignal(number))
             }
@@ -81,8 +146,11 @@ impl Watcher {
     }
 }
 
-impl Drop for Signal {
+impl Drop for Hook {
     fn drop(&mut self) {
-        low_level::unregister(self.hook);
+        // It takes a lock, which a forked child may find held for good.
+        if self.owner.is_current() {
+            low_level::unregister(self.id);
+        }
     }
 }

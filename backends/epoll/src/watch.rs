@@ -8,10 +8,12 @@ use std::sync::Arc;
 use postlude_core::backend::Ticket;
 use postlude_core::{Address, Raised, Refused};
 
+use crate::disposition::Disposition;
 use crate::poller::Poller;
 use crate::{Interest, Ready, WatchError};
 
-/// Adds descriptors and signals to one event loop, from any thread or handler.
+/// Adds descriptors and signals to one event loop, from any thread or handler. A forked child's
+/// copy adds nothing, and says [`WatchError::Forked`].
 ///
 /// ```
 /// # use postlude_epoll::*;
@@ -50,7 +52,7 @@ impl Watcher {
         key: u64,
         constructor: fn(Ready) -> M,
     ) -> Result<Watch<T>, Refused<T, WatchError>> {
-        self.watch_as(address, io, interest, key, constructor)
+        self.watch_as(address, io, interest, None, key, constructor)
     }
 
     #[allow(unsafe_code)]
@@ -59,12 +61,13 @@ impl Watcher {
         address: &Address<M>,
         io: T,
         interest: Interest,
+        signal: Option<Disposition>,
         key: u64,
         constructor: fn(E) -> M,
     ) -> Result<Watch<T>, Refused<T, WatchError>> {
         // SAFETY: the watch owns `io`, lends it out only as `&T`, and removes the ticket before it
         // lets go. If the watch is leaked so is `io`, which borrows from nothing that could close.
-        match unsafe { self.0.add(address, io.as_fd(), interest, key, constructor) } {
+        match unsafe { self.0.add(address, io.as_fd(), interest, signal, key, constructor) } {
             Ok(ticket) => Ok(Watch { place: Place { poller: self.0.clone(), ticket }, io }),
             Err(reason) => Err(Refused::new(reason, io)),
         }
@@ -82,6 +85,8 @@ impl fmt::Debug for Watcher {
 ///
 /// Once a watch has ended it is silent, even if it was ready in the batch that is being handled.
 /// If another thread than the loop's ends or changes it, one call may be starting already.
+///
+/// A forked child may use, drop or remove its copy. That leaves the parent's watch as it is.
 ///
 /// ```
 /// # use postlude_epoll::*;
@@ -131,7 +136,8 @@ impl<T> Watch<T> {
     ///
     /// # Errors
     ///
-    /// [`WatchError::Source`] if the handler has gone or is on its way out, or [`WatchError::Os`].
+    /// [`WatchError::Source`] if the handler has gone or is on its way out,
+    /// [`WatchError::Forked`] or [`WatchError::Os`].
     pub fn set_interest(&self, interest: Interest) -> Result<(), WatchError> {
         self.place.poller.change(self.place.ticket, interest)
     }

@@ -1,12 +1,16 @@
 //! The event loop: descriptors, time, signals and wake-ups.
 
+mod forks;
 mod holds;
 mod order;
 mod os;
 mod scheduling;
+mod second_signal;
 mod signals;
 mod tcp;
 mod time;
+mod unheard;
+pub mod unix;
 mod watches;
 
 use std::cell::RefCell;

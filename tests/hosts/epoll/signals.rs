@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use rustix::thread::gettid;
 
 use super::*;
-use crate::process::alone;
+use crate::process::{self, alone};
 
 fn status_of(thread: Pid, field: &str) -> String {
     let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).unwrap();
@@ -79,4 +79,60 @@ fn a_signal_that_cannot_be_caught_is_an_error() {
         let error = event_loop.watcher().signal(&handler, number, 0, |_| ()).unwrap_err();
         assert!(matches!(error, WatchError::BadSignal(bad) if bad == number), "{error}");
     }
+}
+
+#[test]
+fn a_signal_that_reports_a_fault_is_refused() {
+    alone(|| {
+        let event_loop = new_loop();
+        let handler = event_loop.register(1, |()| {}).unwrap();
+        let faults =
+            [Signal::BUS, Signal::TRAP, Signal::SYS, Signal::ABORT, Signal::ILL, Signal::FPE];
+        for number in faults.map(Signal::as_raw) {
+            let error = event_loop.watcher().signal(&handler, number, 0, |_| ()).unwrap_err();
+            assert!(matches!(error, WatchError::BadSignal(bad) if bad == number), "{error}");
+        }
+    });
+}
+
+fn count_threads() -> usize {
+    fs::read_dir("/proc/self/task").unwrap().count()
+}
+
+/// Catches SIGUSR1 twice over and hears it, with no change to the caller's mask. Returns how many
+/// threads that took.
+fn hear_though_blocked() -> usize {
+    let (event_loop, mask, threads) = (new_loop(), status_of(gettid(), "SigBlk:"), count_threads());
+    assert_eq!(u128::from_str_radix(&mask, 16).unwrap() >> (SIGUSR1 - 1) & 1, 1);
+    let handler = event_loop.register(1, |()| {}).unwrap();
+    for count in 1..=2 {
+        let _signal = event_loop.watcher().signal(&handler, SIGUSR1, 0, |_| ()).unwrap();
+        kill_process(getpid(), Signal::USR1).unwrap();
+        until(&event_loop, || handler.figures().handled == count);
+    }
+    assert_eq!(status_of(gettid(), "SigBlk:"), mask);
+    count_threads() - threads
+}
+
+#[test]
+fn a_signal_that_an_inherited_mask_blocks_everywhere_is_heard_by_one_more_thread() {
+    if process::role().is_some() {
+        return assert_eq!(hear_though_blocked(), 1);
+    }
+    unix::block(SIGUSR1);
+    process::join(process::spawn(0));
+}
+
+#[test]
+fn a_signal_that_only_some_threads_block_is_left_to_the_others() {
+    alone(|| {
+        let (go, started) = mpsc::channel();
+        let blocking = thread::spawn(move || {
+            unix::block(SIGUSR1);
+            started.recv().map(|()| hear_though_blocked()).unwrap()
+        });
+        // A thread blocks every signal while it starts another.
+        go.send(()).unwrap();
+        assert_eq!(blocking.join().unwrap(), 0);
+    });
 }

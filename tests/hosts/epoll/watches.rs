@@ -177,6 +177,40 @@ fn shutdown_silences_a_ready_descriptor_without_spinning() {
 }
 
 #[test]
+fn watches_of_every_mode_rest_while_their_handler_drains_and_leave_their_places_free() {
+    const MODES: [Interest; 3] = [Interest::READ, Interest::READ.edge(), Interest::READ.once()];
+    let event_loop = EventLoop::builder().sources(MODES.len() + 1).build().unwrap();
+    let (listeners, held) =
+        ([(); 3].map(|()| Listener::new(&event_loop)), Listener::new(&event_loop));
+    let ((socket, _peer), hold) = (pair(), held.handler.hold().unwrap());
+    let _parked_throughout = held.watch(socket, Interest::WRITE, 9);
+    for listener in listeners {
+        let (watches, peers): (Vec<_>, Vec<_>) = MODES
+            .map(|interest| (interest, pair()))
+            .map(|(interest, (socket, peer))| (listener.watch(socket, interest, 1), peer))
+            .into_iter()
+            .unzip();
+        let unfinished = listener.handler.reserve::<()>(0, |_| unreachable!()).unwrap();
+        listener.handler.remove(Removal::Drain(PATIENCE)).unwrap();
+        let allocations = allocation_counter::measure(|| {
+            peers.iter().for_each(send);
+            settle(&event_loop);
+            drop(peers);
+            settle(&event_loop);
+            unfinished.cancel();
+            settle(&event_loop);
+        });
+        assert_eq!((allocations.count_total, listener.heard.take()), (0, vec![]));
+        assert!(listener.handler.is_removed());
+        drop(watches);
+    }
+    hold.resume();
+    for _still_level_triggered in 0..2 {
+        assert_eq!(held.next().key, 9);
+    }
+}
+
+#[test]
 fn one_handler_serves_thousands_of_descriptors_and_timeouts_with_no_allocation() {
     const CONNECTIONS: usize = 2000;
     type Connection = (Watch<OwnedFd>, Timer);

@@ -3,14 +3,18 @@
 //! A watch is a set of the core's flags, and epoll carries their ticket. So an event that outlives
 //! its watch reaches nobody, whatever has become of the descriptor's number.
 //!
-//! A level-triggered watch whose handler is held would be reported without end. It is *parked*:
-//! epoll reports only what it has not raised yet, until that has been delivered.
+//! A watch whose handler cannot hear it for now is [parked](parking). One that is a signal's bell
+//! is also among the [listeners].
 //!
 //! Events are taken by the driver's wait, and by a *look*, which any runner may make between calls.
 //! A look takes the bell's and the alarm's events too, which come only once. So it leaves a note
 //! for the end of the driver's pass, and if none is under way it has the bell rung again.
 //!
-//! No handler is called under the table's lock, so a look can always wait for it.
+//! No handler is called under the table's lock, so a look can always wait for it. A forked child
+//! may find that lock held for good, and shares the epoll instance, so its copy touches neither.
+
+mod listeners;
+mod parking;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,10 +22,12 @@ use std::{io, mem};
 
 use postlude_core::backend::{Remote, Ticket};
 use postlude_core::{Address, Flags, Raised, SetupError, SourceError};
+use postlude_std::backend::Process;
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 
+use crate::disposition::Disposition;
 use crate::{BuildError, Interest, WatchError};
 
 // No source has either for a ticket.
@@ -33,6 +39,7 @@ const MOST_EVENTS: usize = i32::MAX as usize / size_of::<Event>();
 
 pub(crate) struct Poller {
     epoll: OwnedFd,
+    owner: Process,
     scheduler: Remote,
     table: Mutex<Table>,
 }
@@ -41,7 +48,9 @@ struct Table {
     /// Indexed as the dispatcher's sources are.
     slots: Vec<Option<Slot>>,
     /// Sorted by mailbox, so that one check tells whether a handler's watches are still held up.
+    /// A watch that has ended stays here until it is in the way.
     parked: Vec<(usize, Ticket)>,
+    listeners: Vec<Ticket>,
     batch: Batch,
     /// The driver is in a pass, and will check for work and set the alarm before it sleeps.
     in_pass: bool,
@@ -65,6 +74,9 @@ struct Slot {
     interest: Interest,
     /// epoll was told not to repeat it, whatever its interest.
     silenced: bool,
+    parked: bool,
+    /// The signal that it is a listener of.
+    signal: Option<Disposition>,
 }
 
 impl Slot {
@@ -76,21 +88,11 @@ impl Slot {
     fn data(&self) -> EventData {
         EventData::new_u64(self.ticket.to_bits())
     }
-
-    fn is_waiting(&self) -> bool {
-        self.flags.raise(0).is_ok_and(|waiting| waiting != 0)
-    }
 }
 
 impl Table {
     fn note(&mut self, outcome: io::Result<()>) {
         self.failure = self.failure.take().or(outcome.err());
-    }
-
-    fn unlist(&mut self, slot: &Slot) {
-        if slot.silenced {
-            self.parked.retain(|&(_, parked)| parked != slot.ticket);
-        }
     }
 }
 
@@ -110,10 +112,20 @@ impl Poller {
             .map_err(|_| BuildError::Setup(SetupError::OutOfMemory))?;
         slots.resize_with(sources, || None);
         let epoll = epoll::create(CreateFlags::CLOEXEC).map_err(io::Error::from)?;
-        let batch = Batch(events);
-        let table =
-            Table { slots, parked, batch, in_pass: false, alarm_went_off: false, failure: None };
-        Ok(Self { epoll, scheduler, table: Mutex::new(table) })
+        let table = Table {
+            slots,
+            parked,
+            listeners: Vec::new(),
+            batch: Batch(events),
+            in_pass: false,
+            alarm_went_off: false,
+            failure: None,
+        };
+        Ok(Self { epoll, owner: Process::current(), scheduler, table: Mutex::new(table) })
+    }
+
+    pub(crate) fn check_owner(&self) -> Result<(), WatchError> {
+        if self.owner.is_current() { Ok(()) } else { Err(WatchError::Forked) }
     }
 
     /// # Safety
@@ -124,16 +136,27 @@ impl Poller {
         address: &Address<M>,
         fd: BorrowedFd<'_>,
         interest: Interest,
+        signal: Option<Disposition>,
         key: u64,
         constructor: fn(E) -> M,
     ) -> Result<Ticket, WatchError> {
+        self.check_owner()?;
         // Taken first, so that slots are filled in the order in which their tickets were issued.
         let mut table = self.lock();
         let flags = address.flags_as(key, constructor)?;
         let added = self.scheduler.ticket(&flags).ok_or(WatchError::OtherDispatcher);
         let added = added.and_then(|ticket| {
             let (fd, flags, mailbox) = (fd.as_raw_fd(), flags.clone(), address.id());
-            let slot = Slot { fd, ticket, flags, mailbox, interest, silenced: false };
+            let slot = Slot {
+                fd,
+                ticket,
+                flags,
+                mailbox,
+                interest,
+                silenced: false,
+                parked: false,
+                signal,
+            };
             self.insert(&mut table, slot).map(|()| ticket)
         });
         added.inspect_err(|_| _ = flags.cancel())
@@ -143,23 +166,31 @@ impl Poller {
         let index = slot.ticket.index();
         // A watch can outlive its handler, and with that its place among the sources.
         if let Some(ended) = table.slots[index].take() {
-            self.forget(table, &ended);
+            self.forget(ended);
         }
-        slot.flags.mute(slot.interest.unwanted())?;
+        let muted =
+            if slot.signal.is_some() { !listeners::CAUGHT } else { slot.interest.unwanted() };
+        slot.flags.mute(muted)?;
         epoll::add(&self.epoll, slot.fd(), slot.data(), slot.interest.events())
             .map_err(WatchError::of_epoll)?;
+        if let Some(signal) = slot.signal {
+            self.check_listeners(table);
+            table.listeners.push(slot.ticket);
+            signal.join();
+        }
         table.slots[index] = Some(slot);
         Ok(())
     }
 
     pub(crate) fn change(&self, ticket: Ticket, interest: Interest) -> Result<(), WatchError> {
+        self.check_owner()?;
         let table = &mut *self.lock();
         let slot = find(&mut table.slots, ticket).ok_or(SourceError::Cancelled)?;
         slot.flags.mute(interest.unwanted())?;
         if interest == slot.interest && interest.is_level_triggered() {
             return Ok(());
         }
-        if slot.silenced {
+        if mem::take(&mut slot.parked) {
             table.parked.retain(|&(_, parked)| parked != ticket);
         }
         slot.interest = interest;
@@ -167,15 +198,18 @@ impl Poller {
     }
 
     pub(crate) fn remove(&self, ticket: Ticket) {
+        if !self.owner.is_current() {
+            return;
+        }
         let mut table = self.lock();
         if let Some(slot) = table.slots[ticket.index()].take_if(|slot| slot.ticket == ticket) {
-            self.forget(&mut table, &slot);
+            self.forget(slot);
         }
     }
 
-    fn forget(&self, table: &mut Table, slot: &Slot) {
+    fn forget(&self, mut slot: Slot) {
+        self.remove_listener(&mut slot);
         slot.flags.cancel();
-        table.unlist(slot);
         // It is open and was added, so there is no way left for this to fail.
         let _ = epoll::delete(&self.epoll, slot.fd());
     }
@@ -195,6 +229,7 @@ impl Poller {
         if mem::take(&mut table.alarm_went_off) {
             alarm_went_off();
         }
+        self.check_listeners(table);
         let unparked = self.unpark(table);
         table.failure.take().map_or(unparked, Err)
     }
@@ -202,6 +237,9 @@ impl Poller {
     /// Raises the flags of every descriptor that is ready, and never sleeps. Returns whether the
     /// caller must wake the driver.
     pub(crate) fn look(&self) -> bool {
+        if !self.owner.is_current() {
+            return false;
+        }
         let table = &mut *self.lock();
         let unparked = self.unpark(table);
         table.note(unparked);
@@ -222,42 +260,33 @@ impl Poller {
             let Some(slot) = find(&mut table.slots, Ticket::from_bits(data.u64())) else {
                 continue;
             };
-            let repeats = !slot.silenced && slot.interest.is_level_triggered();
-            let Ok(waiting) = slot.flags.raise(flags.bits()) else {
-                if repeats {
-                    outcome = outcome.and(self.silence(slot, Interest::NONE.events()));
+            let (ticket, repeats) =
+                (slot.ticket, !slot.silenced && slot.interest.is_level_triggered());
+            let bits = if slot.signal.is_some() { listeners::CAUGHT } else { flags.bits() };
+            let parks = match slot.flags.raise(bits) {
+                Ok(waiting) => {
+                    slot.signal.inspect(|signal| signal.note_heard());
+                    let (parks, heard) = (repeats && was_idle && waiting != 0, waiting | bits);
+                    // Each report to a silenced watch is its last, unless it is asked for the rest.
+                    if parks || slot.silenced && heard != waiting {
+                        outcome =
+                            outcome.and(self.silence(slot, slot.interest.events_besides(heard)));
+                    }
+                    parks
                 }
-                continue;
+                Err(cause) => {
+                    self.check_listener(slot);
+                    if repeats {
+                        outcome = outcome.and(self.silence(slot, Interest::NONE.events()));
+                    }
+                    matches!(cause, SourceError::Closed(_))
+                }
             };
-            let (parks, heard) = (repeats && was_idle && waiting != 0, waiting | flags.bits());
-            // Each report to a parked watch is its last, unless it is asked for the rest again.
-            if parks || slot.silenced && heard != waiting {
-                outcome = outcome.and(self.silence(slot, slot.interest.events_besides(heard)));
-            }
             if parks {
-                let end = table.parked.partition_point(|&(other, _)| other <= slot.mailbox);
-                table.parked.insert(end, (slot.mailbox, slot.ticket));
+                table.park(ticket);
             }
         }
         table.note(outcome);
-    }
-
-    /// Gives epoll back the parked watches of each handler that runs again.
-    fn unpark(&self, Table { slots, parked, .. }: &mut Table) -> io::Result<()> {
-        let (mut start, mut outcome) = (0, Ok(()));
-        while let Some(&(mailbox, first)) = parked.get(start) {
-            let end = parked.partition_point(|&(other, _)| other <= mailbox);
-            if find(slots, first).is_some_and(|slot| slot.is_waiting()) {
-                start = end;
-                continue;
-            }
-            for (_, ticket) in parked.drain(start..end) {
-                if let Some(slot) = find(slots, ticket) {
-                    outcome = outcome.and(self.restore(slot));
-                }
-            }
-        }
-        outcome
     }
 
     fn silence(&self, slot: &mut Slot, except: EventFlags) -> io::Result<()> {
