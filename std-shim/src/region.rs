@@ -8,21 +8,24 @@ use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fmt, ptr, slice};
 
 use postlude_core::{Region, Word};
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
+use crate::fork::Process;
+
 /// The filesystem of an ordinary memfd. On one of huge pages, a hole can be a fatal fault too.
 const TMPFS: rustix::fs::FsWord = 0x0102_1994;
 
-/// Held while a descriptor is being opened, so that a key is never seen twice in this process.
-static OPENING: Mutex<()> = Mutex::new(());
-
 /// Memory for a [`Region`] that other processes can attach to. It lasts until all have dropped it,
 /// and leaves nothing behind if they are killed.
+///
+/// A forked child's copy shares the same words. Dropping it leaves the parent's as it is.
 ///
 /// ```
 /// # use postlude_std::SharedRegion;
@@ -55,10 +58,10 @@ impl<W: Word> SharedRegion<W> {
     /// # Errors
     ///
     /// [`ErrorKind::InvalidInput`] unless `size` is one or more whole words,
-    /// [`ErrorKind::AlreadyExists`] if this process has made one of this key and width, or the
-    /// OS's own.
+    /// [`ErrorKind::AlreadyExists`] if this process has made or inherited one of this key and
+    /// width, or the OS's own.
     pub fn create(key: u64, size: usize) -> io::Result<Self> {
-        let _opening = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _opening = lock_opening();
         let name = Self::name(key);
         if find("self", &name)?.is_some() {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "a region has that key already"));
@@ -73,21 +76,28 @@ impl<W: Word> SharedRegion<W> {
     }
 
     /// Attaches to the region that process `pid` created as `key`. That takes the right to read
-    /// `/proc/PID/fd`, which the same user has.
+    /// `/proc/PID/fd`, which the same user has while the process is *dumpable*.
+    ///
+    /// A process stops being dumpable when it changes its user or group, as a daemon that drops
+    /// its privileges does, or runs from a file that grants it any. It can allow attaching again
+    /// with `prctl(PR_SET_DUMPABLE, 1)`, which also lets that user debug it and read its memory.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::NotFound`] if there is no such process, or it has no region of this key and
-    /// width; [`ErrorKind::InvalidData`] if it has one that could shrink; or the OS's own.
+    /// width; [`ErrorKind::PermissionDenied`] if it is another user's, has capabilities that the
+    /// caller lacks, or is not dumpable; [`ErrorKind::InvalidData`] if it has a region that could
+    /// shrink; or the OS's own.
     pub fn attach(pid: u32, key: u64) -> io::Result<Self> {
-        let _opening = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _opening = lock_opening();
         let missing = || io::Error::new(ErrorKind::NotFound, "the process has no such region");
         let name = Self::name(key);
-        let path = find(pid, &name)?.ok_or_else(missing)?;
+        let path = find(pid, &name).map_err(explain_denial)?.ok_or_else(missing)?;
         // By now the number may stand for something else, so it is opened warily and checked again.
         let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-        let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-        if !is_memfd(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(), &name) {
+        let file = rustix::fs::open(path, flags, Mode::empty());
+        let file = File::from(file.map_err(|errno| explain_denial(errno.into()))?);
+        if !is_memfd(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(), &name)? {
             return Err(missing());
         }
         Self::map(key, &file)
@@ -122,13 +132,48 @@ impl<W: Word> SharedRegion<W> {
     }
 }
 
-fn find(process: impl fmt::Display, name: &str) -> io::Result<Option<PathBuf>> {
-    let descriptors = fs::read_dir(format!("/proc/{process}/fd"))?;
-    Ok(descriptors.flatten().map(|entry| entry.path()).find(|path| is_memfd(path, name)))
+/// Held while a descriptor is being opened, so that a key is never seen twice in this process. A
+/// forked child makes a lock of its own, since a thread that it lacks may hold its parent's.
+fn lock_opening() -> MutexGuard<'static, ()> {
+    static LOCK: AtomicPtr<(Process, Mutex<()>)> = AtomicPtr::new(ptr::null_mut());
+    loop {
+        let seen = LOCK.load(Acquire);
+        // SAFETY: it is null, or a box that was leaked below and is only ever shared.
+        if let Some((_, lock)) = unsafe { seen.as_ref() }.filter(|(owner, _)| owner.is_current()) {
+            return lock.lock().unwrap_or_else(PoisonError::into_inner);
+        }
+        // A thread that loses this race leaks a few bytes, once.
+        let fresh = Box::into_raw(Box::new((Process::current(), Mutex::new(()))));
+        let _ = LOCK.compare_exchange(seen, fresh, AcqRel, Acquire);
+    }
 }
 
-fn is_memfd(link: &Path, name: &str) -> bool {
-    fs::read_link(link).is_ok_and(|target| target == Path::new(&format!("/memfd:{name} (deleted)")))
+fn find(process: impl fmt::Display, name: &str) -> io::Result<Option<PathBuf>> {
+    for path in fs::read_dir(format!("/proc/{process}/fd"))?.flatten().map(|entry| entry.path()) {
+        if is_memfd(&path, name)? {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
+fn is_memfd(link: &Path, name: &str) -> io::Result<bool> {
+    match fs::read_link(link) {
+        Ok(target) => Ok(target == Path::new(&format!("/memfd:{name} (deleted)"))),
+        // The right to list a process's descriptors is not the right to follow them.
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Err(cause),
+        // It has been closed meanwhile.
+        Err(_) => Ok(false),
+    }
+}
+
+fn explain_denial(cause: io::Error) -> io::Error {
+    const WHY: &str = "the process is another user's, is more privileged, or is not dumpable, as \
+                       after dropping privileges; it can undo that with prctl(PR_SET_DUMPABLE, 1)";
+    match cause.kind() {
+        kind @ ErrorKind::PermissionDenied => io::Error::new(kind, format!("{cause}: {WHY}")),
+        _ => cause,
+    }
 }
 
 impl<W> Drop for SharedRegion<W> {

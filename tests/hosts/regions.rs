@@ -1,13 +1,19 @@
 //! Shared regions. Keys belong to the process, so each case has its own.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::thread;
 use std::time::Instant;
 
 use postlude::{Region, RegionError, SharedRegion};
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{DumpableBehavior, Uid, geteuid, set_dumpable_behavior};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_thread_uid};
 
+use crate::epoll::unix::{fork, status_of};
 use crate::process;
 
 macro_rules! every_operation {
@@ -57,7 +63,7 @@ fn four_processes_add_a_million_each_and_all_see_distinct_old_values() {
         counters.fetch_add(ARRIVED, 1).unwrap();
         while counters.load(ARRIVED) != Ok(4) {
             assert!(start.elapsed() < crate::PATIENCE);
-            std::thread::yield_now();
+            thread::yield_now();
         }
         for index in role * EACH..(role + 1) * EACH {
             seen.swap(4 * index, counters.fetch_add(TOTAL, 1).unwrap() as u32).unwrap();
@@ -123,4 +129,68 @@ fn a_size_that_is_not_whole_words_is_an_error() {
         let refused = SharedRegion::<u64>::create(50, size).unwrap_err();
         assert_eq!(refused.kind(), ErrorKind::InvalidInput);
     }
+}
+
+#[test]
+fn attaching_to_a_process_that_is_not_dumpable_is_refused_with_the_cause_and_the_cure() {
+    process::alone(|| {
+        let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        // Root may look into any process, unless it gives that up.
+        let none = CapabilitySet::empty();
+        let powerless = CapabilitySets { effective: none, permitted: none, inheritable: none };
+        let daemon = fork(|| {
+            set_capabilities(None, powerless).unwrap();
+            set_dumpable_behavior(DumpableBehavior::NotDumpable).unwrap();
+            let _region = SharedRegion::<u64>::create(60, 8).unwrap();
+            for next in [DumpableBehavior::Dumpable, DumpableBehavior::NotDumpable] {
+                theirs.write_all(b"x").and_then(|()| theirs.read_exact(&mut [0])).unwrap();
+                set_dumpable_behavior(next).unwrap();
+            }
+        });
+        drop(theirs);
+        let attach = || SharedRegion::<u64>::attach(daemon.as_raw_pid() as u32, 60);
+        let assert_refused = || {
+            let refused = attach().unwrap_err();
+            assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
+            assert!(refused.to_string().contains("PR_SET_DUMPABLE"), "{refused}");
+        };
+
+        ours.read_exact(&mut [0]).unwrap();
+        // Root can list the descriptors and not follow them. Anyone else can do neither.
+        if geteuid().is_root() {
+            let as_nobody = || set_thread_uid(Uid::from_raw(65534)).map(|()| assert_refused());
+            thread::scope(|scope| _ = scope.spawn(as_nobody).join().unwrap());
+        }
+        set_capabilities(None, powerless).unwrap();
+        assert_refused();
+        ours.write_all(b"x").and_then(|()| ours.read_exact(&mut [0])).unwrap();
+        attach().unwrap();
+        ours.write_all(b"x").unwrap();
+        assert!(status_of(daemon).success());
+    });
+}
+
+#[test]
+fn a_forked_child_shares_a_region_and_opens_others_whatever_a_thread_was_doing_at_the_fork() {
+    const CHILDREN: u64 = 20;
+    process::alone(|| {
+        let (mut region, done) = (SharedRegion::<u64>::create(70, 8).ok(), AtomicBool::new(false));
+        let parent = std::process::id();
+        let mut child = || {
+            region.take().unwrap().view().fetch_add(0, 1).unwrap();
+            SharedRegion::<u64>::attach(parent, 70).unwrap().view().fetch_add(0, 1).unwrap();
+            SharedRegion::<u64>::create(71, 8).unwrap();
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    SharedRegion::<u64>::attach(parent, 72).unwrap_err();
+                }
+            });
+            let all_exit = (0..CHILDREN).all(|_| status_of(fork(&mut child)).success());
+            done.store(true, Relaxed);
+            assert!(all_exit);
+        });
+        assert_eq!(region.unwrap().view().load(0), Ok(2 * CHILDREN));
+    });
 }
