@@ -65,6 +65,11 @@ pub trait Platform: Sync {
     #[cfg(feature = "host")]
     fn poll_events(&self) {}
 
+    /// Hears that flags have ended because their handler panicked, by the bits of their `Ticket` if
+    /// they were given one. The handler has yet to be dropped.
+    #[cfg(feature = "host")]
+    fn note_orphaned(&self, _ticket: u64) {}
+
     /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when the
     /// limit of a shutdown or a drain passed.
     #[cfg(feature = "host")]

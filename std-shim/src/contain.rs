@@ -48,6 +48,10 @@ impl<P: Platform> Platform for Contained<P> {
         self.platform.poll_events();
     }
 
+    fn note_orphaned(&self, ticket: u64) {
+        self.platform.note_orphaned(ticket);
+    }
+
     fn note_overdue(&self, handler: &'static str) {
         self.incidents.note_overdue(handler);
         self.platform.note_overdue(handler);

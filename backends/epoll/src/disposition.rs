@@ -48,9 +48,9 @@ pub(crate) struct Disposition {
 /// How a listener stopped hearing its signal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Departure {
-    /// Its `Signal` was dropped, or its loop shut down.
+    /// Its `Signal` was dropped, its handler was removed, or its loop shut down.
     Orderly,
-    /// It lost its handler, or a panic dropped it.
+    /// Its handler panicked, or a panic dropped it.
     Abandoned,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
+use postlude_core::backend::Ticket;
 use postlude_core::{Instant, Platform};
 
 use crate::bell::Bell;
@@ -20,6 +21,12 @@ impl Platform for Doorbell {
 
     fn wake(&self) {
         self.bell.ring();
+    }
+
+    fn note_orphaned(&self, ticket: u64) {
+        if let Some(poller) = self.poller.get().and_then(Weak::upgrade) {
+            poller.orphan_listener(Ticket::from_bits(ticket));
+        }
     }
 
     fn poll_events(&self) {

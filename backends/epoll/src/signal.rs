@@ -18,8 +18,8 @@ use crate::{Interest, Watch, WatchError, Watcher, mask};
 ///
 /// | It ended because | The signal |
 /// |---|---|
-/// | It was dropped, or its loop shut down | is ignored: its default action does not come back |
-/// | Its handler panicked or was removed, or a panic dropped it, before any shutdown | does what it did before it was first caught, so the process can still be stopped |
+/// | It was dropped, its handler was removed, or its loop shut down | is ignored: its default action does not come back |
+/// | Its handler panicked, or a panic dropped it, before any shutdown | does what it did before it was first caught, so the process can still be stopped |
 ///
 /// A forked child's copy catches nothing, and there too the signal does what it did before.
 ///

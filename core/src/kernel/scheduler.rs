@@ -153,9 +153,16 @@ impl Scheduler {
         shield(|| _ = self.contain(|| panic.resume()));
     }
 
+    /// Tells the platform of flags that a panic has ended.
+    #[inline(always)]
+    pub(super) fn report_orphan(&self, _number: u64) {
+        #[cfg(feature = "host")]
+        self.platform().and_then(|it| insist(|| it.note_orphaned(_number)));
+    }
+
     /// Tells the platform of a handler that was still kept alive at a limit.
     #[inline(always)]
-    pub(super) fn name_overdue(&self, _handler: &'static str) {
+    pub(super) fn report_overdue(&self, _handler: &'static str) {
         #[cfg(feature = "host")]
         self.platform().and_then(|it| insist(|| it.note_overdue(_handler)));
     }

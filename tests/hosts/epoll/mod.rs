@@ -2,6 +2,7 @@
 
 mod forks;
 mod holds;
+mod life;
 mod order;
 mod os;
 mod scheduling;

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use postlude::epoll::{SIGCHLD, SIGHUP, SIGTERM, Signal, Watcher};
-use postlude::{Address, Removal};
+use postlude::{Address, LifeEvent, Removal, restarting, with_context, with_life};
 
 use super::unix::{alive_so_far, ignore, is_ended_by, raise};
 use super::*;
@@ -95,12 +95,39 @@ fn a_process_can_be_stopped_after_a_panic_on_a_loop_thread_though_the_signal_liv
 }
 
 #[test]
-fn a_process_can_be_stopped_after_the_handler_was_removed() {
+fn a_signal_is_ignored_after_its_handler_was_removed() {
+    alone(|| {
+        let event_loop = new_loop();
+        let ((owner, signal), (other, _kept_outside)) =
+            (catcher(&event_loop, SIGTERM), catcher(&event_loop, SIGHUP));
+        owner.post(Order::Keep(signal)).unwrap();
+        owner.remove(Removal::Drain(PATIENCE)).unwrap();
+        other.remove(Removal::Discard).unwrap();
+        settle(&event_loop);
+        assert!(owner.is_removed() && other.is_removed());
+        [SIGTERM, SIGHUP].into_iter().for_each(raise);
+    });
+}
+
+#[test]
+fn a_restarted_handler_catches_its_signal_anew_until_its_restarts_run_out() {
     is_ended_by(SIGTERM, || {
         let event_loop = new_loop();
-        let (handler, _signal) = catcher(&event_loop, SIGTERM);
-        handler.remove(Removal::Discard).unwrap();
-        settle(&event_loop);
+        let watcher = event_loop.watcher().clone();
+        let make = move || {
+            let (watcher, mut signal) = (watcher.clone(), None);
+            let handler = with_context(move |event: Option<LifeEvent>, cx| {
+                assert!(event.is_some(), "a handler that is meant to panic");
+                signal.get_or_insert_with(|| watcher.signal(cx, SIGTERM, 0, |_| None).unwrap());
+            });
+            with_life(Some, handler)
+        };
+        let handler = event_loop.register(1, restarting(1, PATIENCE, make)).unwrap();
+        for panics in 1..=2 {
+            settle(&event_loop);
+            raise(SIGTERM);
+            until(&event_loop, || handler.figures().panicked == panics);
+        }
         alive_so_far();
         raise(SIGTERM);
     });
@@ -121,16 +148,16 @@ fn a_process_can_be_stopped_after_a_panic_unwound_through_its_signal() {
 }
 
 #[test]
-fn a_signal_that_comes_while_its_handler_drains_takes_effect_when_that_has_gone() {
+fn a_signal_that_comes_while_its_handler_drains_takes_effect_if_that_then_panics() {
     is_ended_by(SIGTERM, || {
         let event_loop = new_loop();
         let (handler, _signal) = catcher(&event_loop, SIGTERM);
-        let unfinished = handler.reserve::<()>(0, |_| Order::Hear).unwrap();
+        let unfinished = handler.reserve::<()>(0, |_| Order::Panic).unwrap();
         handler.remove(Removal::Drain(PATIENCE)).unwrap();
         raise(SIGTERM);
         settle(&event_loop);
         alive_so_far();
-        unfinished.cancel();
+        unfinished.complete(());
         settle(&event_loop);
     });
 }

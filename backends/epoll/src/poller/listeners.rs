@@ -1,11 +1,12 @@
 //! The watches that are signals' bells. Each is a *listener* of its signal for as long as it has a
 //! handler, so that a signal which nobody hears any more can still stop the process.
 //!
-//! The core ends a handler's sources without a word, and a signal's action may take none of its
-//! locks. So the poller asks after every pass, and when a watch is refused or removed.
+//! The core tells of the sources that a panic ends, and of no others, and a signal's action may take
+//! none of its locks. So the poller also asks after every pass, and when a watch is refused.
 
 use std::thread;
 
+use postlude_core::backend::Ticket;
 use postlude_core::{Refusal, SourceError};
 use rustix::event::epoll::EventFlags;
 
@@ -17,9 +18,8 @@ use crate::disposition::Departure;
 pub(super) const CAUGHT: u32 = EventFlags::PRI.bits();
 
 impl Slot {
-    fn has_lost_its_handler(&self) -> bool {
-        let raised = self.flags.raise(0);
-        matches!(raised, Err(SourceError::Cancelled | SourceError::Closed(Refusal::Panicked)))
+    fn is_being_retired(&self) -> bool {
+        self.flags.raise(0) == Err(SourceError::Closed(Refusal::Panicked))
     }
 }
 
@@ -34,7 +34,16 @@ impl Poller {
     }
 
     pub(super) fn check_listener(&self, slot: &mut Slot) {
-        if slot.signal.is_some() && slot.has_lost_its_handler() {
+        match slot.signal.map(|_| slot.flags.raise(0)) {
+            Some(Err(SourceError::Closed(Refusal::Panicked))) => self.end_listener(slot, true),
+            Some(Err(SourceError::Cancelled)) => self.end_listener(slot, false),
+            _ => {}
+        }
+    }
+
+    /// For a watch that has ended with a handler that panicked.
+    pub(crate) fn orphan_listener(&self, ticket: Ticket) {
+        if let Some(slot) = find(&mut self.lock().slots, ticket) {
             self.end_listener(slot, true);
         }
     }
@@ -42,7 +51,7 @@ impl Poller {
     /// For a watch that is being removed, before its flags are cancelled.
     pub(super) fn remove_listener(&self, slot: &mut Slot) {
         if slot.signal.is_some() {
-            let abandoned = thread::panicking() || slot.has_lost_its_handler();
+            let abandoned = thread::panicking() || slot.is_being_retired();
             self.end_listener(slot, abandoned);
         }
     }

@@ -75,6 +75,12 @@ impl Locked<'_> {
             && (self.life.has_batches() || self.token_is_held())
     }
 
+    /// Whether it is being restarted or retired.
+    #[inline(always)]
+    pub(in crate::kernel) fn has_panicked(&self) -> bool {
+        RECOVERY && (self.notice() == Notice::Restart || self.refusal() == Some(Refusal::Panicked))
+    }
+
     /// A serial handler's state may be half updated, so it is not called again as it is.
     pub(in crate::kernel) fn note_panic(&mut self) {
         if !self.life.discards() && self.installed().is_some_and(|it| !it.resumes_after_panic()) {
@@ -199,7 +205,7 @@ impl Overdue {
     #[inline(always)]
     pub(super) fn report(self, scheduler: &Scheduler) {
         if let Some((mailbox, name)) = self.0 {
-            scheduler.name_overdue(name);
+            scheduler.report_overdue(name);
             trace(Kind::Overdue, mailbox, name, None);
         }
     }

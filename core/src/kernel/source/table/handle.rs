@@ -188,21 +188,19 @@ impl TableHandle {
     }
 }
 
-/// Flags by a number that an OS can carry: the low half of the generation, above the index plus
-/// one.
+/// Flags by a [number](super::number) that an OS can carry.
 #[cfg(feature = "host")]
 mod by_number {
     use core::ptr;
 
     use super::*;
     use crate::kernel::expiry::DeadlinesHeld;
-    use crate::kernel::source::table::Entry;
+    use crate::kernel::source::table::number;
 
     impl TableHandle {
         pub(crate) fn number(&self, scheduler: &Scheduler) -> Option<u64> {
-            let first = Guard::new(scheduler).table.entries.or(None)?.addr().get();
-            let index = self.source.as_raw().addr().get().wrapping_sub(first) / size_of::<Entry>();
-            let number = || self.generation.get() << 32 | (index as u64 + 1);
+            let first = Guard::new(scheduler).table.entries.or(None)?;
+            let number = || number(first, self.source, self.generation.get());
             ptr::eq(scheduler, &*self.scheduler).then(number)
         }
 

@@ -69,6 +69,13 @@ impl SourcePtr {
     }
 }
 
+/// The low half of the generation, above the index plus one.
+#[inline(always)]
+fn number(first: NonNull<Entry>, source: SourcePtr, generation: u64) -> u64 {
+    let offset = source.as_raw().addr().get().wrapping_sub(first.addr().get());
+    generation << 32 | ((offset / size_of::<Entry>()) as u64 + 1)
+}
+
 /// Which entries are free. A new one is all zeros, and making it takes no time.
 pub(crate) struct Table {
     released: Stack<Source>,
@@ -85,6 +92,15 @@ unsafe impl Send for Table {}
 impl Table {
     pub(in crate::kernel) const fn new() -> Self {
         Self { released: Stack::new(), fresh: 0, capacity: 0, entries: Optional::new(None) }
+    }
+
+    /// On a host, a number for flags in this table that an OS can carry.
+    #[inline(always)]
+    fn number_of(&self, source: SourcePtr) -> Option<u64> {
+        let first = self.entries.or(None).filter(|_| source.home() == Home::Table)?;
+        // SAFETY: its home is the table.
+        let generation = unsafe { source.entry() }.generation.get().get();
+        (!source.is_timer.get()).then(|| number(first, source, generation))
     }
 
     /// `scheduler` is the table's own.
@@ -160,7 +176,10 @@ impl Turn<'_> {
             if source.is_timer.get() && source.value() == 0 && source.is_pending() {
                 mailbox.count_unfired(self.scheduler);
             }
+            let orphan = deadlines.table.number_of(source).filter(|_| mailbox.has_panicked());
             mailbox.end_source(source, &mut deadlines, source.home());
+            drop((mailbox, deadlines));
+            orphan.into_iter().for_each(|number| self.scheduler.report_orphan(number));
         }
     }
 }
