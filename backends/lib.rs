@@ -44,7 +44,7 @@
 //! | `platform` | A clock and a wake-up hook |
 //! | `statics` | Flags that are statics, and static timers that a hardware alarm keeps |
 //! | `sources` | Timers and flags of every kind |
-//! | `lifecycle` | Holds, removal and shutdown |
+//! | `lifecycle` | Holds, removal, shutdown, and a handler's start, stop and restart |
 //! | `figures` | Peaks, totals and waits |
 //! | `async` | Futures for room, replies and the dispatcher itself |
 //! | `stream` | In-order queues of copies and kernels |

@@ -12,10 +12,10 @@ type Calls = Vec<(usize, EnteredSpan)>;
 
 /// A trace hook that makes each call to a handler a `DEBUG` span, so that what the handler logs
 /// carries its name. Posts, completions and streams' operations are `TRACE` events, refusals
-/// `DEBUG` and panics `ERROR`. The target is `postlude`.
+/// `DEBUG`, overdue handlers `WARN` and panics `ERROR`. The target is `postlude`.
 ///
 /// It may allocate, as subscribers do. What a subscriber itself posts from inside this hook is not
-/// traced. A panic that no platform contains leaves its call's span entered.
+/// traced.
 ///
 /// ```
 /// # use postlude_std::to_tracing;
@@ -45,6 +45,7 @@ fn forward(event: &Event, calls: &mut Calls) {
             calls.push((mailbox, span.entered()));
         }
         Kind::Panic => tracing::error!(target: TARGET, handler, mailbox, "panic"),
+        Kind::Overdue => tracing::warn!(target: TARGET, handler, mailbox, "overdue"),
         Kind::Submit | Kind::Retire => {
             let verb = if kind == Kind::Submit { "submit" } else { "retire" };
             tracing::trace!(target: TARGET, operation = handler, stream = mailbox, sequence, "{verb}");

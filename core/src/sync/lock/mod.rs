@@ -11,6 +11,7 @@
 //! - A nested lock is let go before the section that it was taken in.
 //! - Locks nest in this order only: deadlines or router, mailbox or pool, registry, ready queue,
 //!   shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none inside.
+//!   Two registries are locked in the order of their addresses.
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
