@@ -22,6 +22,7 @@ mod features;
 mod sync;
 mod error;
 mod figures;
+mod fork;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "nobody can ask for one"))]
 mod life_event;
 mod options;
@@ -114,13 +115,15 @@ pub mod backend {
     pub use crate::platform::AlarmClock;
     #[cfg(feature = "stream")]
     pub use crate::stream::{
+        books::Slot,
         engine::{Engine, Spans, Work},
-        queue::{Progress, Queue, Slot},
+        queue::{Progress, Queue},
     };
     #[cfg(feature = "host")]
     pub use crate::{
         dispatcher::hosted::{Remote, Settings},
         dispatcher::worker::Worker,
+        fork::note_fork,
         source::ticket::Ticket,
         storage::heap::Heap,
         sync::lock::set_back_off,

@@ -37,8 +37,9 @@ fn watch_for_forks() {
 
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
+        postlude_core::backend::note_fork();
     }
 
-    // SAFETY: the function only adds to an atomic, which a child of a threaded process may do.
+    // SAFETY: the function only adds to atomics, which a child of a threaded process may do.
     WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }

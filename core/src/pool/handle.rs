@@ -80,6 +80,12 @@ impl<T> PoolHandle<T> {
         self.header.figures()
     }
 
+    /// Whether this is a forked child's copy of a pool that its parent asked this of.
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only packets ask"))]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.header.origin.is_inherited()
+    }
+
     #[inline]
     fn try_vacancy(&self, attempt: Attempt) -> Option<Vacancy<T>> {
         // SAFETY: the pool's slots are for `T`, and the one acquired is ours alone.

@@ -9,6 +9,7 @@ use super::free_list::{FreeList, HandleCount, Releases};
 use super::slot::{Array, Padded, Slot, Tag};
 use crate::features::{ASYNC, FIGURES, IfAsync, IfHost, Optional};
 use crate::figures::{Counter, PoolFigures};
+use crate::fork::Origin;
 use crate::storage::counted::{Borrowed, Counted, Lifetime};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::Lock;
@@ -23,6 +24,8 @@ pub(crate) struct Header {
     #[allow(dead_code, reason = "in the small build it is empty")]
     pub(super) handles: HandleCount,
     pub(super) on_heap: IfHost<bool>,
+    /// Only a pool of packets asks.
+    pub(super) origin: Origin,
     lifetime: Lifetime,
 }
 
@@ -59,6 +62,7 @@ impl Header {
                 releases: Releases::new(),
                 handles: HandleCount::one(),
                 on_heap: Optional::new(on_heap),
+                origin: Origin::new(),
                 lifetime,
             }
         }

@@ -4,6 +4,7 @@ use core::{fmt, ptr, slice};
 
 use super::{Location, StreamError};
 use crate::pool::Owned;
+use crate::unwind::shield;
 
 /// Bytes that know their length and their location. A packet is an `Owned<Buffer>` or a
 /// `Shared<Buffer>` from a pool of [`Packets`](super::Packets).
@@ -42,7 +43,8 @@ impl Buffer {
         unsafe { Self::from_raw(address, capacity, Location::Host, ptr::null(), |_| ()) }
     }
 
-    /// An empty buffer over foreign memory. Dropping it calls `release(owner)`.
+    /// An empty buffer over foreign memory. Dropping it calls `release(owner)`, and with `std`
+    /// catches a panic in that.
     ///
     /// # Safety
     ///
@@ -146,8 +148,9 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        // A pool drops all its buffers in a row, and a panic must not cost it the rest.
         // SAFETY: this is the one call that `from_raw` allows.
-        unsafe { (self.release)(self.owner) }
+        shield(|| unsafe { (self.release)(self.owner) });
     }
 }
 

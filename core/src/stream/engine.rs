@@ -15,14 +15,26 @@ use crate::completion::Failure;
 /// An engine with a queue in hardware starts work in [`submit`](Self::submit). One without starts
 /// it in [`check`](Self::check), which sees one operation at a time.
 ///
+/// # Panics
+///
+/// A panic in any method leaves the queue's books right. With `std` it is caught as well:
+///
+/// | in | the queue |
+/// |---|---|
+/// | `submit`, `check` | takes the work to have started, and faults the stream with [`Failure::Panicked`] |
+/// | `prepare` | refuses the launch with [`StreamError::WrongInputs`] |
+/// | any other, or `clone` | calls it again, up to eight times in all, so these must bear repeating |
+///
+/// If `clone`, `queue` or `location` never stops panicking, the panic goes on to the caller.
+///
 /// # Safety
 ///
 /// - A handle and its clones always return the same queue, which no other stream returns.
 /// - The engine touches only the spans of a [`Work`], writes only to `to` or `output`, and does so
-///   only between a `submit` that succeeds and a `check` that returns `Ready(Ok(()))`. If `check`
-///   never returns that, the spans stay valid for ever.
+///   only between a `submit` that succeeds or panics and a `check` that returns
+///   `Ready(Ok(()))`. If `check` never returns that, the spans stay valid for ever.
 /// - An engine that starts work in `submit` runs it in order, and honours [`Work::Wait`].
-/// - `clone`, `submit` and `check` do not unwind, and `submit` uses no stream.
+/// - `submit` uses no stream.
 /// - `Slots` gives the same slice each time, and runs no other code.
 ///
 /// The manual's page on streams builds one.
@@ -82,6 +94,8 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
     /// Arranges for [`Queue::advance`] to be called: there is new work, or a stream that this one
     /// waits for has moved. The engine also arranges that call when a pending operation ends, and
     /// calls [`Queue::abort`] if it can no longer make it.
+    ///
+    /// It may also be called with nothing new to do, as it is after a `submit` that fails.
     fn wake(&self);
 }
 

@@ -2,10 +2,12 @@
 
 use core::mem::{self, ManuallyDrop};
 
+use super::contain::finally;
 use super::{Buffer, Engine, MAX_INPUTS, Work};
 use crate::completion::{Completion, Failure};
 use crate::pool::{Owned, Shared};
 use crate::task::Task;
+use crate::unwind::{Panic, catch};
 
 /// A packet that a device may be using.
 #[expect(dead_code, reason = "it is held only to be dropped at the right time")]
@@ -28,8 +30,10 @@ impl Holds {
         }
     }
 
-    pub fn release(self) {
-        drop(ManuallyDrop::into_inner(self.0));
+    /// Returns the first panic that was caught.
+    fn release(self) -> Option<Panic> {
+        let holds = ManuallyDrop::into_inner(self.0).into_iter().flatten();
+        holds.fold(None, |first, hold| first.or(catch(|| drop(hold)).err()))
     }
 }
 
@@ -61,24 +65,39 @@ impl Entry {
     }
 
     /// Releases the packets, or after a fault leaves them in quarantine, and tells the listener.
-    pub fn finish<E: Engine>(self, work: Work<E>, status: Result<(), Failure>) {
-        if status.is_ok() {
-            self.holds.release();
-        }
-        match (self.listener, status) {
-            (Listener::Nobody, _) => {}
-            (Listener::Notify(done), Ok(())) => done.complete(()),
-            (Listener::Notify(done), Err(failure)) => done.fail(failure),
-            (Listener::Deliver(packet, done), Ok(())) => {
-                done.complete(ManuallyDrop::into_inner(packet));
+    /// A panic in one step does not stop the next. Returns the first that was caught.
+    pub fn finish<E: Engine>(self, work: Work<E>, status: Result<(), Failure>) -> Option<Panic> {
+        let Self { holds, listener } = self;
+        // A kernel that failed may still be running, so its code must stay loaded.
+        let work = match (work, status) {
+            (work @ Work::Launch { .. }, Err(_)) => {
+                mem::forget(work);
+                None
             }
-            (Listener::Deliver(_, done), Err(failure)) => done.fail(failure),
+            (work, _) => Some(work),
+        };
+        let (mut listener, mut told) = (Some(listener), None);
+        let released = finally(
+            &mut listener,
+            |_| status.ok().and_then(|()| holds.release()),
+            |listener| told = listener.take().and_then(|it| catch(|| it.tell(status)).err()),
+        );
+        released.or(told).or(catch(|| drop(work)).err())
+    }
+}
+
+impl Listener {
+    fn tell(self, status: Result<(), Failure>) {
+        match (self, status) {
+            (Self::Nobody, _) => {}
+            (Self::Notify(done), Ok(())) => done.complete(()),
+            (Self::Notify(done), Err(failure)) => done.fail(failure),
+            (Self::Deliver(packet, done), Ok(())) => {
+                done.complete(ManuallyDrop::into_inner(packet))
+            }
+            (Self::Deliver(_, done), Err(failure)) => done.fail(failure),
             // The task looks its status up when it runs.
-            (Listener::Run(task, done), _) => done.complete(task),
-        }
-        if let (Work::Launch { kernel, .. }, Err(_)) = (work, status) {
-            // It may still be running, so its code must stay loaded.
-            mem::forget(kernel);
+            (Self::Run(task, done), _) => done.complete(task),
         }
     }
 }

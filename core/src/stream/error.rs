@@ -24,7 +24,7 @@ pub enum StreamError {
     MailboxFull,
     /// A pool has no free packet. Try again after one is released.
     NoPacket,
-    /// The stream's runtime, or the mailbox, has shut down.
+    /// The stream's runtime, or the mailbox, has shut down, or this is a forked child's copy.
     Closed,
     /// The stream has failed for good, for this reason.
     Faulted(Failure),

@@ -3,8 +3,11 @@
 //! Code that uses streams needs [`Stream`], [`Packets`], [`InFlight`] and perhaps [`Link`]. A
 //! backend implements [`Engine`].
 
+pub(crate) mod books;
 #[allow(unsafe_code)]
 mod buffer;
+#[allow(unsafe_code)]
+mod contain;
 #[allow(unsafe_code)]
 pub(crate) mod engine;
 mod entry;
@@ -17,7 +20,10 @@ mod operations;
 mod packets;
 #[allow(unsafe_code)]
 pub(crate) mod queue;
+mod this_thread;
+mod waiters;
 
+use books::Slot;
 pub use buffer::{Buffer, Span};
 use engine::{Engine, Spans, Work};
 use error::Rejected;
@@ -26,7 +32,7 @@ pub use link::Link;
 pub use location::{DeviceId, Location};
 pub use operand::{InFlight, Input, Output};
 pub use packets::Packets;
-use queue::{Queue, Slot};
+use queue::Queue;
 
 use crate::completion::{Completion, Failure};
 use crate::mailbox::Address;
@@ -42,6 +48,8 @@ pub const MAX_INPUTS: usize = 4;
 /// The stream keeps each packet until it has passed the operation that uses it. If an operation
 /// fails, the stream is *faulted*: everything unfinished on it, and on the streams that wait for
 /// it, fails once; their packets never return to a pool; and new work is refused.
+///
+/// In a forked child, a copy of a stream refuses everything with [`StreamError::Closed`].
 ///
 /// To implement it, implement [`Engine`].
 ///
@@ -81,7 +89,8 @@ pub trait Stream: Engine {
     ///
     /// # Errors
     ///
-    /// As for [`copy`](Self::copy), and [`StreamError::WrongInputs`]. `output` comes back.
+    /// As for [`copy`](Self::copy), and [`StreamError::WrongInputs`] if the kernel turns the
+    /// inputs down or panics as it sizes its output. `output` comes back.
     fn launch<'a, T: Output<Self>, const N: usize>(
         &self,
         kernel: &Self::Kernel,
@@ -161,4 +170,17 @@ pub struct StreamFigures {
     pub quarantined: u64,
     /// Why the stream has failed, if it has.
     pub fault: Option<Failure>,
+}
+
+impl StreamFigures {
+    /// Those of a forked child's copy.
+    const INERT: Self = Self {
+        pending: 0,
+        peak: 0,
+        accepted: 0,
+        failed: 0,
+        refused: 0,
+        quarantined: 0,
+        fault: Some(Failure::ShuttingDown),
+    };
 }

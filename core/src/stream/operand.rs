@@ -3,12 +3,13 @@
 use core::fmt;
 use core::mem::ManuallyDrop;
 
-use super::{Buffer, Engine, Location, Span};
+use super::contain::Handle;
+use super::{Buffer, Engine, Location, Queue, Span};
 use crate::pool::{Owned, Shared};
 
 /// A place in a stream: just after the operation with this ticket.
 pub struct Point<S> {
-    pub(super) stream: S,
+    pub(super) stream: Handle<S>,
     pub(super) ticket: u64,
 }
 
@@ -73,7 +74,7 @@ impl<S: Engine> Drop for InFlight<S> {
         // again.
         let packet = unsafe { ManuallyDrop::take(&mut self.packet) };
         if let Some(last) = &self.last {
-            last.stream.queue().keep(last.ticket, packet);
+            Queue::keep(&*last.stream, last.ticket, packet);
         }
     }
 }

@@ -1,12 +1,11 @@
 //! Checks each operation, orders it after what it depends on, and queues it.
 
-use core::mem::ManuallyDrop;
+use core::mem::{self, ManuallyDrop};
 use core::ptr;
-use core::task::Poll;
 
+use super::contain::{Handle, ask, queue_of};
 use super::entry::{Entry, Hold, Holds, Listener};
 use super::operand::{Key, Point};
-use super::queue::Queued;
 use super::{
     Buffer, Engine, InFlight, Input, MAX_INPUTS, Output, Queue, Rejected, Span, Spans, Stream,
     StreamError, StreamFigures, Work,
@@ -15,6 +14,7 @@ use crate::completion::{Completion, Done, Failure};
 use crate::mailbox::Address;
 use crate::pool::Owned;
 use crate::task::Task;
+use crate::unwind::{catch, insist, shield};
 
 impl<S: Engine> Stream for S {
     fn copy<'a, T: Output<S>>(
@@ -40,8 +40,9 @@ impl<S: Engine> Stream for S {
     }
 
     fn wait_for(&self, other: &S) -> Result<(), StreamError> {
-        let waited = push_bare(other, Work::Fence)
-            .and_then(|ticket| follow(self, Some(&Point { stream: other.clone(), ticket })));
+        let waited = check_process(self)
+            .and_then(|()| push_bare(other, Work::Fence))
+            .and_then(|ticket| follow(self, Some(&Point { stream: Handle::to(other), ticket })));
         counted(self, waited)
     }
 
@@ -57,38 +58,39 @@ impl<S: Engine> Stream for S {
         let pushed = Queue::push(self, Work::Report, (packet, done), |(packet, done), _| {
             let (packet, last) = packet.open(Key(()));
             _dropped_unlocked = last;
-            Entry::telling(Listener::Deliver(ManuallyDrop::new(packet), done))
+            (Entry::telling(Listener::Deliver(ManuallyDrop::new(packet), done)), ())
         });
-        counted(self, pushed.map(drop))
+        counted(self, pushed)
     }
 
     fn notify(&self, done: Completion<()>) -> Result<(), Rejected<Completion<()>>> {
-        let enter = |done, _| Entry::telling(Listener::Notify(done));
-        counted(self, Queue::push(self, Work::Report, done, enter).map(drop))
+        let enter = |done, _| (Entry::telling(Listener::Notify(done)), ());
+        counted(self, Queue::push(self, Work::Report, done, enter))
     }
 
     fn then<F>(&self, tasks: &Address<Task>, closure: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce(Result<(), Failure>) + Send + 'static,
     {
-        let done = match tasks.reserve(0, unwrap_task) {
+        let stream = Handle::to(self);
+        let done = match check_process(self).and_then(|()| Ok(tasks.reserve(0, unwrap_task)?)) {
             Ok(done) => done,
-            Err(refusal) => return counted(self, Err(Rejected::new(refusal.into(), closure))),
+            Err(error) => return counted(self, Err(Rejected::new(error, closure))),
         };
-        let payload = (closure, done, self.clone());
+        let payload = (closure, done, stream);
         let pushed = Queue::push(self, Work::Report, payload, |(closure, done, stream), ticket| {
             let pending = PendingClosure(Point { stream, ticket });
-            Entry::telling(Listener::Run(Task::new(move || pending.run(closure)), done))
+            (Entry::telling(Listener::Run(Task::new(move || pending.run(closure)), done)), ())
         });
         let withdrawn = pushed.map_err(|Rejected { reason, payload: (closure, done, _) }| {
             done.cancel();
             Rejected::new(reason, closure)
         });
-        counted(self, withdrawn.map(drop))
+        counted(self, withdrawn)
     }
 
     fn figures(&self) -> StreamFigures {
-        self.queue().figures()
+        queue_of(self).figures()
     }
 }
 
@@ -97,8 +99,9 @@ fn plan_copy<S: Engine>(
     from: Span,
     to: &Buffer,
 ) -> Result<(Work<S>, usize), StreamError> {
-    if !stream.can_copy(from.location, to.location()) {
-        let here = stream.location();
+    check_process(stream)?;
+    if insist(|| stream.can_copy(from.location, to.location())) != Some(true) {
+        let here = ask(|| stream.location());
         let far = if from.location == here { to.location() } else { from.location };
         return Err(StreamError::Unreachable(far));
     }
@@ -112,13 +115,21 @@ fn plan_launch<S: Engine, const N: usize>(
     output: &Buffer,
 ) -> Result<(Work<S>, usize), StreamError> {
     const { assert!(N <= MAX_INPUTS, "a kernel takes at most four inputs") };
-    let here = stream.location();
+    check_process(stream)?;
+    let here = ask(|| stream.location());
     let mut locations = inputs.iter().map(|span| span.location).chain([output.location()]);
     if let Some(far) = locations.find(|&at| at != here && !(at.is_host() && here.is_host())) {
         return Err(StreamError::Unreachable(far));
     }
-    let (kernel, len) = stream.prepare(kernel, &inputs.map(|span| span.len))?;
-    let output = output.span_of(len)?;
+    let prepared = catch(|| stream.prepare(kernel, &inputs.map(|span| span.len)));
+    let (kernel, len) = prepared.unwrap_or(Err(StreamError::WrongInputs))?;
+    let output = match output.span_of(len) {
+        Ok(output) => output,
+        Err(error) => {
+            shield(|| drop(kernel));
+            return Err(error);
+        }
+    };
     let spans = core::array::from_fn(|index| inputs.get(index).copied().unwrap_or(output));
     Ok((Work::Launch { kernel, inputs: Spans { spans, len: N }, output }, len))
 }
@@ -130,71 +141,74 @@ fn write<S: Engine, T: Output<S>>(
     inputs: &mut [Input<'_, S>],
     output: T,
 ) -> Result<InFlight<S>, Rejected<T>> {
-    let (queued, len) = match push_write(stream, plan, inputs, output.peek(Key(())).1) {
-        Ok(queued) => queued,
+    let (work, len) = match plan {
+        Ok(plan) => plan,
         Err(error) => return Err(Rejected::new(error, output)),
     };
-    let here = || Some(Point { stream: stream.clone(), ticket: queued.ticket });
-    // Dropping a point may drop its stream, and so panic. That waits until every packet is secured.
-    let mut replaced = [const { None }; MAX_INPUTS];
-    for (input, replaced) in inputs.iter_mut().zip(&mut replaced) {
-        if let Input::InFlight(handle) = input {
-            *replaced = core::mem::replace(&mut handle.last, here());
-        }
+    if let Err(error) = follow_all(stream, inputs, output.peek(Key(())).1) {
+        shield(|| drop(work));
+        return Err(Rejected::new(error, output));
     }
-    let (mut packet, _replaced) = output.open(Key(()));
-    // The plan has checked it against the capacity.
-    let _ = packet.set_len(len);
-    let output = InFlight::new(packet, here());
-    queued.announce(stream);
-    Ok(output)
-}
-
-fn push_write<S: Engine>(
-    stream: &S,
-    plan: Result<(Work<S>, usize), StreamError>,
-    inputs: &[Input<'_, S>],
-    output: Option<&Point<S>>,
-) -> Result<(Queued, usize), StreamError> {
-    let (work, len) = plan?;
-    follow(stream, output)?;
-    for input in inputs {
-        if let Input::InFlight(handle) = input {
-            follow(stream, handle.last.as_ref())?;
-        }
-    }
-    let queued = Queue::push_quietly(stream, work, (), |(), _| {
+    // Cloning and dropping a handle run the engine's code. So the new points are made before the
+    // work is queued, and the old ones dropped after; in between they only change places.
+    let point = || Some(Point { stream: Handle::to(stream), ticket: 0 });
+    let mut points: [_; MAX_INPUTS] = core::array::from_fn(|index| match inputs.get(index) {
+        Some(Input::InFlight(_)) => point(),
+        _ => None,
+    });
+    let mut output_point = point();
+    Queue::push(stream, work, output, |output, ticket| {
+        let new_points = points.iter_mut().chain([&mut output_point]).flatten();
+        new_points.for_each(|point| point.ticket = ticket);
         let mut holds = Holds::default();
-        for input in inputs {
-            if let Input::Shared(packet) = input {
-                holds.add(Hold::Read((*packet).clone()));
+        for (input, point) in inputs.iter_mut().zip(&mut points) {
+            match input {
+                Input::Shared(packet) => holds.add(Hold::Read((*packet).clone())),
+                Input::InFlight(handle) => mem::swap(&mut handle.last, point),
             }
         }
-        Entry::holding(holds)
-    })?;
-    Ok((queued, len))
+        let (mut packet, last) = output.open(Key(()));
+        // The plan has checked it against the capacity.
+        let _ = packet.set_len(len);
+        (Entry::holding(holds), InFlight::new(packet, mem::replace(&mut output_point, last)))
+    })
+}
+
+fn follow_all<S: Engine>(
+    stream: &S,
+    inputs: &[Input<'_, S>],
+    output: Option<&Point<S>>,
+) -> Result<(), StreamError> {
+    follow(stream, output)?;
+    inputs.iter().try_for_each(|input| match input {
+        Input::InFlight(handle) => follow(stream, handle.last.as_ref()),
+        Input::Shared(_) => Ok(()),
+    })
 }
 
 /// Makes `stream`'s later work wait for `point`, unless it would anyway.
 fn follow<S: Engine>(stream: &S, point: Option<&Point<S>>) -> Result<(), StreamError> {
-    let elsewhere = point.filter(|point| !ptr::eq(point.stream.queue(), stream.queue()));
-    let Some(Point { stream: other, ticket }) = elsewhere else {
-        return Ok(());
-    };
-    match other.queue().outcome(*ticket) {
-        Poll::Ready(status) => status.map_err(StreamError::Faulted),
-        Poll::Pending => {
-            push_bare(stream, Work::Wait { stream: other.clone(), ticket: *ticket }).map(drop)
-        }
+    let elsewhere = point.filter(|point| !ptr::eq(point.stream.queue(), queue_of(stream)));
+    if let Some(Point { stream: other, ticket }) = elsewhere
+        && other.queue().is_pending(*ticket)?
+    {
+        push_bare(stream, Work::Wait { stream: ask(|| S::clone(other)), ticket: *ticket })?;
     }
+    Ok(())
 }
 
+/// Returns the ticket.
 fn push_bare<S: Engine>(stream: &S, work: Work<S>) -> Result<u64, StreamError> {
-    Ok(Queue::push(stream, work, (), |(), _| Entry::telling(Listener::Nobody))?)
+    Ok(Queue::push(stream, work, (), |(), ticket| (Entry::telling(Listener::Nobody), ticket))?)
+}
+
+/// Comes before anything that might take a lock, an engine's or a mailbox's too.
+fn check_process<S: Engine>(stream: &S) -> Result<(), StreamError> {
+    if queue_of(stream).is_inherited() { Err(StreamError::Closed) } else { Ok(()) }
 }
 
 fn counted<S: Engine, T, E>(stream: &S, result: Result<T, E>) -> Result<T, E> {
-    result.inspect_err(|_| stream.queue().count_refusal())
+    result.inspect_err(|_| queue_of(stream).count_refusal())
 }
 
 fn unwrap_task(done: Done<Task>) -> Task {

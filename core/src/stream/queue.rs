@@ -1,37 +1,22 @@
-//! The books of one stream, shared by every backend.
+//! Queues one stream's operations and retires them, for every backend.
 //!
-//! Operations are numbered by tickets, and three counters divide them:
-//!
-//! ```text
-//! 0 ...  settled  ...  head  ...  tail
-//!   over      being told    in the slots
-//! ```
-//!
-//! `push` moves `tail`. `advance` moves `head` once the engine has finished with an operation, and
-//! `settled` once its packets are released and its listener told. Whoever has taken the head's
-//! `Work` out of its slot is the only one advancing, until it puts that back or settles.
+//! It keeps its [books](super::books) right whichever of an engine's methods panics. In a forked
+//! child every way in returns before it takes a lock.
 
 use core::task::Poll;
 use core::{fmt, mem};
 
-use super::entry::{Entry, Hold, Listener};
-use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work};
+use super::books::Books;
+use super::contain::{Handle, finally, queue_of, wake, with_rescue};
+use super::entry::{Entry, Hold};
+use super::waiters::{Place, wake_all};
+use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work, this_thread};
 use crate::completion::Failure;
+use crate::fork::Origin;
 use crate::pool::Owned;
 use crate::sync::lock::Lock;
-
-type Status = Result<(), Failure>;
-
-/// Room for one operation in a [`Queue`].
-pub struct Slot<E: Engine> {
-    work: Option<Work<E>>,
-    entry: Option<Entry>,
-}
-
-impl<E: Engine> Slot<E> {
-    /// An empty slot.
-    pub const EMPTY: Self = Self { work: None, entry: None };
-}
+use crate::trace::Kind;
+use crate::unwind::{Panic, catch, guarded, shield};
 
 /// What [`Queue::advance`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,301 +35,268 @@ pub struct Queue<E: Engine> {
     /// Held across `Engine::submit`, so that the engine sees tickets in order. It is apart from
     /// `books`, so that a slow driver call does not hold up completions.
     submitting: Lock<()>,
-    books: Lock<Books<E>>,
+    pub(super) books: Lock<Books<E>>,
     /// Taken inside another stream's `books`, so nothing is ever locked inside it.
-    waiting: Lock<Waiting<E>>,
-}
-
-struct Books<E: Engine> {
-    slots: E::Slots,
-    settled: u64,
-    head: u64,
-    tail: u64,
-    /// The first ticket that failed, and why. Every later one fails too.
-    fault: Option<(u64, Failure)>,
-    /// Someone wanted to advance while another thread was at it.
-    contended: bool,
-    first_waiter: Option<E>,
-    /// Closures that were accepted and have not returned.
-    closures: u64,
-    peak: u64,
-    refused: u64,
-    quarantined: u64,
-}
-
-/// A stream's place in the list of those that wait for another.
-struct Waiting<E> {
-    listed: bool,
-    next: Option<E>,
-}
-
-impl<E: Engine> Books<E> {
-    fn slot(&mut self, ticket: u64) -> Option<&mut Slot<E>> {
-        let slots = self.slots.as_mut();
-        let index = ticket.checked_rem(slots.len() as u64)?;
-        slots.get_mut(index as usize)
-    }
-
-    fn next_ticket(&mut self) -> Result<u64, StreamError> {
-        match self.fault {
-            Some((_, Failure::ShuttingDown)) => Err(StreamError::Closed),
-            Some((_, failure)) => Err(StreamError::Faulted(failure)),
-            None if self.tail - self.head < self.slots.as_mut().len() as u64 => Ok(self.tail),
-            None => Err(StreamError::Full),
-        }
-    }
-
-    fn append(&mut self, work: Work<E>, entry: Entry) {
-        self.closures += u64::from(matches!(entry.listener, Listener::Run(..)));
-        if let Some(slot) = self.slot(self.tail) {
-            *slot = Slot { work: Some(work), entry: Some(entry) };
-        }
-        self.tail += 1;
-        self.peak = self.peak.max(self.tail - self.head);
-    }
-
-    fn status(&self, ticket: u64) -> Result<(), Failure> {
-        match self.fault {
-            Some((first, failure)) if ticket >= first => Err(failure),
-            _ => Ok(()),
-        }
-    }
-
-    fn outcome(&self, ticket: u64) -> Poll<Result<(), Failure>> {
-        match self.status(ticket) {
-            Ok(()) if ticket >= self.settled => Poll::Pending,
-            status => Poll::Ready(status),
-        }
-    }
-
-    fn claim(&mut self) -> Result<(u64, Work<E>, Status), Progress> {
-        if self.settled == self.tail {
-            return Err(Progress::Idle);
-        }
-        let (head, free) = (self.head, self.settled == self.head);
-        let work = self.slot(head).and_then(|slot| slot.work.take_if(|_| free));
-        self.contended = work.is_none();
-        work.map(|work| (head, work, self.status(head))).ok_or(Progress::Waiting)
-    }
-
-    fn put_back(&mut self, work: Work<E>) -> Progress {
-        if let Some(slot) = self.slot(self.head) {
-            slot.work = Some(work);
-        }
-        if self.contended { Progress::Advanced } else { Progress::Waiting }
-    }
-
-    /// An abort may have come since the claim, so the books have the last word on the status.
-    fn pop(&mut self, verdict: Result<(), Failure>) -> Option<(Entry, Result<(), Failure>)> {
-        if let Err(failure) = verdict {
-            self.fault.get_or_insert((self.head, failure));
-        }
-        let status = self.status(self.head);
-        let entry = self.slot(self.head)?.entry.take()?;
-        self.head += 1;
-        if status.is_err() {
-            self.quarantined += entry.packets();
-        }
-        Some((entry, status))
-    }
+    pub(super) place: Lock<Place<E>>,
+    origin: Origin,
 }
 
 impl<E: Engine> Queue<E> {
     const_fn! {
-        /// An empty queue, as deep as there are `slots`.
+        /// An empty queue, as deep as there are `slots`. It belongs to the process that first uses
+        /// it, and is inert in that one's forked children.
         pub const fn new(slots: E::Slots) -> Self {
             Self {
                 submitting: Lock::new(()),
-                books: Lock::new(Books {
-                    slots,
-                    settled: 0,
-                    head: 0,
-                    tail: 0,
-                    fault: None,
-                    contended: false,
-                    first_waiter: None,
-                    closures: 0,
-                    peak: 0,
-                    refused: 0,
-                    quarantined: 0,
-                }),
-                waiting: Lock::new(Waiting { listed: false, next: None }),
+                books: Lock::new(Books::new(slots)),
+                place: Lock::new(Place::UNLISTED),
+                origin: Origin::new(),
             }
-    }
+        }
     }
 
     /// Checks on `stream`'s oldest operation and, if it is over, releases its packets and completes
     /// its completion. Whoever gets [`Progress::Advanced`] must see that it is called again.
     ///
+    /// # Panics
+    ///
+    /// A panic in a destructor or a constructor goes on to the caller, once the operation is
+    /// settled and the stream woken. With `std` it does not if the thread is unwinding already.
+    ///
     /// # Interrupts
     ///
     /// It may be called from one, if [`Engine::check`] and [`Engine::wake`] may.
     pub fn advance(stream: &E) -> Progress {
-        let books = &stream.queue().books;
-        let (ticket, work, status) = match books.with(Books::claim) {
-            Ok(claimed) => claimed,
-            Err(progress) => return progress,
-        };
-        let verdict = match &work {
-            _ if status.is_err() => Poll::Ready(status),
-            Work::Wait { stream: other, ticket } => other.queue().watch(*ticket, stream),
-            // SAFETY: this is the queue, and holding the head's work keeps other callers out.
-            _ => unsafe { stream.check(ticket, &work) },
-        };
-        let Poll::Ready(verdict) = verdict else {
-            return books.with(|books| books.put_back(work));
-        };
-        if let Some((entry, status)) = books.with(|books| books.pop(verdict)) {
-            let _settle = Settle(stream.queue());
-            let operation = work.name();
-            entry.finish(work, status);
-            stream.queue().trace(crate::trace::Kind::Retire, operation, ticket);
+        let (progress, panic) = Self::step(stream);
+        if let Some(panic) = panic.filter(|_| !this_thread::is_unwinding()) {
+            wake(stream);
+            panic.resume();
         }
-        Progress::Advanced
+        progress
     }
 
     /// Faults `stream`: what is unfinished fails with `failure`, its packets are quarantined, and
     /// new work is refused. An earlier fault stands.
     pub fn abort(stream: &E, failure: Failure) {
-        let waiters = stream.queue().books.with(|books| {
-            books.fault.get_or_insert((books.head, failure));
-            books.first_waiter.take()
+        let queue = queue_of(stream);
+        let waiters = queue.unless_inherited(|books| {
+            books.fail(failure);
+            books.waiters.take()
+        });
+        let fail_the_rest = |_: &mut ()| while Self::step(stream).0 == Progress::Advanced {};
+        finally(&mut (), |_| wake_all(waiters.flatten()), fail_the_rest);
+    }
+
+    /// For a driver that keeps its runtime awake while `stream` has work. If an operation is
+    /// unfinished and `is_wanted` agrees, this returns `true`, and [`Engine::wake`] is called once
+    /// when the next one ends, whoever ends it. A submission that is under way is waited for.
+    ///
+    /// `is_wanted` is given the stream that the oldest operation waits for, if any. It runs under
+    /// the queue's lock, so it must use no stream.
+    pub fn wake_on_progress(stream: &E, is_wanted: impl FnOnce(Option<&E>) -> bool) -> bool {
+        let queue = queue_of(stream);
+        if queue.is_inherited() {
+            return false;
+        }
+        drop(queue.submitting.lock());
+        queue.books.with(|books| {
+            books.wakes_itself = !books.is_idle() && is_wanted(books.awaited());
+            books.wakes_itself
+        })
+    }
+
+    /// One `advance`, with the first panic that it caught.
+    fn step(stream: &E) -> (Progress, Option<Panic>) {
+        // A caller that is unwound cannot call again.
+        guarded(&mut (), |_| Self::retire_oldest(stream), |_| wake(stream))
+    }
+
+    fn retire_oldest(stream: &E) -> (Progress, Option<Panic>) {
+        let queue = queue_of(stream);
+        let claimed = queue.unless_inherited(Books::claim).unwrap_or(Err(Progress::Idle));
+        let (ticket, work, status) = match claimed {
+            Ok(claimed) => claimed,
+            Err(progress) => return (progress, None),
+        };
+        let (work, verdict) = with_rescue(
+            work,
+            |work| {
+                if status.is_ok() { Self::check(stream, ticket, work) } else { Poll::Ready(status) }
+            },
+            |work| {
+                let _ = queue.books.with(|books| {
+                    books.fail(Failure::Panicked);
+                    books.put_back(work)
+                });
+            },
+        );
+        let Poll::Ready(verdict) = verdict else {
+            return (queue.books.with(|books| books.put_back(work)), None);
+        };
+        let Some((entry, status)) = queue.books.with(|books| books.pop(verdict)) else {
+            return (Progress::Advanced, None);
+        };
+        let finish = |_: &mut ()| {
+            let operation = work.name();
+            let panic = entry.finish(work, status);
+            queue.trace(Kind::Retire, operation, ticket);
+            panic
+        };
+        (Progress::Advanced, finally(&mut (), finish, |_| Self::settle(stream)))
+    }
+
+    /// For whoever has claimed `work`.
+    fn check(stream: &E, ticket: u64, work: &Work<E>) -> Poll<Result<(), Failure>> {
+        let check = || match work {
+            Work::Wait { stream: other, ticket } => queue_of(other).watch(*ticket, stream),
+            // SAFETY: this is the queue, and holding the head's work keeps other callers out.
+            _ => unsafe { stream.check(ticket, work) },
+        };
+        catch(check).unwrap_or(Poll::Ready(Err(Failure::Panicked)))
+    }
+
+    fn settle(stream: &E) {
+        let (waiters, wakes_itself) = queue_of(stream).books.with(|books| {
+            books.settled += 1;
+            (books.waiters.take(), mem::take(&mut books.wakes_itself))
         });
         wake_all(waiters);
-        while Self::advance(stream) == Progress::Advanced {}
+        if wakes_itself {
+            wake(stream);
+        }
     }
 
-    /// Queues `work`. If the engine takes it, `enter` turns the payload into what the stream keeps;
-    /// it runs under a lock, so it only moves things.
-    pub(super) fn push<T>(
+    /// Queues `work`. If the engine takes it, `enter` turns the payload into what the stream keeps
+    /// and what the caller gets; it runs under a lock, so it only moves things.
+    ///
+    /// An engine that panics may have started the work. So that is queued too, and then fails.
+    pub(super) fn push<T, R, F: FnOnce(T, u64) -> (Entry, R)>(
         stream: &E,
         work: Work<E>,
         payload: T,
-        enter: impl FnOnce(T, u64) -> Entry,
-    ) -> Result<u64, Rejected<T>> {
-        Self::push_quietly(stream, work, payload, enter).map(|queued| queued.announce(stream))
-    }
-
-    /// Like `push`, for a caller who has packets to secure before anything can unwind.
-    pub(super) fn push_quietly<T>(
-        stream: &E,
-        work: Work<E>,
-        payload: T,
-        enter: impl FnOnce(T, u64) -> Entry,
-    ) -> Result<Queued, Rejected<T>> {
-        let (queue, operation) = (stream.queue(), work.name());
-        // Declared after the arguments, so that none of their destructors runs under it.
-        let submitting = queue.submitting.lock();
-        let ticket = queue.books.with(Books::next_ticket).and_then(|ticket| {
-            // SAFETY: this is the queue, and `submitting` keeps the tickets in order.
-            unsafe { stream.submit(ticket, &work) }.map(|()| ticket)
-        });
-        let ticket = match ticket {
-            Ok(ticket) => ticket,
-            Err(error) => return Err(Rejected::new(error, payload)),
+        enter: F,
+    ) -> Result<R, Rejected<T>> {
+        let (queue, operation) = (queue_of(stream), work.name());
+        let refuse = |work, error, payload| {
+            shield(|| drop(work));
+            Err(Rejected::new(error, payload))
         };
-        let entry = enter(payload, ticket);
-        queue.books.with(|books| books.append(work, entry));
+        if queue.is_inherited() {
+            return refuse(work, StreamError::Closed, payload);
+        }
+        let submitting = queue.submitting.lock();
+        let ticket = match queue.books.with(Books::next_ticket) {
+            Ok(ticket) => ticket,
+            Err(error) => {
+                drop(submitting);
+                return refuse(work, error, payload);
+            }
+        };
+        let accept = |(submitting, work, payload, enter): (_, _, T, F), panicked: bool| {
+            let (entry, result) = enter(payload, ticket);
+            queue.books.with(|books| {
+                books.append(work, entry);
+                if panicked {
+                    books.fail(Failure::Panicked);
+                }
+            });
+            drop(submitting);
+            finally(&mut (), |_| queue.trace(Kind::Submit, operation, ticket), |_| wake(stream));
+            result
+        };
+        let (offer, answer) = with_rescue(
+            (submitting, work, payload, enter),
+            // SAFETY: this is the queue, and `submitting` keeps the tickets in order.
+            |(_, work, ..)| catch(|| unsafe { stream.submit(ticket, work) }),
+            |offer| drop(accept(offer, true)),
+        );
+        let Ok(Err(error)) = answer else { return Ok(accept(offer, answer.is_err())) };
+        let (submitting, work, payload, _) = offer;
         drop(submitting);
-        Ok(Queued { ticket, operation })
+        // The engine may have made ready for the work before it turned it down.
+        wake(stream);
+        refuse(work, error, payload)
     }
 
-    fn trace(&self, kind: crate::trace::Kind, operation: &'static str, ticket: u64) {
+    fn trace(&self, kind: Kind, operation: &'static str, ticket: u64) {
         let (mailbox, sequence) = (core::ptr::from_ref(self).addr(), Some(ticket as u32));
         if let Some(hook) = crate::trace::hook() {
-            hook(&crate::trace::Event { kind, mailbox, handler: operation, sequence });
+            shield(|| hook(&crate::trace::Event { kind, mailbox, handler: operation, sequence }));
         }
     }
 
     /// How `ticket` ended. If it has not, `waiter` is woken when this stream next moves.
     fn watch(&self, ticket: u64, waiter: &E) -> Poll<Result<(), Failure>> {
-        let (mut waiter_to_list, waiting) = (Some(waiter.clone()), &waiter.queue().waiting);
+        let (mut handle, place) = (Some(Handle::to(waiter)), &queue_of(waiter).place);
         self.books.with(|books| {
             let outcome = books.outcome(ticket);
-            waiting.with(|waiting| {
-                // Already listed means that a wake is on its way, and the waiter will look again.
-                if outcome.is_pending() && !mem::replace(&mut waiting.listed, true) {
-                    waiting.next = mem::replace(&mut books.first_waiter, waiter_to_list.take());
-                }
-            });
+            if outcome.is_pending() {
+                place.with(|place| books.waiters.add(&mut handle, place));
+            }
             outcome
         })
     }
 
-    /// Keeps `packet` until the stream has passed `ticket`.
-    pub(super) fn keep(&self, ticket: u64, packet: Owned<Buffer>) {
-        let released = self.books.with(|books| {
-            if ticket >= books.head {
-                match books.slot(ticket).and_then(|slot| slot.entry.as_mut()) {
-                    Some(entry) => entry.holds.add(Hold::Written(packet)),
-                    None => mem::forget(packet),
-                }
-            } else if books.status(ticket).is_err() {
-                books.quarantined += 1;
-                mem::forget(packet);
-            } else {
-                return Some(packet);
+    /// Keeps `packet` until `stream` has passed `ticket`.
+    pub(super) fn keep(stream: &E, ticket: u64, packet: Owned<Buffer>) {
+        let (mut packet, mut is_quarantined) = (Some(packet), false);
+        let is_free = queue_of(stream).unless_inherited(|books| {
+            if ticket < books.head {
+                is_quarantined = books.status(ticket).is_err();
+                books.quarantined += u64::from(is_quarantined);
+                return !is_quarantined;
             }
-            None
+            if let Some(entry) = books.slot(ticket).and_then(|slot| slot.entry.as_mut()) {
+                packet.take().into_iter().for_each(|packet| entry.holds.add(Hold::Written(packet)));
+            }
+            false
         });
-        drop(released);
+        if is_free != Some(true) {
+            mem::forget(packet);
+        }
+        if is_quarantined {
+            // This may be the stream's last handle, and its engine's last chance to count the loss.
+            wake(stream);
+        }
     }
 
-    pub(super) fn outcome(&self, ticket: u64) -> Poll<Result<(), Failure>> {
-        self.books.with(|books| books.outcome(ticket))
+    /// Whether `ticket` has yet to end.
+    pub(super) fn is_pending(&self, ticket: u64) -> Result<bool, StreamError> {
+        match self.unless_inherited(|books| books.outcome(ticket)).ok_or(StreamError::Closed)? {
+            Poll::Ready(status) => status.map(|()| false).map_err(StreamError::Faulted),
+            Poll::Pending => Ok(true),
+        }
     }
 
     /// How `ticket`, which has left the slots, ended.
     pub(super) fn status(&self, ticket: u64) -> Result<(), Failure> {
-        self.books.with(|books| books.status(ticket))
+        self.unless_inherited(|books| books.status(ticket)).unwrap_or(Err(Failure::ShuttingDown))
     }
 
     pub(super) fn closure_returned(&self) {
-        self.books.with(|books| books.closures -= 1);
+        self.unless_inherited(|books| books.closures -= 1);
     }
 
     pub(super) fn count_refusal(&self) {
-        self.books.with(|books| books.refused += 1);
+        self.unless_inherited(|books| books.refused += 1);
     }
 
     pub(super) fn figures(&self) -> StreamFigures {
-        self.books.with(|books| StreamFigures {
-            pending: books.tail - books.settled + books.closures,
-            peak: books.peak,
-            accepted: books.tail,
-            failed: books.fault.map_or(0, |(first, _)| books.head - first),
-            refused: books.refused,
-            quarantined: books.quarantined,
-            fault: books.fault.map(|(_, failure)| failure),
-        })
+        self.unless_inherited(|books| books.figures()).unwrap_or(StreamFigures::INERT)
     }
-}
 
-impl<E: Engine> fmt::Debug for Slot<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Slot").finish_non_exhaustive()
+    pub(super) fn is_inherited(&self) -> bool {
+        self.origin.is_inherited()
+    }
+
+    fn unless_inherited<R>(&self, locked: impl FnOnce(&mut Books<E>) -> R) -> Option<R> {
+        (!self.is_inherited()).then(|| self.books.with(locked))
     }
 }
 
 impl<E: Engine> fmt::Debug for Queue<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Queue").field(&self.figures()).finish()
-    }
-}
-
-/// An operation that is in its slot, though nobody has been told.
-#[must_use]
-pub(super) struct Queued {
-    pub ticket: u64,
-    operation: &'static str,
-}
-
-impl Queued {
-    /// This can reach a waker, a platform or the trace hook, any of which may panic.
-    pub fn announce<E: Engine>(self, stream: &E) -> u64 {
-        stream.queue().trace(crate::trace::Kind::Submit, self.operation, self.ticket);
-        stream.wake();
-        self.ticket
     }
 }
 
@@ -361,32 +313,9 @@ impl<E: Engine> Work<E> {
     }
 }
 
-/// Settles an operation and wakes the waiting streams, even if a destructor panics meanwhile.
-struct Settle<'a, E: Engine>(&'a Queue<E>);
-
-impl<E: Engine> Drop for Settle<'_, E> {
-    fn drop(&mut self) {
-        let waiters = self.0.books.with(|books| {
-            books.settled += 1;
-            books.first_waiter.take()
-        });
-        wake_all(waiters);
-    }
-}
-
-fn wake_all<E: Engine>(mut next: Option<E>) {
-    while let Some(waiter) = next {
-        next = waiter.queue().waiting.with(|waiting| {
-            waiting.listed = false;
-            waiting.next.take()
-        });
-        waiter.wake();
-    }
-}
-
 impl<T> Lock<T> {
     /// A closure keeps the guards of a stream's three locks properly nested.
-    fn with<R>(&self, locked: impl FnOnce(&mut T) -> R) -> R {
+    pub(super) fn with<R>(&self, locked: impl FnOnce(&mut T) -> R) -> R {
         locked(&mut self.lock())
     }
 }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use postlude_core::SetupError;
 use postlude_core::stream::{Buffer, Location, Packets, Stream, StreamError};
 
+use crate::fork::Process;
+
 /// Every packet starts on such a boundary, as a GPU's own allocations do.
 const ALIGNMENT: usize = 256;
 
@@ -65,6 +67,8 @@ pub unsafe trait Slab: Send + Sync + Sized + 'static {
         capacity: usize,
         allocate: impl FnOnce(usize) -> Result<Self, StreamError>,
     ) -> Result<Packets, StreamError> {
+        // From here on a fork is noticed, which makes the child's copy of the pool inert.
+        Process::current();
         let stride = capacity.checked_next_multiple_of(ALIGNMENT).unwrap_or(0);
         let size = stride.checked_mul(count).filter(|&size| size > 0);
         let slab = Arc::new(allocate(size.ok_or(StreamError::BadCapacity)?)?);
