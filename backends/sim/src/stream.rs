@@ -8,7 +8,7 @@ use std::task::Poll;
 
 use postlude_core::backend::{Engine, Progress, Queue, Slot, Work};
 use postlude_core::stream::{DeviceId, Location, Packets, Stream, StreamError};
-use postlude_core::{Failure, SetupError};
+use postlude_core::{Failure, Scheduler, SetupError};
 use postlude_std::backend::{Pump, heap_packets, perform, slots};
 use postlude_std::stream::{Allocate, HostKernel};
 
@@ -42,6 +42,8 @@ pub struct SimStream(Arc<Inner>);
 struct Inner {
     queue: Queue<SimStream>,
     pump: Pump<SimStream>,
+    /// Tells simulators apart: the address of a scheduler that the pump keeps alive.
+    sim: usize,
     location: Location,
     /// How many more operations may finish.
     allowance: AtomicUsize,
@@ -63,17 +65,22 @@ impl Sim {
     ///
     /// As for `stream`.
     pub fn stream_on(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
-        Ok(SimStream(Arc::new(Inner {
+        let stream = SimStream(Arc::new(Inner {
             queue: Queue::new(slots(depth)?),
-            pump: Pump::new(self, "stream".into())?,
+            pump: Pump::new(self, "stream".into())?.stalled_when(SimStream::is_stalled),
+            sim: std::ptr::from_ref::<Scheduler>(self).addr(),
             location: Location::Device(DeviceId::new("sim", device, 0)),
             allowance: AtomicUsize::new(UNLIMITED),
-        })))
+        }));
+        // A queue belongs to the process that first uses it.
+        stream.figures();
+        Ok(stream)
     }
 }
 
 impl SimStream {
-    /// Lets no operation finish, but by [`step`](Self::step).
+    /// Lets no operation finish, but by [`step`](Self::step). Its simulator can be idle meanwhile,
+    /// and a shutdown fails its work without waiting for it.
     pub fn pause(&self) {
         self.0.allowance.store(0, Relaxed);
     }
@@ -95,6 +102,13 @@ impl SimStream {
     /// Breaks it now, as a device fault would: all that is unfinished fails with `failure`.
     pub fn fault(&self, failure: Failure) {
         Queue::abort(self, failure);
+    }
+
+    /// Only the test can end a pause. A stream of the same simulator keeps that busy by itself, or
+    /// else is stalled too.
+    fn is_stalled(&self, awaited: Option<&Self>) -> bool {
+        self.0.allowance.load(Relaxed) != UNLIMITED
+            || awaited.is_some_and(|other| other.0.sim == self.0.sim)
     }
 }
 

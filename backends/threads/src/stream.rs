@@ -47,7 +47,11 @@ impl ThreadPool {
         depth: usize,
         options: impl Into<Options>,
     ) -> Result<ThreadStream, SetupError> {
-        Ok(ThreadStream(Arc::new((Queue::new(slots(depth)?), Pump::new(self, options.into())?))))
+        let parts = (Queue::new(slots(depth)?), Pump::new(self, options.into())?);
+        let stream = ThreadStream(Arc::new(parts));
+        // A queue belongs to the process that first uses it.
+        stream.figures();
+        Ok(stream)
     }
 }
 

@@ -1,15 +1,33 @@
 //! Driving a stream from a handler, one operation a call.
+//!
+//! A stream with work has a [`Place`] in its handler's mailbox: a message, or a slot reserved for
+//! one. The slot is taken before the first operation is accepted, and again whenever the stream
+//! has to wait. So the runtime is not idle meanwhile, and a wake-up from any thread gets through
+//! even when shutdown refuses posts.
+//!
+//! ```text
+//!          admit           wake            it must wait
+//!   None ─────────▶ Kept ────────▶ Turn ─────────────────▶ Kept, or Stalled if the engine says so
+//!     ▲                             │
+//!     └────── no work is left ──────┘
+//! ```
 
-use std::fmt;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{self, Poll, Waker};
+use std::{fmt, mem};
 
 use postlude_core::backend::{Admits, Engine, Progress, Queue, Remote, Slot};
-use postlude_core::stream::StreamError;
-use postlude_core::{Context, Failure, Handler, Options, Registration, Removal, SetupError};
+use postlude_core::stream::{Stream, StreamError};
+use postlude_core::{
+    Context, Failure, Handler, Options, Permit, Registration, Removal, SetupError,
+};
 
 use crate::Runtime;
 use crate::contain::inside_handler;
+use crate::fork::Process;
+use crate::incidents::Incidents;
 
 const MOST_DEPTH: usize = 1 << 16;
 
@@ -30,13 +48,36 @@ pub fn slots<E: Engine>(depth: usize) -> Result<Box<[Slot<E>]>, SetupError> {
 
 /// A handler that calls [`Queue::advance`] for one stream, which keeps this beside its queue.
 ///
-/// The stream's work so counts as the runtime's own: waiting for idle and shutdown include it, and
-/// what is left at shutdown's deadline fails with [`Failure::ShuttingDown`].
+/// The stream's work so counts as the runtime's own: waiting for idle and shutdown include it, even
+/// while it waits for a device or for another runtime. What is left at shutdown's deadline fails
+/// with [`Failure::ShuttingDown`], and every operation that fails is counted in the report.
 pub struct Pump<E: Engine> {
     handler: Registration<Turn<E>>,
     scheduler: Remote,
-    /// Wakes that no call has answered. While there are any, one [`Turn`] exists.
-    wakes: AtomicUsize,
+    incidents: Arc<Incidents>,
+    process: Process,
+    is_stalled: fn(&E, Option<&E>) -> bool,
+    /// Nothing is posted, reserved or advanced under it.
+    state: Mutex<State<E>>,
+}
+
+struct State<E: Engine> {
+    place: Place<E>,
+    /// The engine calls `admit`, so a stream with no place has no work that it could still do.
+    admits: bool,
+    /// How many failed operations the runtime has been told of.
+    reported: u64,
+}
+
+enum Place<E: Engine> {
+    None,
+    /// It has work, which the runtime does not wait for. The [`Driver`] holds the stream.
+    Stalled,
+    Kept(Permit<Turn<E>>),
+    /// One [`Turn`] exists. With `news`, another must follow it.
+    Turn {
+        news: bool,
+    },
 }
 
 /// The duty to advance a stream. It keeps the stream alive, and fails it if it is discarded.
@@ -45,9 +86,9 @@ pub struct Turn<E: Engine> {
     pump: fn(&E) -> &Pump<E>,
 }
 
-/// The handler. It holds a stream that waits, so that shutdown can fail that one too.
+/// The handler. It keeps the duty for a stream that waits, so that shutdown can fail that one too.
 pub struct Driver<E: Engine> {
-    waiting: Option<E>,
+    waiting: Option<Turn<E>>,
 }
 
 impl<E: Engine> Pump<E> {
@@ -62,80 +103,219 @@ impl<E: Engine> Pump<E> {
     {
         let driver = Driver { waiting: None };
         let handler = runtime.register_with(2, options.resume_after_panic(), driver);
-        let handler = handler.map_err(|refused| refused.reason)?;
-        Ok(Self { handler, scheduler: runtime.runner().remote(), wakes: AtomicUsize::new(0) })
+        Ok(Self {
+            handler: handler.map_err(|refused| refused.reason)?,
+            scheduler: runtime.runner().remote(),
+            incidents: runtime.incidents.clone(),
+            process: Process::current(),
+            is_stalled: |_, _| false,
+            state: Mutex::new(State { place: Place::None, admits: false, reported: 0 }),
+        })
     }
 
-    /// For [`Engine::submit`].
+    /// Lets the runtime be idle while `is_stalled` holds of a stream that cannot advance, as a
+    /// simulator must beside a paused one. Shutdown fails such work without waiting for it. If it
+    /// is woken from outside during shutdown, it advances on the thread that woke it.
+    ///
+    /// `is_stalled` gets the stream, and the one that it waits for, if any. It runs under the
+    /// queue's lock, so it must not use them as streams.
+    #[must_use]
+    pub fn stalled_when(mut self, is_stalled: fn(&E, Option<&E>) -> bool) -> Self {
+        self.is_stalled = is_stalled;
+        self
+    }
+
+    /// For [`Engine::submit`]. Work that it admits is finished, unless shutdown's deadline passes.
     ///
     /// # Errors
     ///
     /// [`StreamError::Closed`] once shutdown has begun, unless a handler is finishing a pipeline.
+    /// One that may not post to this runtime can only add to a stream that still has work.
     pub fn admit(&self) -> Result<(), StreamError> {
+        if !self.process.is_current() {
+            return Err(StreamError::Closed);
+        }
         let scheduler = &self.scheduler;
         let closed = scheduler.is_shutting_down() && (!inside_handler() || scheduler.is_stopped());
-        if closed { Err(StreamError::Closed) } else { Ok(()) }
+        let mut state = self.lock();
+        state.admits = true;
+        if closed {
+            return Err(StreamError::Closed);
+        }
+        if state.place.extend() {
+            return Ok(());
+        }
+        drop(state);
+        let permit = self.reserve().ok_or(StreamError::Closed)?;
+        let mut state = self.lock();
+        if !state.place.extend() {
+            state.place = Place::Kept(permit);
+        }
+        Ok(())
     }
 
     /// For [`Engine::wake`]. `pump` finds a stream's pump.
     pub fn wake(stream: &E, pump: fn(&E) -> &Self) {
-        if pump(stream).wakes.fetch_add(1, AcqRel) == 0 {
-            Self::post(stream, pump);
+        let this = pump(stream);
+        if !this.process.is_current() {
+            return;
+        }
+        // Cloned before anything changes, so that a call that panics can be made again.
+        let handle = stream.clone();
+        let mut state = this.lock();
+        if let Place::Turn { news } = &mut state.place {
+            *news = true;
+            return;
+        }
+        if matches!(state.place, Place::None) && state.admits {
+            drop(state);
+            // Work that was admitted just as the deadline passed may have come after the abort.
+            if let Some(failure) = stream.figures().fault {
+                this.abort(stream, failure);
+            }
+            return;
+        }
+        let place = mem::replace(&mut state.place, Place::Turn { news: false });
+        drop(state);
+        let turn = Turn { stream: Some(handle), pump };
+        match place {
+            Place::Kept(permit) => permit.post(turn),
+            Place::Stalled => {
+                if let Err(refused) = this.handler.post(turn) {
+                    refused.payload.defuse();
+                    this.advance_here(stream);
+                }
+            }
+            // A turn that is refused is dropped, which fails the stream.
+            _ => drop(this.handler.post(turn)),
         }
     }
 
-    fn post(stream: &E, pump: fn(&E) -> &Self) {
-        // A turn that is refused is dropped, which fails the stream.
-        drop(pump(stream).handler.post(Turn { stream: Some(stream.clone()), pump }));
+    /// For a stalled stream that shutdown allows no turn. Its driver fails whatever is left.
+    fn advance_here(&self, stream: &E) {
+        self.lock().place = Place::Stalled;
+        let in_time = || self.scheduler.now() < self.scheduler.shutdown_deadline();
+        while in_time() && Queue::advance(stream) == Progress::Advanced {}
+        self.report_failures(stream);
+    }
+
+    fn reserve(&self) -> Option<Permit<Turn<E>>> {
+        match pin!(self.handler.room()).poll(&mut task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(permit) => permit.ok(),
+            // One slot is for the stream's place, and one for the only submission.
+            Poll::Pending => None,
+        }
+    }
+
+    /// The place for a stream that cannot advance, and whether it has work.
+    fn place_to_rest(&self, stream: &E) -> (Place<E>, bool) {
+        let mut is_stalled = false;
+        let waits = Queue::wake_on_progress(stream, |awaited| {
+            is_stalled = (self.is_stalled)(stream, awaited);
+            !is_stalled
+        });
+        let place = match (waits, is_stalled) {
+            // A handler is refused only after the deadline.
+            (true, _) => self.reserve().map_or(Place::None, Place::Kept),
+            (_, true) => Place::Stalled,
+            _ => Place::None,
+        };
+        (place, waits || is_stalled)
+    }
+
+    /// Ends the turn, unless there has been news since it began. Returns whether it did.
+    fn rest_in(&self, place: Place<E>) -> bool {
+        let mut state = self.lock();
+        let is_quiet = !matches!(state.place, Place::Turn { news: true });
+        if is_quiet {
+            state.place = place;
+        }
+        is_quiet
+    }
+
+    fn abort(&self, stream: &E, failure: Failure) {
+        Queue::abort(stream, failure);
+        self.report_failures(stream);
+    }
+
+    fn report_failures(&self, stream: &E) {
+        if let failed @ 1.. = stream.figures().failed {
+            let mut state = self.lock();
+            self.incidents.note_failed(failed.saturating_sub(state.reported));
+            state.reported = state.reported.max(failed);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<E>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<E: Engine> Place<E> {
+    /// Makes it last for one more operation, if it is a place in the mailbox.
+    fn extend(&mut self) -> bool {
+        if let Self::Turn { news } = self {
+            *news = true;
+        }
+        matches!(self, Self::Turn { .. } | Self::Kept(_))
+    }
+}
+
+impl<E: Engine> Turn<E> {
+    /// Gives the duty up, and leaves the stream as it is.
+    fn defuse(mut self) {
+        self.stream = None;
     }
 }
 
 impl<E: Engine> Handler<Turn<E>> for Driver<E> {
-    fn handle(&mut self, mut turn: Turn<E>, _: &Context<'_, Turn<E>>) {
-        /// Passes the turn on, even if a completion's constructor or a destructor panics.
-        struct Next<'a, E: Engine>(Option<&'a E>, fn(&E) -> &Pump<E>);
-
-        impl<E: Engine> Drop for Next<'_, E> {
-            fn drop(&mut self) {
-                self.0.into_iter().for_each(|stream| Pump::post(stream, self.1));
+    fn handle(&mut self, turn: Turn<E>, context: &Context<'_, Turn<E>>) {
+        let Some(stream) = &turn.stream else { return };
+        let pump = (turn.pump)(stream);
+        if !pump.process.is_current() {
+            return;
+        }
+        self.waiting.take().into_iter().for_each(Turn::defuse);
+        pump.lock().place = Place::Turn { news: false };
+        // The panic of a destructor or a constructor is the runtime's to count, but only once the
+        // turn is in safe hands.
+        let progress = catch_unwind(AssertUnwindSafe(|| Queue::advance(stream)));
+        if matches!(progress, Ok(Progress::Idle | Progress::Waiting)) {
+            let (place, has_work) = pump.place_to_rest(stream);
+            pump.report_failures(stream);
+            if pump.rest_in(place) {
+                return if has_work { self.waiting = Some(turn) } else { turn.defuse() };
             }
         }
-
-        let Some(stream) = turn.stream.take() else { return };
-        let (wakes, mut next) = (&(turn.pump)(&stream).wakes, Next(Some(&stream), turn.pump));
-        let answered = wakes.load(Acquire);
-        let progress = Queue::advance(&stream);
-        self.waiting = (progress == Progress::Waiting).then(|| stream.clone());
-        if progress != Progress::Advanced && wakes.fetch_sub(answered, AcqRel) == answered {
-            next.0 = None;
+        // A turn that is refused is dropped, which fails the stream.
+        drop(context.address().post(turn));
+        if let Err(payload) = progress {
+            resume_unwind(payload);
         }
-    }
-}
-
-impl<E: Engine> Drop for Driver<E> {
-    fn drop(&mut self) {
-        self.waiting.iter().for_each(|stream| Queue::abort(stream, Failure::ShuttingDown));
     }
 }
 
 impl<E: Engine> Drop for Turn<E> {
     fn drop(&mut self) {
-        if let Some(stream) = self.stream.take() {
-            let wakes = &(self.pump)(&stream).wakes;
-            loop {
-                let answered = wakes.load(Acquire);
-                Queue::abort(&stream, Failure::ShuttingDown);
-                if wakes.fetch_sub(answered, AcqRel) == answered {
-                    break;
-                }
-            }
+        let Some(stream) = self.stream.take() else { return };
+        let pump = (self.pump)(&stream);
+        if !pump.process.is_current() {
+            return mem::forget(stream);
         }
+        let place = mem::replace(&mut pump.lock().place, Place::None);
+        drop(place);
+        pump.abort(&stream, Failure::ShuttingDown);
     }
 }
 
 impl<E: Engine> Drop for Pump<E> {
     fn drop(&mut self) {
-        let _ = self.handler.remove(Removal::Discard);
+        if self.process.is_current() {
+            let _ = self.handler.remove(Removal::Discard);
+        } else {
+            let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+            mem::forget(mem::replace(&mut state.place, Place::None));
+        }
     }
 }
 

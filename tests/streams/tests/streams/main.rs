@@ -1,9 +1,33 @@
 //! The suite on the streams that need no device, and what is particular to each.
 
+mod chains;
+mod crossing;
+mod panics;
+mod pump;
+mod reports;
 mod sim;
 mod threads;
 
-use postlude::stream::HostKernel;
+use std::time::Duration;
+
+use postlude::stream::{HostKernel, Stream};
+use postlude::{Failure, Pending, ThreadPool};
+
+fn pool() -> ThreadPool {
+    ThreadPool::builder().workers(1).build().unwrap()
+}
+
+/// Queues a completion that no runtime waits for.
+fn notified(stream: &impl Stream) -> Pending<()> {
+    let (done, outcome) = postlude::pool(1).unwrap().vacancy().unwrap().reply();
+    stream.notify(done).unwrap();
+    outcome
+}
+
+/// The outcome, which must have come already.
+fn heard(outcome: Pending<()>) -> Result<(), Failure> {
+    postlude::wait(outcome, Duration::ZERO).unwrap()
+}
 
 fn adder() -> HostKernel {
     HostKernel::new(
