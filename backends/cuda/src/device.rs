@@ -1,19 +1,26 @@
 //! One GPU, and its shutdown.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use postlude_core::Failure;
 use postlude_core::stream::Location;
+use postlude_core::{Failure, SetupError};
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, inside_handler};
 
 use crate::driver::{Context, RawStream, relax_capture_mode};
-use crate::retired::{free_retired, lock};
+use crate::ending::Ending;
+use crate::retired::free_retired;
 use crate::watcher::Watcher;
 use crate::{CudaError, CudaStream};
 
+/// How long after the deadline the device's thread is first helped, and then left behind.
+const GRACES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+
 /// One GPU's context, and the thread that watches its streams. Dropping it shuts it down.
+///
+/// A forked child's copy is inert. It refuses everything, and never calls the driver.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -24,8 +31,7 @@ use crate::{CudaError, CudaStream};
 /// ```
 pub struct Device {
     watcher: Arc<Watcher>,
-    /// The thread, or what it said at its end.
-    ending: Mutex<Result<DeviceReport, Option<thread::JoinHandle<DeviceReport>>>>,
+    ending: Arc<Ending>,
     thread: thread::ThreadId,
     /// Last, since the watcher retires the context when it goes.
     last: FreeRetired,
@@ -42,13 +48,13 @@ impl Drop for FreeRetired {
     }
 }
 
-/// How a device's shutdown went. The counts are of the streams that were still in use.
+/// How a device's shutdown went. The counts are of all the streams that it has had.
 ///
 /// See [`Device`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceReport {
-    /// Whether work was left at the deadline.
+    /// Whether work was left at the deadline, or the device's thread was stuck then.
     pub timed_out: bool,
     /// Operations that ended in a fault, or at the deadline.
     pub failed: u64,
@@ -73,13 +79,17 @@ impl Device {
         let name = format!("postlude-cuda-{}", context.cudarc.ordinal());
         let watcher = Arc::new(Watcher::new(Arc::new(context)));
         let (own, (started, start)) = (watcher.clone(), mpsc::channel());
+        let ending = Arc::<Ending>::default();
+        let own_ending = ending.clone();
         let run = move || {
             let _ = started.send(relax_capture_mode());
-            own.run()
+            let report = own.run();
+            // Whoever hears the report may be the one to free the context.
+            drop(own);
+            own_ending.settle(report);
         };
         let thread = thread::Builder::new().name(name).spawn(run).map_err(CudaError::Os)?;
         let id = watcher.thread.get_or_init(|| thread.thread().clone()).id();
-        let ending = Mutex::new(Err(Some(thread)));
         let device = Self { watcher, ending, thread: id, last: FreeRetired(false) };
         start.recv().unwrap_or(Ok(()))?;
         Ok(device)
@@ -91,7 +101,7 @@ impl Device {
     ///
     /// `depth` is not from 1 to 65,536, the device is shutting down, or the driver refuses.
     pub fn stream(&self, depth: usize) -> Result<CudaStream, CudaError> {
-        CudaStream::new(&self.watcher, RawStream::create(&self.watcher.context)?, depth)
+        CudaStream::new(&self.watcher, RawStream::create(self.own_context()?)?, depth)
     }
 
     /// Lets this device's streams copy straight to and from `peer`, and returns whether the
@@ -101,7 +111,7 @@ impl Device {
     ///
     /// What the driver says.
     pub fn enable_peer(&self, peer: &Self) -> Result<bool, CudaError> {
-        let (own, other) = (&self.watcher.context, &peer.watcher.context);
+        let (own, other) = (self.own_context()?, peer.own_context()?);
         let reached = own.location() == other.location() || own.enable_peer(other)?;
         if reached {
             self.watcher.add_peer(other);
@@ -123,7 +133,7 @@ impl Device {
     ///
     /// What the driver says.
     pub fn name(&self) -> Result<String, CudaError> {
-        Ok(self.watcher.context.name()?)
+        Ok(self.own_context()?.name()?)
     }
 
     /// Where its packets say that they are.
@@ -140,27 +150,45 @@ impl Device {
     ///
     /// # Blocking
     ///
-    /// From inside a handler it only asks, and returns at once.
+    /// From inside a handler it only asks, and returns at once. If a constructor, a waker or a
+    /// destructor blocks the device's thread, it returns half a second after `limit`, and says that
+    /// it timed out. The rest of that one stream's work fails when the call returns.
     pub fn shutdown(&self, limit: Duration) -> DeviceReport {
+        if self.watcher.context.is_inherited() {
+            return DeviceReport { timed_out: false, failed: 0, quarantined: 0, fault: None };
+        }
         self.watcher.request_shutdown(limit);
         if !self.may_block() {
             return self.watcher.report(false);
         }
-        let mut ending = lock(&self.ending);
-        let report = match &mut *ending {
-            Ok(report) => *report,
-            Err(thread) => {
-                let report = thread.take().and_then(|thread| thread.join().ok());
-                report.unwrap_or_else(|| self.watcher.report(false))
-            }
-        };
-        *ending = Ok(report);
+        let report = self.ending.wait(limit.saturating_add(GRACES[0]));
+        let report = report.unwrap_or_else(|| self.finish_without_the_thread());
         free_retired();
         report
     }
 
+    /// Failing work runs the same kinds of code that the thread is stuck in, so another does it.
+    fn finish_without_the_thread(&self) -> DeviceReport {
+        let watcher = self.watcher.clone();
+        watcher.stop_if(|_| true);
+        let helper = thread::Builder::new().name("postlude-cuda-end".into());
+        // If there is none to be had, the work fails when the device's own thread is free.
+        drop(helper.spawn(move || watcher.fail_what_is_left()));
+        self.ending.wait(GRACES[1]).unwrap_or_else(|| {
+            self.watcher.context.overrun.store(true, Relaxed);
+            self.ending.settle(self.watcher.report(true))
+        })
+    }
+
     fn may_block(&self) -> bool {
-        !inside_handler() && thread::current().id() != self.thread
+        let is_caller = || thread::current().id() == self.thread;
+        !(self.watcher.context.is_inherited() || inside_handler() || is_caller())
+    }
+
+    /// Its context, unless this is a forked child's copy.
+    pub(crate) fn own_context(&self) -> Result<&Arc<Context>, SetupError> {
+        let context = &self.watcher.context;
+        if context.is_inherited() { Err(SetupError::ShuttingDown) } else { Ok(context) }
     }
 
     pub(crate) fn watcher(&self) -> &Arc<Watcher> {

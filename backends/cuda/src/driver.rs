@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicBool;
 
 use cudarc::driver::{CudaContext, CudaStream, DriverError, sys};
 use postlude_core::stream::{DeviceId, Location, Span};
+use postlude_std::backend::Process;
 
 use crate::{CudaError, Launch};
 
@@ -68,9 +69,19 @@ pub(crate) struct Context {
     pub cudarc: Arc<CudaContext>,
     /// Work was still running at a shutdown's deadline, so freeing anything might wait for ever.
     pub overrun: AtomicBool,
+    process: Process,
 }
 
 impl Context {
+    pub fn new(cudarc: Arc<CudaContext>) -> Self {
+        Self { cudarc, overrun: AtomicBool::new(false), process: Process::current() }
+    }
+
+    /// Whether this is a forked child's copy, with which the driver must not be called.
+    pub fn is_inherited(&self) -> bool {
+        !self.process.is_current()
+    }
+
     pub fn primary(ordinal: usize) -> Result<Arc<CudaContext>, CudaError> {
         load_driver()?;
         match CudaContext::device_count().map_err(Code::from)? as usize {

@@ -1,7 +1,6 @@
 //! Working beside an application that uses cudarc itself. No other public item names its types.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use cudarc::driver;
 
@@ -18,7 +17,7 @@ impl Device {
     ///
     /// The driver or the OS refuses the device's thread.
     pub fn adopt(context: Arc<driver::CudaContext>) -> Result<Self, CudaError> {
-        Self::start(Context { cudarc: context, overrun: AtomicBool::new(false) })
+        Self::start(Context::new(context))
     }
 
     /// Its context, for the application's own calls.
@@ -52,6 +51,11 @@ impl Device {
         stream: Arc<driver::CudaStream>,
         depth: usize,
     ) -> Result<CudaStream, CudaError> {
+        if let Err(closed) = self.own_context() {
+            // Dropping its last reference would call the driver.
+            std::mem::forget(stream);
+            return Err(closed.into());
+        }
         if stream.context() != self.context() || stream.cu_stream().addr() == PER_THREAD {
             return Err(CudaError::ForeignStream);
         }

@@ -90,7 +90,7 @@ impl Device {
         shape: fn(&[usize]) -> Option<Launch>,
     ) -> Result<Kernel, CudaError> {
         let text = |text| CString::new(text).map_err(|_| CudaError::BadKernel(INVALID_VALUE));
-        let context = &self.watcher().context;
+        let context = self.own_context()?;
         let function = Function::load(context, &text(ptx)?, &text(entry)?).map_err(|code| {
             if BAD_KERNEL.contains(&code.0) { CudaError::BadKernel(code.0) } else { code.into() }
         })?;

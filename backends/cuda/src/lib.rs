@@ -20,6 +20,7 @@
 mod device;
 #[allow(unsafe_code)]
 mod driver;
+mod ending;
 mod error;
 mod interop;
 #[allow(unsafe_code)]

@@ -20,7 +20,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Frees what has retired, on the calling thread.
 pub(crate) fn free_retired() {
-    let free = |(_, context): &mut Retired| !context.overrun.load(Relaxed);
+    let free =
+        |(_, context): &mut Retired| !(context.overrun.load(Relaxed) || context.is_inherited());
     let objects: Vec<_> = lock(&RETIRED).extract_if(.., free).collect();
     drop(objects);
 }
@@ -47,8 +48,11 @@ impl<T: Send> Deref for Retiring<T> {
 
 impl<T: Send> Drop for Retiring<T> {
     fn drop(&mut self) {
-        if let Some((object, context)) = self.0.take() {
-            lock(&RETIRED).push((object, context));
+        match self.0.take() {
+            // A forked child must not free its parent's objects, and may find the list locked.
+            Some(retired) if retired.1.is_inherited() => std::mem::forget(retired),
+            Some((object, context)) => lock(&RETIRED).push((object, context)),
+            None => {}
         }
     }
 }

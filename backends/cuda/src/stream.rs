@@ -1,9 +1,9 @@
 //! A CUDA stream, and a ring of events that says how far it has got.
 
 use std::fmt;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::Poll;
 
 use postlude_core::Failure;
@@ -13,7 +13,7 @@ use postlude_std::backend::slots;
 
 use crate::driver::{Code, Event, RawStream};
 use crate::retired::Retiring;
-use crate::watcher::Watcher;
+use crate::watcher::{Losses, Watcher};
 use crate::{CudaError, Kernel};
 
 /// A [`Stream`] on a GPU. Its kernels are PTX, and its host packets are pinned.
@@ -39,6 +39,10 @@ struct Inner {
     watcher: Arc<Watcher>,
     /// It is in the watcher's round.
     watched: AtomicBool,
+    /// How many operations it has accepted, with one that is being submitted.
+    offered: AtomicU64,
+    /// Those that the watcher has added to its own.
+    counted: Mutex<Losses>,
 }
 
 struct Objects {
@@ -65,7 +69,10 @@ impl CudaStream {
         let marks = (0..depth).map(mark).collect::<Result<_, Code>>()?;
         let objects = Retiring::new(Objects { stream, marks }, context);
         let (watcher, watched) = (watcher.clone(), AtomicBool::new(false));
-        let stream = Self(Arc::new(Inner { queue, objects, watcher, watched }));
+        let (offered, counted) = Default::default();
+        let stream = Self(Arc::new(Inner { queue, objects, watcher, watched, offered, counted }));
+        // A queue belongs to the process that first uses it.
+        stream.figures();
         stream.watcher().enrol(WeakStream(Arc::downgrade(&stream.0)))?;
         Ok(stream)
     }
@@ -77,6 +84,50 @@ impl CudaStream {
     /// Returns what it was before.
     pub(crate) fn set_watched(&self, watched: bool) -> bool {
         self.0.watched.swap(watched, AcqRel)
+    }
+
+    /// How many operations it has accepted, if all are over and none is being submitted.
+    pub(crate) fn accepted_if_idle(&self) -> Option<u64> {
+        let (offered, figures) = (self.0.offered.load(SeqCst), self.figures());
+        (figures.pending == 0 && offered <= figures.accepted).then_some(figures.accepted)
+    }
+
+    pub(crate) fn counted(&self) -> &Mutex<Losses> {
+        &self.0.counted
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the [`Engine::submit`] that was given `work`.
+    unsafe fn start(&self, ticket: u64, work: &Work<Self>) -> Result<(), StreamError> {
+        let (watcher, stream) = (self.watcher(), &self.0.objects.stream);
+        watcher.admit()?;
+        let needs_event = self.needs_event(work);
+        if !needs_event && matches!(work, Work::Report) {
+            return Ok(());
+        }
+        let refusal = |code| watcher.refusal(code);
+        if watcher.context.bind().and_then(|()| stream.is_capturing()).map_err(refusal)? {
+            return Err(StreamError::Capturing);
+        }
+        let started = match work {
+            // SAFETY: the queue has checked the spans with `can_copy`, and keeps them.
+            Work::Copy { from, to } if to.len > 0 => unsafe { stream.copy(from, to) },
+            // SAFETY: the queue has prepared the kernel for these spans, and keeps them.
+            Work::Launch { kernel, inputs, output } => unsafe {
+                kernel.launch(stream, inputs, output)
+            },
+            // If that event has been recorded again meanwhile, this waits a little too long.
+            Work::Wait { stream: other, ticket } => stream.wait(&other.mark(*ticket).event),
+            _ => Ok(()),
+        };
+        started.map_err(refusal)?;
+        if needs_event {
+            // The work may be running, so from here a failure is the stream's and not the call's.
+            let mark = self.mark(ticket);
+            mark.failure.store(stream.record(&mark.event).err().map_or(0, |code| code.0), Relaxed);
+        }
+        Ok(())
     }
 
     fn mark(&self, ticket: u64) -> &Mark {
@@ -131,34 +182,12 @@ unsafe impl Engine for CudaStream {
     }
 
     unsafe fn submit(&self, ticket: u64, work: &Work<Self>) -> Result<(), StreamError> {
-        let (watcher, stream) = (self.watcher(), &self.0.objects.stream);
-        watcher.admit()?;
-        let needs_event = self.needs_event(work);
-        if !needs_event && matches!(work, Work::Report) {
-            return Ok(());
-        }
-        let refusal = |code| watcher.refusal(code);
-        if watcher.context.bind().and_then(|()| stream.is_capturing()).map_err(refusal)? {
-            return Err(StreamError::Capturing);
-        }
-        let started = match work {
-            // SAFETY: the queue has checked the spans with `can_copy`, and keeps them.
-            Work::Copy { from, to } if to.len > 0 => unsafe { stream.copy(from, to) },
-            // SAFETY: the queue has prepared the kernel for these spans, and keeps them.
-            Work::Launch { kernel, inputs, output } => unsafe {
-                kernel.launch(stream, inputs, output)
-            },
-            // If that event has been recorded again meanwhile, this waits a little too long.
-            Work::Wait { stream: other, ticket } => stream.wait(&other.mark(*ticket).event),
-            _ => Ok(()),
-        };
-        started.map_err(refusal)?;
-        if needs_event {
-            // The work may be running, so from here a failure is the stream's and not the call's.
-            let mark = self.mark(ticket);
-            mark.failure.store(stream.record(&mark.event).err().map_or(0, |code| code.0), Relaxed);
-        }
-        Ok(())
+        // Asked twice, so that calls which are sure to be refused cannot keep a shutdown waiting.
+        self.watcher().admit()?;
+        // Either a shutdown sees this, or `start` sees the shutdown.
+        self.0.offered.store(ticket + 1, SeqCst);
+        // SAFETY: this is `submit`.
+        unsafe { self.start(ticket, work) }.inspect_err(|_| self.0.offered.store(ticket, SeqCst))
     }
 
     unsafe fn check(&self, ticket: u64, work: &Work<Self>) -> Poll<Result<(), Failure>> {

@@ -9,7 +9,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use postlude_core::backend::{Progress, Queue};
-use postlude_core::stream::{Location, Stream, StreamError};
+use postlude_core::stream::{Location, Stream, StreamError, StreamFigures};
 use postlude_core::{Failure, Instant, SetupError};
 use postlude_std::backend::{inside_handler, now, spins_in};
 
@@ -31,6 +31,7 @@ pub(crate) struct Watcher {
     _context: Retiring<()>,
     /// The contexts whose memory this one can copy directly.
     peers: Mutex<Vec<(Location, Retiring<()>)>>,
+    /// Held while shutdown decides to stop, so that nothing is enrolled or admitted meanwhile.
     streams: Mutex<Vec<WeakStream>>,
     /// The streams that may have work. It has room for them all.
     round: Mutex<VecDeque<CudaStream>>,
@@ -44,6 +45,16 @@ pub(crate) struct Watcher {
     deadline: Mutex<Instant>,
     closing: AtomicBool,
     stopped: AtomicBool,
+    /// Work was left when it stopped.
+    timed_out: AtomicBool,
+    /// Those of all its streams, whether or not they are still there.
+    losses: Mutex<Losses>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Losses {
+    failed: u64,
+    quarantined: u64,
 }
 
 impl Watcher {
@@ -61,6 +72,8 @@ impl Watcher {
             deadline: Mutex::new(Instant::MAX),
             closing: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
+            timed_out: AtomicBool::new(false),
+            losses: Mutex::default(),
         };
         watcher.set_spin(DEFAULT_SPIN);
         watcher
@@ -83,10 +96,10 @@ impl Watcher {
     }
 
     pub fn enrol(&self, stream: WeakStream) -> Result<(), SetupError> {
-        if self.closing.load(Relaxed) {
+        let mut streams = lock(&self.streams);
+        if self.closing.load(SeqCst) {
             return Err(SetupError::ShuttingDown);
         }
-        let mut streams = lock(&self.streams);
         streams.retain(WeakStream::is_alive);
         streams.push(stream);
         lock(&self.round).reserve(streams.len());
@@ -95,11 +108,17 @@ impl Watcher {
 
     /// Whether the caller may queue work. During shutdown handlers may, so that pipelines finish.
     pub fn admit(&self) -> Result<(), StreamError> {
+        if self.context.is_inherited() {
+            return Err(StreamError::Closed);
+        }
         if let Some(failure) = self.fault() {
             return Err(StreamError::Faulted(failure));
         }
-        let closed =
-            self.closing.load(Relaxed) && (!inside_handler() || self.stopped.load(Relaxed));
+        let has_stopped = || {
+            let _deciding = lock(&self.streams);
+            self.stopped.load(Relaxed)
+        };
+        let closed = self.closing.load(SeqCst) && (!inside_handler() || has_stopped());
         if closed { Err(StreamError::Closed) } else { Ok(()) }
     }
 
@@ -114,11 +133,8 @@ impl Watcher {
     }
 
     pub fn watch(&self, stream: &CudaStream) {
-        self.join_round(stream);
-        // Either this sees that the thread has stopped, or its last look finds the stream.
-        if self.stopped.load(SeqCst) {
-            self.abort_round();
-        } else {
+        if !self.context.is_inherited() {
+            self.join_round(stream);
             self.rouse();
         }
     }
@@ -126,7 +142,7 @@ impl Watcher {
     pub fn request_shutdown(&self, limit: Duration) {
         let mut deadline = lock(&self.deadline);
         *deadline = deadline.min(now() + limit);
-        self.closing.store(true, Relaxed);
+        self.closing.store(true, SeqCst);
         self.rouse();
     }
 
@@ -138,14 +154,13 @@ impl Watcher {
             let progress = self.go_round();
             if let Some(failure) = self.fault().filter(|_| !faulted) {
                 faulted = true;
-                self.live_streams().iter().for_each(|stream| abort(stream, failure));
+                self.live_streams().iter().for_each(|stream| Queue::abort(stream, failure));
             }
-            let (time, closing) = (now(), self.closing.load(Relaxed));
-            if closing {
-                let idle = self.is_idle();
-                if idle || time >= *lock(&self.deadline) {
-                    return self.stop(!idle);
-                }
+            let (time, closing) = (now(), self.closing.load(SeqCst));
+            let is_late = || time >= *lock(&self.deadline);
+            if closing && self.stop_if(|is_idle| is_idle || is_late()) {
+                self.fail_what_is_left();
+                return self.report(self.timed_out.load(Relaxed));
             }
             if news || progress == Progress::Advanced {
                 last_news = time;
@@ -162,14 +177,38 @@ impl Watcher {
         }
     }
 
-    pub fn report(&self, timed_out: bool) -> DeviceReport {
-        let figures: Vec<_> = self.live_streams().iter().map(Stream::figures).collect();
-        DeviceReport {
-            timed_out,
-            failed: figures.iter().map(|figures| figures.failed).sum(),
-            quarantined: figures.iter().map(|figures| figures.quarantined).sum(),
-            fault: self.fault(),
+    /// Refuses all work from now on if `is_time`, which is told whether nothing is pending. Returns
+    /// whether it has stopped.
+    pub fn stop_if(&self, is_time: impl FnOnce(bool) -> bool) -> bool {
+        // No stream is enrolled during shutdown, so the list stays complete.
+        let streams = self.live_streams();
+        let _deciding = lock(&self.streams);
+        if !self.stopped.load(Relaxed) {
+            // A closure may pass work to a stream that has been looked at, so this looks twice.
+            let look = || streams.iter().map(CudaStream::accepted_if_idle).sum::<Option<u64>>();
+            let is_idle = look().is_some_and(|accepted| look() == Some(accepted));
+            if is_time(is_idle) {
+                self.timed_out.store(!is_idle, Relaxed);
+                self.stopped.store(true, Relaxed);
+            }
         }
+        self.stopped.load(Relaxed)
+    }
+
+    /// For a device that has stopped. Several threads may do this at once.
+    pub fn fail_what_is_left(&self) {
+        while let Some(stream) = self.next_in_round() {
+            stream.set_watched(false);
+            self.fail_if_busy(&stream);
+        }
+        // One is out of the round while it has its turn, and may be stuck there.
+        self.live_streams().iter().for_each(|stream| self.fail_if_busy(stream));
+    }
+
+    pub fn report(&self, timed_out: bool) -> DeviceReport {
+        self.live_streams().iter().for_each(|stream| self.count_losses(stream));
+        let Losses { failed, quarantined } = *lock(&self.losses);
+        DeviceReport { timed_out, failed, quarantined, fault: self.fault() }
     }
 
     fn fault(&self) -> Option<Failure> {
@@ -188,9 +227,17 @@ impl Watcher {
     }
 
     fn join_round(&self, stream: &CudaStream) {
-        if !stream.set_watched(true) {
-            lock(&self.round).push_back(stream.clone());
+        if stream.set_watched(true) {
+            return;
         }
+        // Either this sees that the device has stopped, or its last look finds the stream.
+        let mut round = lock(&self.round);
+        if !self.stopped.load(Relaxed) {
+            return round.push_back(stream.clone());
+        }
+        drop(round);
+        stream.set_watched(false);
+        self.fail_if_busy(stream);
     }
 
     fn next_in_round(&self) -> Option<CudaStream> {
@@ -202,17 +249,17 @@ impl Watcher {
         let (streams, mut most) = (lock(&self.round).len(), Progress::Idle);
         for stream in (0..streams).map_while(|_| self.next_in_round()) {
             stream.set_watched(false);
-            // A completion's constructor, a waker or a destructor may panic.
-            let advance = || catch_unwind(AssertUnwindSafe(|| Queue::advance(&stream)));
             let mut progress = Progress::Advanced;
             for _ in 0..TURN {
-                progress = advance().unwrap_or(Progress::Advanced);
+                progress = advance(&stream);
                 if progress != Progress::Advanced {
                     break;
                 }
                 most = progress;
             }
-            if progress != Progress::Idle {
+            if progress == Progress::Idle {
+                self.count_losses(&stream);
+            } else {
                 self.join_round(&stream);
                 most = if most == Progress::Idle { progress } else { most };
             }
@@ -224,41 +271,34 @@ impl Watcher {
         lock(&self.streams).iter().filter_map(WeakStream::upgrade).collect()
     }
 
-    /// A closure may pass work to a stream that has been looked at, so this looks twice.
-    fn is_idle(&self) -> bool {
-        let streams = self.live_streams();
-        let look = || {
-            let figures = streams.iter().map(Stream::figures);
-            figures
-                .map(|figures| (figures.pending == 0).then_some(figures.accepted))
-                .sum::<Option<u64>>()
-        };
-        look().is_some_and(|accepted| look() == Some(accepted))
-    }
-
-    fn stop(&self, timed_out: bool) -> DeviceReport {
-        let streams = self.live_streams();
-        self.stopped.store(true, SeqCst);
-        self.abort_round();
-        let report = self.report(timed_out);
-        drop(streams);
-        report
-    }
-
-    fn abort_round(&self) {
-        while let Some(stream) = self.next_in_round() {
-            stream.set_watched(false);
-            let before = stream.figures();
-            if before.pending > 0 {
-                abort(&stream, Failure::ShuttingDown);
-            }
-            if stream.figures().failed > before.failed {
-                self.context.overrun.store(true, Relaxed);
-            }
+    fn fail_if_busy(&self, stream: &CudaStream) {
+        if stream.figures().pending > 0 {
+            Queue::abort(stream, Failure::ShuttingDown);
         }
+        self.count_losses(stream);
+    }
+
+    /// Called whenever a stream runs out of work, since it may then be dropped.
+    fn count_losses(&self, stream: &CudaStream) {
+        let StreamFigures { fault: Some(fault), failed, quarantined, .. } = stream.figures() else {
+            return;
+        };
+        // The GPU still has that work, even if it was another device's deadline that failed it.
+        if fault == Failure::ShuttingDown && failed > 0 {
+            self.context.overrun.store(true, Relaxed);
+        }
+        let (mut total, mut counted) = (lock(&self.losses), lock(stream.counted()));
+        total.failed += failed.saturating_sub(counted.failed);
+        total.quarantined += quarantined.saturating_sub(counted.quarantined);
+        counted.failed = counted.failed.max(failed);
+        counted.quarantined = counted.quarantined.max(quarantined);
     }
 }
 
-fn abort(stream: &CudaStream, failure: Failure) {
-    while catch_unwind(AssertUnwindSafe(|| Queue::abort(stream, failure))).is_err() {}
+/// A completion's constructor, a waker or a destructor may panic, and so may that panic's payload.
+fn advance(stream: &CudaStream) -> Progress {
+    catch_unwind(AssertUnwindSafe(|| Queue::advance(stream))).unwrap_or_else(|payload| {
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+        Progress::Advanced
+    })
 }

@@ -66,6 +66,11 @@ impl Double {
         self.machine().injection.take().is_none()
     }
 
+    /// Keeps calls to this entry point waiting, once counted, until another or none is named.
+    pub fn hold_calls(&self, name: Option<&'static str>) {
+        self.machine().held = name;
+    }
+
     /// How often the entry points whose names start with `prefix` were called.
     pub fn calls(&self, prefix: &str) -> u64 {
         let machine = self.machine();

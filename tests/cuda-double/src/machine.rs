@@ -81,6 +81,8 @@ pub(crate) struct Machine {
     pub random: fastrand::Rng,
     /// How many calls from now to fail one, and with what.
     pub injection: Option<(u64, u32)>,
+    /// The entry point that does not go on until this is cleared.
+    pub held: Option<&'static str>,
     pub calls: BTreeMap<&'static str, u64>,
     pub violations: Vec<String>,
     last_handle: Handle,
@@ -100,6 +102,7 @@ impl Machine {
             memory: Memory::new(),
             random: fastrand::Rng::with_seed(0),
             injection: None,
+            held: None,
             calls: BTreeMap::new(),
             violations: Vec::new(),
             last_handle: 0x1000,

@@ -45,6 +45,11 @@ fn call<T>(name: &'static str, body: impl FnOnce(&mut Machine) -> Answer<T>) -> 
     }
     let mut machine = machine();
     machine.enter(name)?;
+    while machine.held == Some(name) {
+        drop(machine);
+        std::thread::yield_now();
+        machine = self::machine();
+    }
     body(&mut machine)
 }
 

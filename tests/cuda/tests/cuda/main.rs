@@ -12,3 +12,4 @@ mod doubled;
 mod example;
 mod rig;
 mod scan;
+mod shutdown;
