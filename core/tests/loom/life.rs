@@ -134,8 +134,7 @@ fn a_dispatcher_that_joins_as_shutdown_begins_is_refused_or_asked() {
         asker.join().unwrap();
         assert_eq!(joined.is_ok(), other.is_shutting_down());
         other.request_shutdown(AGES);
-        one.run();
-        other.finish();
-        one.finish();
+        [&one, &other, &one].into_iter().for_each(Rig::run);
+        assert!(one.is_stopped() && other.is_stopped());
     });
 }
