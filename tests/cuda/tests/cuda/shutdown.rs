@@ -7,7 +7,7 @@ use std::time::Duration;
 use cuda_double::Double;
 use postlude::cuda::{CudaStream, Device};
 use postlude::stream::{Stream, StreamError};
-use postlude::{Done, Failure, Pending};
+use postlude::{Done, Failure, Group, LifeEvent, Pending, ThreadPool, with_context, with_life};
 use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig};
 
 use crate::rig::{CudaRig, Driver};
@@ -150,4 +150,30 @@ fn a_long_chain_of_streams_is_failed_at_the_deadline_without_recursion() {
     let report = bench.rig.device.shutdown(Duration::ZERO);
     assert!(report.timed_out, "{report:?}");
     assert_eq!(postlude::wait(outcome, LIMIT), Ok(Err(Failure::ShuttingDown)));
+}
+
+#[test]
+fn a_group_lets_a_handler_that_is_told_to_stop_use_a_device_and_hear_back() {
+    let (bench, pool) = (bench(), ThreadPool::builder().workers(1).build().unwrap());
+    let group = Group::new(&[&bench.rig.device, &pool]).unwrap();
+    let (stream, (outcomes, heard)) = (bench.streams[0].clone(), mpsc::channel());
+    let flusher = with_context(move |event, cx| match event {
+        Ok(LifeEvent::Start) => {}
+        Ok(LifeEvent::Stop) => stream.notify(cx.reserve(0, Err).unwrap()).unwrap(),
+        Err(Done { result, .. }) => outcomes.send(result).unwrap(),
+    });
+    pool.register(1, with_life(Ok, flusher)).unwrap();
+    let report = group.shutdown(LIMIT);
+    assert_eq!((heard.try_recv(), report.is_clean()), (Ok(Ok(())), true), "{report}");
+    assert_eq!(bench.streams[0].wait_for(&bench.streams[1]), Err(StreamError::Closed));
+}
+
+#[test]
+fn a_groups_device_keeps_the_limit_that_a_runtime_was_asked_for_and_is_in_its_report() {
+    let (bench, pool) = (bench(), ThreadPool::builder().workers(1).build().unwrap());
+    let group = Group::new(&[&pool, &bench.rig.device]).unwrap();
+    let _gate = bench.rig.stall(&bench.streams[0], Ending::Resume);
+    pool.request_shutdown(Duration::from_millis(5));
+    let report = group.shutdown(Duration::MAX);
+    assert!(report.timed_out && report.failed > 0 && !report.is_clean(), "{report}");
 }

@@ -9,7 +9,9 @@ use std::time::Duration;
 use postlude::backend::Queue;
 use postlude::stream::{Allocate, HostKernel, Input, Stream, StreamError};
 use postlude::threads::ThreadStream;
-use postlude::{Failure, Sim, Task, ThreadPool, WaitError};
+use postlude::{
+    Done, Failure, Group, LifeEvent, Sim, Task, ThreadPool, WaitError, with_context, with_life,
+};
 use postlude_stream_conformance::LIMIT;
 
 use crate::{heard, notified, pool};
@@ -164,4 +166,18 @@ fn a_stream_that_is_resumed_during_shutdown_finishes() {
     paused.resume();
     assert!(sim.shutdown(LIMIT).is_clean());
     assert_eq!(heard(outcome), Ok(()));
+}
+
+#[test]
+fn a_handler_that_is_told_to_stop_can_use_an_idle_stream_of_another_runtime_in_its_group() {
+    let (first, second, (outcomes, outcome)) = (pool(), pool(), mpsc::channel());
+    let (group, stream) = (Group::new(&[&second, &first]).unwrap(), second.stream(4).unwrap());
+    let flusher = with_context(move |event, cx| match event {
+        Ok(LifeEvent::Start) => {}
+        Ok(LifeEvent::Stop) => stream.notify(cx.reserve(0, Err).unwrap()).unwrap(),
+        Err(Done { result, .. }) => outcomes.send(result).unwrap(),
+    });
+    first.register(1, with_life(Ok, flusher)).unwrap();
+    let report = group.shutdown(LIMIT);
+    assert_eq!((outcome.try_recv(), report.is_clean()), (Ok(Ok(())), true), "{report}");
 }
