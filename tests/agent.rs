@@ -4,12 +4,16 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use rustix::net::{SendFlags, send};
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
 
 mod example;
@@ -22,7 +26,9 @@ type Counters = HashMap<String, u64>;
 
 struct Agent {
     process: Child,
-    output: BufReader<ChildStdout>,
+    output: BufReader<UnixStream>,
+    /// A copy of its standard output, for a test to fill.
+    stdout: UnixStream,
     address: SocketAddr,
 }
 
@@ -32,13 +38,16 @@ impl Agent {
     }
 
     fn start_with(command: &mut Command) -> Self {
-        let command = command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::piped());
-        let mut process = command.spawn().unwrap();
-        let (mut output, mut line) =
-            (BufReader::new(process.stdout.take().unwrap()), String::new());
+        let (output, stdout) = UnixStream::pair().unwrap();
+        output.set_read_timeout(Some(LIMIT)).unwrap();
+        command
+            .args(["--listen", "127.0.0.1:0"])
+            .stdout(OwnedFd::from(stdout.try_clone().unwrap()));
+        let process = command.spawn().unwrap();
+        let (mut output, mut line) = (BufReader::new(output), String::new());
         output.read_line(&mut line).unwrap();
         let address = line.strip_prefix("listening on ").unwrap().trim_end().parse().unwrap();
-        Self { process, output, address }
+        Self { process, output, stdout, address }
     }
 
     fn connect(&self) -> TcpStream {
@@ -62,10 +71,23 @@ impl Agent {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
     }
 
+    /// Sends the first signal, and waits until the listener has closed. No client may end meanwhile.
+    fn begin_to_stop(&self, signal: Signal) {
+        let descriptors = || fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap();
+        let with_listener = descriptors().count();
+        self.signal(signal);
+        until(|| descriptors().count() < with_listener);
+    }
+
+    fn exit(&mut self) -> ExitStatus {
+        until(|| self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap()
+    }
+
     /// The totals that it prints as it exits.
     fn totals(mut self) -> Counters {
-        until(|| self.process.try_wait().unwrap().is_some());
-        assert_eq!(self.process.wait().unwrap().code(), Some(0));
+        assert_eq!(self.exit().code(), Some(0));
+        self.stdout.shutdown(Shutdown::Write).unwrap();
         let totals = parse(&std::io::read_to_string(&mut self.output).unwrap());
         let ends = ["answered", "failed", "timed-out", "cut-off"];
         assert_eq!(totals["accepted"], ends.iter().map(|&end| totals[end]).sum(), "{totals:?}");
@@ -117,6 +139,17 @@ fn finish(mut client: &TcpStream, rest: &[u8]) -> String {
     client.write_all(rest).unwrap();
     client.shutdown(Shutdown::Write).unwrap();
     reply(client)
+}
+
+/// Sends a byte at a time until the agent has something to say, and returns that.
+fn drip(mut client: &TcpStream) -> String {
+    client.set_nonblocking(true).unwrap();
+    until(|| client.write_all(b"a").is_err() || client.peek(&mut [0]).is_ok());
+    // A byte that was never read makes the close a reset, which may follow the line.
+    let mut line = String::new();
+    client.set_nonblocking(false).unwrap();
+    BufReader::new(client).read_line(&mut line).unwrap();
+    line
 }
 
 /// Bytes whose length and entropy depend on `seed`.
@@ -250,11 +283,7 @@ fn sigterm_and_sigint_finish_accepted_work() {
         let mut client = agent.connect();
         client.write_all(b"ab").unwrap();
         agent.await_count("accepted", 1);
-
-        let descriptors = || fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap();
-        let with_listener = descriptors().count();
-        agent.signal(signal);
-        until(|| descriptors().count() < with_listener);
+        agent.begin_to_stop(signal);
         assert_eq!(finish(&client, b"cd"), "2.000000\t4\n");
         assert_eq!(agent.totals()["answered"], 1);
     }
@@ -269,6 +298,64 @@ fn a_client_that_never_finishes_is_cut_off_at_the_deadline_or_a_second_signal() 
         [Signal::TERM].into_iter().chain(second).for_each(|signal| agent.signal(signal));
         assert_eq!(reply(&client), "error: stopping\n");
         assert_eq!(agent.totals()["cut-off"], 1);
+    }
+}
+
+#[test]
+fn a_request_in_flight_at_sigterm_is_answered() {
+    // With one packet, each read waits for the pool to give it back during the shutdown.
+    let agent = Agent::start(&["--packets=1", "--drain-timeout=600", "--idle-timeout=600"]);
+    let clients: Vec<_> = (0..8).map(|seed| (agent.connect(), input(seed, 300_000))).collect();
+    for (client, bytes) in &clients {
+        (&*client).write_all(&bytes[..1000]).unwrap();
+    }
+    agent.await_count("bytes", 8000);
+    agent.begin_to_stop(Signal::TERM);
+    thread::scope(|scope| {
+        for (client, bytes) in &clients {
+            scope.spawn(move || assert_right(&finish(client, &bytes[1000..]), bytes));
+        }
+    });
+    assert_eq!(agent.totals()["answered"], 8);
+}
+
+#[test]
+fn idle_and_slow_clients_do_not_hold_a_shutdown_beyond_its_limit() {
+    let agent = Agent::start(&["--drain-timeout=0.1", "--idle-timeout=600"]);
+    let (idle, slow) = (agent.connect(), agent.connect());
+    agent.await_count("accepted", 2);
+    agent.signal(Signal::TERM);
+    assert_eq!(drip(&slow), "error: stopping\n");
+    assert_eq!(reply(&idle), "error: stopping\n");
+    assert_eq!(agent.totals()["cut-off"], 2);
+}
+
+#[test]
+fn a_second_signal_ends_a_slow_shutdown() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let agent = Agent::start(&["--drain-timeout=600", "--idle-timeout=600"]);
+        let client = agent.connect();
+        agent.await_count("accepted", 1);
+        agent.begin_to_stop(signal);
+        agent.signal(signal);
+        assert_eq!(reply(&client), "error: stopping\n");
+        assert_eq!(agent.totals()["cut-off"], 1);
+    }
+}
+
+#[test]
+fn a_third_signal_kills_an_agent_that_is_stuck() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut agent = Agent::start(&["--drain-timeout=600", "--idle-timeout=600"]);
+        // With its output full, it blocks as it prints the counters.
+        while send(&agent.stdout, &[0; 4096], SendFlags::DONTWAIT).is_ok() {}
+        let client = agent.connect();
+        agent.await_count("accepted", 1);
+        agent.begin_to_stop(signal);
+        agent.signal(signal);
+        assert_eq!(reply(&client), "error: stopping\n");
+        agent.signal(signal);
+        assert_eq!(agent.exit().signal(), Some(signal.as_raw()));
     }
 }
 

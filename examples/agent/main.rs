@@ -7,18 +7,16 @@ mod connection;
 mod counters;
 #[path = "../scan/entropy.rs"]
 mod entropy;
+mod listener;
 mod options;
 mod pipeline;
 mod server;
 
 use std::error::Error;
 use std::io::{self, Write};
-use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use postlude::epoll::{Interest, SIGINT, SIGTERM};
-use postlude::{EventLoop, ThreadPool};
+use postlude::{EventLoop, Group, ThreadPool};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use counters::Counters;
@@ -58,39 +56,20 @@ fn serve(options: &Options) -> Result<()> {
     // With too few, clients wait their turn.
     let _ = setrlimit(Resource::Nofile, descriptors);
 
-    let listener = listen(options.listen)
-        .map_err(|cause| format!("cannot listen on {}: {cause}", options.listen))?;
-    let address = listener.local_addr()?;
-
     // Each connection has a watch and a timeout, and may reserve one slot for its summary.
     let event_loop = EventLoop::builder().sources(2 * options.connections + OWN_SOURCES).build()?;
-    let watcher = event_loop.watcher();
     let pool = ThreadPool::builder().name("agent").build()?;
+    let group = Group::new(&[&event_loop, &pool])?;
+
     let (pipeline, counters) = (Pipeline::new(&pool, options)?, Counters::new()?);
-    let server = Server::new(options, watcher.clone(), pipeline.clone(), counters.clone());
+    let server = Server::new(options, event_loop.watcher(), pipeline.clone(), counters.clone());
     let server = event_loop.register_with(options.connections + 1, "server", server)?;
-
     pipeline.start(&pool, options, server.flags(0, |_| Event::PacketFreed)?)?;
-    let _sigterm = watcher.signal(&server, SIGTERM, 0, |_| Event::Stop)?;
-    let _sigint = watcher.signal(&server, SIGINT, 0, |_| Event::Stop)?;
-    let listener = watcher.watch(&server, listener, Interest::READ, 0, |_| Event::Incoming)?;
-    server.post(Event::Listen(listener))?;
 
-    print(format_args!("listening on {address}\n"))?;
-    let reports = [event_loop.run()?, pool.shutdown(Duration::from_secs(5))];
+    event_loop.run()?;
+    let report = group.shutdown(options.shutdown_limit());
     print(counters)?;
-    match reports.iter().find(|report| !report.is_clean()) {
-        Some(report) => Err(format!("work was lost: {report}").into()),
-        None => Ok(()),
-    }
-}
-
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
-    // As long a queue as the system allows. Beyond its end, a client is stalled for a second.
-    rustix::net::listen(&listener, i32::MAX)?;
-    Ok(listener)
+    if report.is_clean() { Ok(()) } else { Err(format!("work was lost: {report}").into()) }
 }
 
 fn print(text: impl std::fmt::Display) -> Result<()> {

@@ -20,9 +20,13 @@ entropy in bits a byte; or a line that starts with `error: `.
   --stats PID               print the counters of a running agent
 
 SIGTERM or SIGINT stops accepting, finishes the connections that are open, and prints
-the counters. A second one cuts the wait short.
+the counters. A second one cuts the wait short, and a third kills the agent.
 ";
 
+/// How long the pool has to add up the last packets, once clients have been cut off.
+const WIND_UP: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
 pub struct Options {
     pub help: bool,
     pub stats: Option<u32>,
@@ -58,6 +62,11 @@ impl Options {
             }
         }
         Ok(options)
+    }
+
+    /// The one limit of the loop and the pool. What is left when it passes is lost.
+    pub fn shutdown_limit(&self) -> Duration {
+        self.drain_timeout.saturating_add(WIND_UP)
     }
 }
 

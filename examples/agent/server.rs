@@ -2,34 +2,38 @@
 //!
 //! A connection's key is its index here and in the accumulator. The key is free again only when
 //! its summary has come back, so a connection that fails asks for one too.
+//!
+//! A signal only asks for the shutdown. Told to stop, the server closes its listener and keeps
+//! itself alive until every key is free, which the drain timeout or a second signal hastens.
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
-use postlude::epoll::{Interest, Watch, Watcher};
-use postlude::{Context, Done, Handler, Owned};
+use postlude::epoll::{Interest, SIGINT, SIGTERM, Signal, Watch, Watcher};
+use postlude::{Context, Done, Handler, KeepAlive, LifeEvent, Owned};
 
-use crate::Result;
 use crate::connection::{Connection, last_words};
 use crate::counters::{Counter, Counters};
 use crate::entropy::Summary;
 use crate::options::Options;
 use crate::pipeline::{Input, Packet, Pipeline};
+use crate::{Result, listener, print};
 
 /// How long the listener rests after `accept` has failed, as it does with no descriptor to spare.
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 pub enum Event {
-    Listen(Watch<TcpListener>),
+    Life(LifeEvent),
+    Signal,
+    DrainTimeout,
     Incoming,
     AcceptAgain,
     Readable(usize),
     Silent(usize),
     PacketFreed,
     Summed(Done<Summary>),
-    Stop,
 }
 
 struct Slot {
@@ -40,20 +44,25 @@ struct Slot {
 }
 
 pub struct Server {
+    options: Options,
     watcher: Watcher,
     pipeline: Pipeline,
     counters: Counters,
-    idle_timeout: Duration,
-    drain_timeout: Duration,
+    signals: Vec<Signal>,
     listener: Option<Watch<TcpListener>>,
     slots: Vec<Slot>,
     free: Vec<usize>,
     /// Connections that are paused until there is a packet, oldest first.
     starved: VecDeque<usize>,
-    stopping: bool,
+    /// One for all connections, since there can be more of them than a handler has guards.
+    draining: Option<KeepAlive>,
 }
 
 impl Handler<Event> for Server {
+    fn life_events(&self) -> Option<fn(LifeEvent) -> Event> {
+        Some(Event::Life)
+    }
+
     fn handle(&mut self, event: Event, cx: &Context<Event>) {
         // A client's failure is dealt with where it happens. Any other leaves the server unsure of
         // its state, and a supervisor does better with a new one.
@@ -61,8 +70,8 @@ impl Handler<Event> for Server {
             eprintln!("agent: {error}");
             std::process::exit(1);
         }
-        if self.stopping && self.free.len() == self.slots.len() {
-            cx.scheduler().request_shutdown(self.drain_timeout);
+        if self.free.len() == self.slots.len() {
+            self.draining = None;
         }
     }
 }
@@ -70,7 +79,7 @@ impl Handler<Event> for Server {
 impl Server {
     pub fn new(
         options: &Options,
-        watcher: Watcher,
+        watcher: &Watcher,
         pipeline: Pipeline,
         counters: Counters,
     ) -> Self {
@@ -79,11 +88,11 @@ impl Server {
             slots: (0..options.connections).map(slot).collect(),
             free: (0..options.connections).rev().collect(),
             starved: VecDeque::with_capacity(options.connections),
-            idle_timeout: options.idle_timeout,
-            drain_timeout: options.drain_timeout,
+            options: *options,
+            watcher: watcher.clone(),
+            signals: Vec::new(),
             listener: None,
-            stopping: false,
-            watcher,
+            draining: None,
             pipeline,
             counters,
         }
@@ -91,19 +100,40 @@ impl Server {
 
     fn react(&mut self, event: Event, cx: &Context<Event>) -> Result<()> {
         match event {
-            Event::Listen(listener) => self.listener = Some(listener),
+            Event::Life(LifeEvent::Start) => self.start(cx)?,
+            Event::Life(LifeEvent::Stop) => self.stop(cx)?,
+            Event::Signal if !cx.scheduler().is_shutting_down() => {
+                cx.scheduler().request_shutdown(self.options.shutdown_limit());
+            }
+            Event::Signal | Event::DrainTimeout => self.cut_off(cx)?,
             Event::Incoming => self.accept(cx)?,
             Event::AcceptAgain => self.listen_for(Interest::READ)?,
             Event::Readable(key) => self.read_or_queue(key, cx)?,
             Event::Silent(key) => self.give_up(key, Counter::TimedOut, "idle for too long", cx)?,
             Event::PacketFreed => self.feed_the_starved(cx)?,
             Event::Summed(done) => self.answer(done),
-            Event::Stop if self.stopping => self.cut_off(cx)?,
-            Event::Stop => {
-                (self.listener, self.stopping) = (None, true);
-                cx.after(self.drain_timeout, 0, |_| Event::Stop)?;
-            }
         }
+        Ok(())
+    }
+
+    fn start(&mut self, cx: &Context<Event>) -> Result<()> {
+        for number in [SIGTERM, SIGINT] {
+            self.signals.push(self.watcher.signal(cx, number, 0, |_| Event::Signal)?);
+        }
+        let socket = listener::bind(self.options.listen)
+            .map_err(|cause| format!("cannot listen on {}: {cause}", self.options.listen))?;
+        let socket = self.watcher.watch(cx, socket, Interest::READ, 0, |_| Event::Incoming)?;
+        // Last, because whoever reads this may connect or send a signal at once.
+        print(format_args!("listening on {}\n", self.listener.insert(socket).local_addr()?))
+    }
+
+    fn stop(&mut self, cx: &Context<Event>) -> Result<()> {
+        // The count starts here, so the next signal still lets clients be told why they are cut
+        // off. The one after it ends the process, wherever that is stuck.
+        self.signals = self.signals.drain(..).map(Signal::second_is_fatal).collect();
+        self.listener = None;
+        self.draining = Some(cx.keep_alive());
+        cx.after(self.options.drain_timeout, 0, |_| Event::DrainTimeout)?;
         Ok(())
     }
 
@@ -134,7 +164,7 @@ impl Server {
         self.counters.add(Counter::Accepted, 1);
         match Connection::new(socket, key, &self.watcher, cx) {
             Ok(connection) => {
-                self.slots[key].connection.insert(connection).expect_more(self.idle_timeout)
+                self.slots[key].connection.insert(connection).expect_more(self.options.idle_timeout)
             }
             // The kernel has no room for another watch.
             Err(_) => {
@@ -178,10 +208,10 @@ impl Server {
             Ok(bytes) => {
                 self.counters.add(Counter::Bytes, bytes as u64);
                 input.send(packet)?;
-                connection.expect_more(self.idle_timeout)
+                connection.expect_more(self.options.idle_timeout)
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                connection.expect_more(self.idle_timeout)
+                connection.expect_more(self.options.idle_timeout)
             }
             Err(_) => self.give_up(key, Counter::Failed, "cannot read", cx),
         }
@@ -216,6 +246,8 @@ impl Server {
     }
 
     fn cut_off(&mut self, cx: &Context<Event>) -> Result<()> {
+        // A second signal can overtake the stop.
+        self.listener = None;
         self.starved.clear();
         (0..self.slots.len()).try_for_each(|key| self.give_up(key, Counter::CutOff, "stopping", cx))
     }
