@@ -57,6 +57,14 @@ impl Agent {
         client
     }
 
+    /// Whatever a new client hears, though the agent may close on it at any point.
+    fn try_to_ask(&self, bytes: &[u8]) -> String {
+        let (mut client, mut answer) = (self.connect(), String::new());
+        let _ = client.write_all(bytes).and_then(|()| client.shutdown(Shutdown::Write));
+        let _ = client.read_to_string(&mut answer);
+        answer
+    }
+
     fn stats(&self) -> Counters {
         let (status, counters, _) = run(&["--stats", &self.process.id().to_string()]);
         assert_eq!(status, 0);
@@ -245,10 +253,7 @@ fn a_client_beyond_the_limit_is_told_so_and_a_freed_place_starts_clean() {
     // The place is free a moment after the reset, once its counts have been cleared.
     let mut answer = String::new();
     until(|| {
-        let mut client = agent.connect();
-        let _ = client.write_all(b"ab").and_then(|()| client.shutdown(Shutdown::Write));
-        answer.clear();
-        let _ = client.read_to_string(&mut answer);
+        answer = agent.try_to_ask(b"ab");
         answer != "error: too many connections\n"
     });
     assert_eq!(answer, "1.000000\t2\n");
@@ -260,6 +265,38 @@ fn a_silent_client_is_told_so_and_dropped() {
     let agent = Agent::start(&["--idle-timeout", "0.02"]);
     assert_eq!(reply(&agent.connect()), "error: idle for too long\n");
     assert_eq!(agent.stop()["timed-out"], 1);
+}
+
+#[test]
+fn dripping_clients_cannot_keep_every_slot() {
+    let agent = Agent::start(&["--max-connections=3", "--total-timeout=0.2", "--idle-timeout=600"]);
+    let clients = [(); 3].map(|()| agent.connect());
+    thread::scope(|scope| {
+        for client in &clients {
+            scope.spawn(|| assert_eq!(drip(client), "error: connected for too long\n"));
+        }
+        until(|| agent.try_to_ask(b"ab") == "1.000000\t2\n");
+    });
+    assert!(agent.stop()["timed-out"] >= 3);
+}
+
+#[test]
+fn a_deadline_that_passes_while_a_client_waits_for_a_packet_spoils_no_other_answer() {
+    let agent = Agent::start(&["--packets=1", "--total-timeout=0.005", "--idle-timeout=600"]);
+    thread::scope(|scope| {
+        for seed in 0..16 {
+            let (agent, bytes) = (&agent, input(seed, seed % 2 * 300_000));
+            scope.spawn(move || {
+                for answer in (0..30).map(|_| agent.try_to_ask(&bytes)) {
+                    if answer != "error: connected for too long\n" {
+                        assert_right(&answer, &bytes);
+                    }
+                }
+            });
+        }
+    });
+    let totals = agent.stop();
+    assert_eq!(totals["answered"] + totals["timed-out"], 16 * 30);
 }
 
 #[test]
@@ -361,7 +398,10 @@ fn a_third_signal_kills_an_agent_that_is_stuck() {
 
 #[test]
 fn bad_options_a_taken_port_and_another_process_get_clear_errors() {
-    for bad in ["--listen=x", "--max-connections=0", "--idle-timeout=-1", "--stats=me", "extra"] {
+    let bad = ["--listen=x", "--max-connections=0", "--idle-timeout=-1", "--stats=me", "extra"];
+    let times =
+        ["--total-timeout=0", "--total-timeout=-1", "--total-timeout=inf", "--total-timeout"];
+    for bad in bad.into_iter().chain(times) {
         let (status, _, complaint) = run(&[bad]);
         assert_eq!(status, 2);
         assert!(complaint.ends_with("see --help\n"), "{complaint}");

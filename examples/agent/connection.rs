@@ -1,4 +1,4 @@
-//! One client's socket, and its timeout.
+//! One client's socket, and its two timeouts.
 
 use std::fmt::Display;
 use std::io::{self, Read, Write};
@@ -14,14 +14,17 @@ use crate::server::Event;
 
 pub struct Connection {
     socket: Watch<TcpStream>,
-    timeout: Timer,
+    idle: Timer,
+    /// Never put back, or a client could keep its place by sending a byte now and then.
+    deadline: Timer,
 }
 
 impl Connection {
-    /// It starts paused.
+    /// It starts paused, and has `total` to send everything.
     pub fn new(
         socket: TcpStream,
         key: usize,
+        total: Duration,
         watcher: &Watcher,
         server: &Address<Event>,
     ) -> Result<Self> {
@@ -29,20 +32,21 @@ impl Connection {
         let socket = watcher.watch(server, socket, Interest::NONE, key as u64, |ready| {
             Event::Readable(ready.key as usize)
         })?;
-        let timeout =
+        let idle =
             server.after(Duration::MAX, key as u64, |tick| Event::Silent(tick.key as usize))?;
-        Ok(Self { socket, timeout })
+        let deadline = server.after(total, key as u64, |tick| Event::TooSlow(tick.key as usize))?;
+        Ok(Self { socket, idle, deadline })
     }
 
     /// Waits for the client to send more, for at most `limit`.
     pub fn expect_more(&self, limit: Duration) -> Result<()> {
-        self.timeout.reset(limit);
+        self.idle.reset(limit);
         Ok(self.socket.set_interest(Interest::READ)?)
     }
 
-    /// Stops the timeout too, since this wait is not the client's doing.
+    /// Stops the idle timeout too, since this wait is not the client's doing.
     pub fn pause(&self) -> Result<()> {
-        self.timeout.reset(Duration::MAX);
+        self.idle.reset(Duration::MAX);
         Ok(self.socket.set_interest(Interest::NONE)?)
     }
 
@@ -58,7 +62,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.timeout.cancel();
+        self.idle.cancel();
+        self.deadline.cancel();
     }
 }
 

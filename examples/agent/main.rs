@@ -56,8 +56,8 @@ fn serve(options: &Options) -> Result<()> {
     // With too few, clients wait their turn.
     let _ = setrlimit(Resource::Nofile, descriptors);
 
-    // Each connection has a watch and a timeout, and may reserve one slot for its summary.
-    let event_loop = EventLoop::builder().sources(2 * options.connections + OWN_SOURCES).build()?;
+    // Each connection has a watch and two timers, and may reserve one slot for its summary.
+    let event_loop = EventLoop::builder().sources(3 * options.connections + OWN_SOURCES).build()?;
     let pool = ThreadPool::builder().name("agent").build()?;
     let group = Group::new(&[&event_loop, &pool])?;
 

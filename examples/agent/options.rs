@@ -16,6 +16,8 @@ entropy in bits a byte; or a line that starts with `error: `.
   --max-connections N       refuse clients beyond this many (default: 4096)
   --packets N               buffers of 16 KiB; with none free, reading stops (default: 64)
   --idle-timeout SECONDS    drop a client that sends nothing for so long (default: 30)
+  --total-timeout SECONDS   drop a client that is still sending so long after it was
+                            accepted (default: the idle timeout plus 300)
   --drain-timeout SECONDS   time for clients to finish once stopped (default: 10)
   --stats PID               print the counters of a running agent
 
@@ -34,6 +36,7 @@ pub struct Options {
     pub connections: usize,
     pub packets: usize,
     pub idle_timeout: Duration,
+    total_timeout: Option<Duration>,
     pub drain_timeout: Duration,
 }
 
@@ -46,6 +49,7 @@ impl Options {
             connections: 4096,
             packets: 64,
             idle_timeout: Duration::from_secs(30),
+            total_timeout: None,
             drain_timeout: Duration::from_secs(10),
         };
         let mut args = lexopt::Parser::from_env();
@@ -57,11 +61,19 @@ impl Options {
                 Long("max-connections") => options.connections = args.value()?.parse_with(count)?,
                 Long("packets") => options.packets = args.value()?.parse_with(count)?,
                 Long("idle-timeout") => options.idle_timeout = args.value()?.parse_with(time)?,
+                Long("total-timeout") => {
+                    options.total_timeout = Some(args.value()?.parse_with(time)?)
+                }
                 Long("drain-timeout") => options.drain_timeout = args.value()?.parse_with(time)?,
                 _ => return Err(option.unexpected()),
             }
         }
         Ok(options)
+    }
+
+    /// The default follows the idle timeout, so as not to cut a long one short.
+    pub fn total_timeout(&self) -> Duration {
+        self.total_timeout.unwrap_or(self.idle_timeout.saturating_add(Duration::from_secs(300)))
     }
 
     /// The one limit of the loop and the pool. What is left when it passes is lost.

@@ -32,6 +32,7 @@ pub enum Event {
     AcceptAgain,
     Readable(usize),
     Silent(usize),
+    TooSlow(usize),
     PacketFreed,
     Summed(Done<Summary>),
 }
@@ -110,6 +111,11 @@ impl Server {
             Event::AcceptAgain => self.listen_for(Interest::READ)?,
             Event::Readable(key) => self.read_or_queue(key, cx)?,
             Event::Silent(key) => self.give_up(key, Counter::TimedOut, "idle for too long", cx)?,
+            Event::TooSlow(key) => {
+                // The key's next connection must not inherit its place in the queue.
+                self.starved.retain(|&other| other != key);
+                self.give_up(key, Counter::TimedOut, "connected for too long", cx)?;
+            }
             Event::PacketFreed => self.feed_the_starved(cx)?,
             Event::Summed(done) => self.answer(done),
         }
@@ -162,7 +168,7 @@ impl Server {
             return Ok(());
         };
         self.counters.add(Counter::Accepted, 1);
-        match Connection::new(socket, key, &self.watcher, cx) {
+        match Connection::new(socket, key, self.options.total_timeout(), &self.watcher, cx) {
             Ok(connection) => {
                 self.slots[key].connection.insert(connection).expect_more(self.options.idle_timeout)
             }
