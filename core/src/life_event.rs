@@ -1,7 +1,8 @@
 //! What a handler can be told of its own life.
 
 /// A turning point in a handler's own life. It hears of these only if it
-/// [asks to](crate::Handler::life_events), as messages that take no slot in its mailbox.
+/// [asks to](crate::Handler::life_events), as messages that take no slot in its mailbox, and count in
+/// its figures as any other.
 ///
 /// ```
 /// # #[cfg(feature = "lifecycle")] {

@@ -55,7 +55,6 @@ pub struct Server {
     free: Vec<usize>,
     /// Connections that are paused until there is a packet, oldest first.
     starved: VecDeque<usize>,
-    /// One for all connections, since there can be more of them than a handler has guards.
     draining: Option<KeepAlive>,
 }
 

@@ -89,11 +89,11 @@ pub(crate) struct State {
     pub(super) hooks: IfLifecycle<Option<&'static Hooks>>,
     pub(super) totals: Totals,
     pub(super) life: IfLifecycle<Life>,
+    /// How many credits were last granted, unless they have been recalled.
+    pub(super) granted: IfHost<u8>,
     /// One past the position of the message that is to go before another source does.
     #[cfg(feature = "host")]
     pub(super) owed_a_call: IfSources<Count>,
-    /// How many credits were last granted, unless they have been recalled.
-    pub(super) granted: IfHost<u8>,
     pub(super) due: IfSources<DueSources>,
     pub(super) sampler: IfFigures<Sampler>,
 }

@@ -36,8 +36,10 @@ pub struct KeepAlive {
 }
 
 impl<M> Context<'_, M> {
-    /// Takes a guard, which may be sent elsewhere. A handler that ever has 65,535 at once is kept
-    /// alive from then on.
+    /// Takes a guard, which may be sent elsewhere. Take it before making a timer or a watch: while
+    /// the handler is leaving, only a guard lets it make one.
+    ///
+    /// A count that overflows sticks: at 2¹⁶ − 1 guards on bare metal, and 2³² − 1 elsewhere.
     pub fn keep_alive(&self) -> KeepAlive {
         let header = self.mailbox.header();
         KeepAlive { generation: header.add_guard(), header: header.retain() }

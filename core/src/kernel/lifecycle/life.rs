@@ -80,7 +80,9 @@ pub(super) enum Work {
     Waiting,
 }
 
+/// It is packed so that a host's mailbox has room for it within eight cache lines.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
 pub(crate) struct Life {
     gate: Gate,
     /// What posts are told while the gate is not open.
@@ -101,7 +103,7 @@ pub(crate) struct Life {
     /// While the notice is `Backlog`, the position of the last message that is to go before the stop.
     pub(super) last_before_stop: Count,
     /// A count that overflows sticks.
-    guards: u16,
+    guards: Count,
 }
 
 impl Life {
@@ -213,7 +215,7 @@ impl Life {
     }
 
     pub(super) fn end_guard(&mut self) {
-        self.guards -= u16::from(self.guards < u16::MAX);
+        self.guards -= Count::from(self.guards < Count::MAX);
     }
 
     pub(in crate::kernel) fn begin_batch(&mut self) {
@@ -286,9 +288,10 @@ mod tests {
         assert!(life.is_kept_alive());
         life.end_guard();
         assert!(!life.is_kept_alive());
-        (0..=u16::MAX).for_each(|_| life.add_guard());
-        (0..=u16::MAX).for_each(|_| life.end_guard());
-        assert!(life.is_kept_alive());
+        life.guards = Count::MAX;
+        life.add_guard();
+        life.end_guard();
+        assert!(life.is_kept_alive() && { life.guards } == Count::MAX);
         life.advance(Gate::Failing, Refusal::ShuttingDown);
         assert!(!life.is_kept_alive());
     }
