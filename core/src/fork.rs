@@ -13,9 +13,9 @@ use crate::features::{HOST, IfHost, Optional};
 static PROCESS: AtomicU32 = AtomicU32::new(1);
 
 /// Makes every stream and pool of packets that has been used so far inert. It is for the child of
-/// a `fork`, while that has one thread, and `postlude-std` calls it there.
-#[cfg(feature = "host")]
-pub fn note_fork() {
+/// a `fork`, while that has one thread.
+#[cfg(all(feature = "host", not(loom)))]
+pub(crate) fn note_fork() {
     PROCESS.store(PROCESS.load(Relaxed).saturating_add(1), Relaxed);
 }
 

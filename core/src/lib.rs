@@ -110,6 +110,8 @@ pub use {
 
 /// What only the author of a backend needs.
 pub mod backend {
+    #[cfg(all(feature = "host", not(loom)))]
+    pub use crate::dispatcher::fork::{after_fork, before_fork};
     pub use crate::dispatcher::runner::{Admits, Anywhere, Local};
     #[cfg(feature = "statics")]
     pub use crate::platform::AlarmClock;
@@ -121,9 +123,8 @@ pub mod backend {
     };
     #[cfg(feature = "host")]
     pub use crate::{
-        dispatcher::hosted::{Remote, Settings},
+        dispatcher::hosted::{Remote, Settings, inside_pass},
         dispatcher::worker::Worker,
-        fork::note_fork,
         source::ticket::Ticket,
         storage::heap::Heap,
         sync::lock::set_back_off,

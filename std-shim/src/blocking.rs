@@ -20,7 +20,7 @@ pub enum WaitError {
     TimedOut,
     /// A handler may not block: it could be waiting for itself. Ask for a completion instead.
     InsideHandler,
-    /// The runtime has shut down.
+    /// The runtime has shut down, or is a forked child's copy.
     Stopped,
     /// The OS failed the loop that the wait was running, with this error number.
     Os(i32),

@@ -19,6 +19,12 @@ pub fn inside_handler() -> bool {
     INSIDE.get() != 0
 }
 
+/// For a forked child, whose thread may be the copy of one that was inside a handler.
+#[cfg(unix)]
+pub(crate) fn leave_handler() {
+    INSIDE.set(0);
+}
+
 /// A backend's clock and wake-up, with containment added.
 pub(crate) struct Contained<P> {
     pub(crate) platform: P,

@@ -1,4 +1,5 @@
-//! Telling a forked child's copy of something from the original.
+//! What the C library is asked to do at a `fork`, and telling a child's copy of something from the
+//! original.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,13 +34,38 @@ impl Process {
 
 #[cfg(unix)]
 fn watch_for_forks() {
+    use postlude_core::backend::{after_fork, before_fork};
+
     static WATCHING: std::sync::Once = std::sync::Once::new();
 
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
-        postlude_core::backend::note_fork();
+    unsafe extern "C" fn prepare() {
+        // A child would wait for ever for another thread to finish starting the clock.
+        crate::clock::now();
+        // SAFETY: the C library calls one of the two below next, on this thread. The manual forbids
+        // a fork from a signal handler.
+        unsafe { before_fork() }
     }
 
-    // SAFETY: the function only adds to atomics, which a child of a threaded process may do.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    unsafe extern "C" fn in_parent() {
+        // SAFETY: the C library has just called `prepare` on this thread.
+        unsafe { after_fork(false) }
+    }
+
+    unsafe extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
+        // A handler that forked is inert now, so nothing that the child waits for can be behind it.
+        crate::contain::leave_handler();
+        // SAFETY: this is the copy of the thread that called `prepare`, and the child's only one.
+        // It is inside `fork`, which no parker calls.
+        unsafe {
+            crate::parker::reset_all();
+            after_fork(true);
+        }
+    }
+
+    WATCHING.call_once(|| {
+        // SAFETY: each function is given for the step that it is written for. The child's neither
+        // allocates nor takes a lock that another thread can have held.
+        unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) };
+    });
 }

@@ -75,7 +75,8 @@ impl<'a> Group<'a> {
     ///
     /// # Blocking
     ///
-    /// From inside a handler it only asks, and returns at once.
+    /// Each member with a stuck handler can add a second to the limit. From inside a handler it only
+    /// asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
         let mut report = Report::default();
         if !self.process.is_current() {

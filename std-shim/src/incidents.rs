@@ -7,10 +7,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::fork::Process;
+
 pub(crate) type Payload = Box<dyn Any + Send>;
 
-#[derive(Default)]
 pub(crate) struct Incidents {
+    /// The runtime's. In any other, a thread that has gone may hold the mutex.
+    pub(crate) process: Process,
     /// The first that nobody has taken.
     first_panic: Mutex<Option<Payload>>,
     failed_operations: AtomicU64,
@@ -18,13 +21,27 @@ pub(crate) struct Incidents {
     overdue: Mutex<BTreeSet<&'static str>>,
 }
 
+impl Default for Incidents {
+    fn default() -> Self {
+        Self {
+            process: Process::current(),
+            first_panic: Mutex::default(),
+            failed_operations: AtomicU64::new(0),
+            overdue: Mutex::default(),
+        }
+    }
+}
+
 impl Incidents {
     pub(crate) fn take_panic(&self) -> Option<Payload> {
-        lock(&self.first_panic).take()
+        self.process.is_current().then(|| lock(&self.first_panic).take())?
     }
 
     #[cold]
     pub(crate) fn note_panic(&self, payload: Payload) {
+        if !self.process.is_current() {
+            return dispose(payload);
+        }
         let mut first = lock(&self.first_panic);
         if first.is_none() {
             *first = Some(payload);

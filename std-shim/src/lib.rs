@@ -21,6 +21,7 @@ mod region;
 mod report;
 mod room;
 mod runtime;
+mod steward;
 pub mod stream;
 mod threads;
 #[cfg(feature = "tracing")]

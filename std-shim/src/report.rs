@@ -73,8 +73,8 @@ pub struct Report {
     pub leaked: usize,
     /// Whether work was left at the deadline.
     pub timed_out: bool,
-    /// The handlers that were still running, and were left behind. A shutdown from inside a handler
-    /// cannot wait, and so lists them all.
+    /// The handlers that were left behind: still running, or not yet dropped with their backlogs. A
+    /// shutdown from inside a handler cannot wait, and so lists them all.
     pub stuck: Vec<&'static str>,
     /// Operations that its streams accepted, and that ended in a fault or at the deadline.
     pub failed: u64,
@@ -88,8 +88,12 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn of(scheduler: &Scheduler, incidents: &Incidents) -> Self {
-        let totals = scheduler.figures();
+        if !incidents.process.is_current() {
+            return Self::default();
+        }
+        // In this order, so that the totals are final if no handler is left.
         let stuck = scheduler.handlers().map(|handler| handler.name).collect();
+        let totals = scheduler.figures();
         let (timed_out, failed) = (scheduler.timed_out(), incidents.failed());
         let (overdue, unfired_timers) = (incidents.overdue(), scheduler.unfired_timers());
         Self { totals, leaked: totals.reserved, timed_out, stuck, failed, overdue, unfired_timers }

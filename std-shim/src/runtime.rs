@@ -26,6 +26,9 @@ use crate::{IntoMailbox, Report, Snapshot, WaitError};
 /// Clone it to register handlers from elsewhere, such as from another handler. A clone does not
 /// keep the backend from shutting down.
 ///
+/// A forked child's copy is inert. It has stopped, refuses posts, and neither calls nor drops a
+/// handler or a queued message.
+///
 /// ```
 /// # use postlude_core::{backend::*, *};
 /// # use postlude_std::Runtime;
@@ -148,7 +151,7 @@ impl<K> Runtime<K> {
         &self.runner
     }
 
-    /// How its shutdown has gone.
+    /// How its shutdown has gone. That of a forked child's copy is empty.
     pub fn report(&self) -> Report {
         Report::of(self, &self.incidents)
     }

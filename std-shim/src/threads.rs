@@ -1,16 +1,20 @@
 //! Shutting down a runtime that has threads of its own.
+//!
+//! Any step of a shutdown may run user code that never returns: the request calls wakers, a pass
+//! calls destructors, and a join waits for those of thread-locals. So the caller takes none of them.
+//! It starts a [steward](crate::steward), and only waits for that, for a bounded time.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-
-use postlude_core::Status;
+use std::{fmt, mem};
 
 use crate::contain::inside_handler;
-use crate::{Report, Runtime, wait};
+use crate::fork::Process;
+use crate::steward::{Limit, Steward, start};
+use crate::{Report, Runtime};
 
-/// How long each phase of a late shutdown may stand still before it is forced.
-const GRACE: Duration = Duration::from_millis(100);
+type Handles = Mutex<Vec<JoinHandle<()>>>;
 
 /// The threads that poll a [`Runtime`], each until it has stopped.
 ///
@@ -24,60 +28,104 @@ const GRACE: Duration = Duration::from_millis(100);
 /// assert!(threads.shutdown(&runtime, std::time::Duration::from_secs(60)).is_clean());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug, Default)]
-pub struct Threads(Mutex<Vec<JoinHandle<()>>>);
+pub struct Threads {
+    handles: Arc<Handles>,
+    process: Process,
+}
 
 impl Threads {
     /// Adds one.
     pub fn adopt(&mut self, thread: JoinHandle<()>) {
-        self.lock().push(thread);
+        if !self.process.is_current() {
+            *self = Self::default();
+        }
+        lock(&self.handles).push(thread);
     }
 
-    /// Whether there is none left to shut down.
+    /// Whether there is none left to shut down. A forked child has none of its parent's.
     pub fn is_empty(&self) -> bool {
-        self.lock().is_empty()
+        !self.process.is_current() || lock(&self.handles).is_empty()
     }
 
-    /// Shuts `runtime` down and joins the threads, or detaches them if a handler is stuck. From
-    /// inside a handler it only asks.
+    /// Shuts `runtime` down and joins the threads, or detaches them if a handler is stuck.
+    ///
+    /// # Blocking
+    ///
+    /// It returns within a second of the nearest deadline that anyone has asked for, whatever user
+    /// code does. From inside a handler it only asks.
     pub fn shutdown(&self, runtime: &Runtime, limit: Duration) -> Report {
-        runtime.request_shutdown(limit);
         if inside_handler() {
-            return runtime.report();
+            runtime.request_shutdown(limit);
+        } else if !(self.is_empty() && runtime.is_stopped()) {
+            self.await_steward(runtime, limit);
         }
-        if !stops_within(runtime, limit.saturating_add(GRACE)) {
-            finish_without_the_stuck(runtime);
-        }
-        let report = runtime.report();
-        let threads = std::mem::take(&mut *self.lock());
-        if report.stuck.is_empty() {
-            let caller = thread::current().id();
-            let others = threads.into_iter().filter(|thread| thread.thread().id() != caller);
-            others.for_each(|thread| drop(thread.join()));
-        }
-        report
+        runtime.report()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<JoinHandle<()>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn await_steward(&self, runtime: &Runtime, limit: Duration) {
+        let handles = if self.process.is_current() { self.handles.clone() } else { Arc::default() };
+        let (done, caller) = (Arc::new(Done::default()), thread::current().id());
+        let job = {
+            let (runtime, handles, done) = (runtime.clone(), handles.clone(), done.clone());
+            move || {
+                Steward::new(&runtime, limit).run(|| {
+                    let mut others = mem::take(&mut *lock(&handles));
+                    others.retain(|thread| thread.thread().id() != caller);
+                    others
+                });
+                done.set();
+            }
+        };
+        let mut limit = Limit::new(limit);
+        let Some(steward) = start(job) else { return };
+        while let Some(time) = limit.next_wait_for_steward(runtime) {
+            if done.wait(time) {
+                // It has run no user code, and so has no thread-local of the user's to drop.
+                return drop(steward.join());
+            }
+        }
+        // They are detached, so that dropping the backend does not wait all over again.
+        lock(&handles).clear();
     }
 }
 
-fn stops_within(runtime: &Runtime, limit: Duration) -> bool {
-    wait(runtime.stopped(), limit).is_ok()
+impl Default for Threads {
+    fn default() -> Self {
+        Self { handles: Arc::default(), process: Process::current() }
+    }
 }
 
-/// Every thread may be stuck, so the caller does the discarding and dropping.
-fn finish_without_the_stuck(runtime: &Runtime) {
-    let progress = || (runtime.figures().discarded, runtime.handlers().count());
-    loop {
-        while runtime.runner().poll() == Status::Busy {}
-        let before = progress();
-        if stops_within(runtime, GRACE) {
-            return;
-        }
-        if progress() == before {
-            runtime.force_shutdown();
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // To drop a handle is to detach its thread, whose id a child may have given to another.
+        if !self.process.is_current() {
+            mem::forget(self.handles.clone());
         }
     }
+}
+
+impl fmt::Debug for Threads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Threads").field(&self.handles).finish()
+    }
+}
+
+/// How the steward tells the caller that it has finished.
+#[derive(Default)]
+struct Done(Mutex<bool>, Condvar);
+
+impl Done {
+    fn set(&self) {
+        *lock(&self.0) = true;
+        self.1.notify_one();
+    }
+
+    fn wait(&self, limit: Duration) -> bool {
+        let waited = self.1.wait_timeout_while(lock(&self.0), limit, |done| !*done);
+        *waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,12 @@ mod conformance;
 mod epoll;
 #[cfg(target_os = "linux")]
 mod fairness;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod fork;
 mod life;
+#[cfg(target_os = "linux")]
+mod limits;
 mod order;
 mod panics;
 mod platform;

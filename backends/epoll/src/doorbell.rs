@@ -30,6 +30,9 @@ impl Platform for Doorbell {
     }
 
     fn poll_events(&self) {
+        if self.bell.is_inherited() {
+            return;
+        }
         let Some(poller) = self.poller.get().and_then(Weak::upgrade) else { return };
         let owes_wake_up = poller.look();
         if owes_wake_up {

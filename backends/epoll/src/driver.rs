@@ -49,8 +49,23 @@ impl<K> Driver<K> {
         Ok(Self { runtime, watcher: Watcher(poller), bell, alarm })
     }
 
+    /// Fails in a forked child, whose descriptors are shared with its parent's loop.
+    #[inline]
+    fn check_process(&self) -> io::Result<()> {
+        #[cold]
+        fn inherited() -> io::Error {
+            io::Error::new(
+                io::ErrorKind::Unsupported,
+                "a forked child cannot run its parent's loop",
+            )
+        }
+
+        if self.bell.is_inherited() { Err(inherited()) } else { Ok(()) }
+    }
+
     /// Runs until shutdown has finished.
     pub(crate) fn run(&self) -> io::Result<()> {
+        self.check_process()?;
         let mut status = self.runtime.prepare_to_sleep();
         while status != Status::Stopped {
             status = self.turn::<true, true>(status)?;
@@ -58,7 +73,7 @@ impl<K> Driver<K> {
         Ok(())
     }
 
-    /// Shuts down with no help from the OS, after it has failed the loop.
+    /// Shuts down with no help from the OS, after it has failed the loop or where it may not sleep.
     pub(crate) fn abandon(&self) {
         self.runtime.request_shutdown(Duration::ZERO);
         while self.runtime.runner().poll() != Status::Stopped {}
@@ -71,6 +86,7 @@ impl<K> Driver<K> {
 
     /// Like [`step`](Self::step), but it never sleeps.
     pub(crate) fn step_at_once(&self) -> io::Result<Status> {
+        self.check_process()?;
         self.turn::<false, false>(self.runtime.prepare_to_sleep())
     }
 
@@ -114,10 +130,13 @@ impl<K> Driver<K> {
     }
 
     fn queue_and_poll(&self, events: &[Event], was_idle: bool) -> io::Result<Status> {
+        // A handler may have forked, in a direct delivery before this or in the pass below.
+        self.check_process()?;
         self.runtime.cancel_sleep();
         let poller = &self.watcher.0;
         poller.begin_pass(events, was_idle);
         self.runtime.runner().poll();
+        self.check_process()?;
         poller.end_pass(|| self.alarm.went_off())?;
         Ok(self.runtime.prepare_to_sleep())
     }
@@ -130,6 +149,7 @@ impl<K> Driver<K> {
 
     /// Leaves the loop so that its descriptor is readable whenever it has something to do.
     pub(crate) fn rest(&self, status: Status) -> io::Result<()> {
+        self.check_process()?;
         match status {
             Status::Busy => self.bell.ring(),
             Status::IdleUntil(deadline) => self.wake_by(deadline)?,

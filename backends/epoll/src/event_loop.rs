@@ -1,5 +1,6 @@
 //! The loop that its owner's thread runs.
 
+use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::pin;
@@ -8,10 +9,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use postlude_core::Status;
-use postlude_core::backend::Local;
-use postlude_core::backend::Remote;
-use postlude_std::backend::Member;
-use postlude_std::backend::inside_handler;
+use postlude_core::backend::{Local, Remote, inside_pass};
+use postlude_std::backend::{Member, inside_handler};
 use postlude_std::{Report, Runtime, WaitError};
 
 use crate::driver::Driver;
@@ -22,6 +21,11 @@ use crate::{Builder, Watcher};
 ///
 /// Handlers run only inside [`run`](Self::run), [`wait`](Self::wait),
 /// [`dispatch`](Self::dispatch) and [`shutdown`](Self::shutdown). Dropping it shuts it down.
+/// Inside another runtime's handler, a drop does that without sleeping: it runs what is queued, and
+/// fails what would have to be waited for.
+///
+/// Its handlers and their destructors run on the caller's thread, so no limit can end one that
+/// blocks. [`Builder::spawn`] makes a loop whose limits always hold.
 ///
 /// ```
 /// # use postlude_core::{Tick, with_context};
@@ -36,7 +40,8 @@ use crate::{Builder, Watcher};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct EventLoop {
-    driver: Driver<Local>,
+    /// A forked child leaks it.
+    driver: ManuallyDrop<Driver<Local>>,
     shutdown_limit: Duration,
 }
 
@@ -47,7 +52,7 @@ impl EventLoop {
     }
 
     pub(crate) fn from_parts(driver: Driver<Local>, shutdown_limit: Duration) -> Self {
-        Self { driver, shutdown_limit }
+        Self { driver: ManuallyDrop::new(driver), shutdown_limit }
     }
 
     /// What adds descriptors and signals to it. Clone it to give a handler one.
@@ -59,7 +64,7 @@ impl EventLoop {
     ///
     /// # Errors
     ///
-    /// The OS failed the loop, or this is inside a handler.
+    /// The OS failed the loop, this is inside a handler, or it is a forked child's copy.
     pub fn run(&self) -> io::Result<Report> {
         if inside_handler() {
             return Err(io::Error::new(io::ErrorKind::Deadlock, WaitError::InsideHandler));
@@ -75,14 +80,15 @@ impl EventLoop {
     ///
     /// # Errors
     ///
-    /// The OS failed the loop.
+    /// The OS failed the loop, or it is a forked child's copy.
     pub fn dispatch(&self) -> io::Result<Status> {
         let status = self.driver.step_at_once()?;
         self.driver.rest(status).map(|()| status)
     }
 
     /// Runs handlers until `future` is ready, for at most `limit`. The future is polled after
-    /// every pass, and when it is woken.
+    /// every pass, and when it is woken. The limit is looked at then too, so a pass of slow calls
+    /// can overrun it.
     ///
     /// # Errors
     ///
@@ -91,13 +97,18 @@ impl EventLoop {
         if inside_handler() {
             return Err(WaitError::InsideHandler);
         }
-        let os = |cause: io::Error| WaitError::Os(cause.raw_os_error().unwrap_or(0));
+        let os = |cause: io::Error| match self.driver.bell.is_inherited() {
+            true => WaitError::Stopped,
+            false => WaitError::Os(cause.raw_os_error().unwrap_or(0)),
+        };
         let (mut future, waker) = (pin!(future), Waker::from(self.driver.bell.clone()));
         let (end, mut status) = (self.now() + limit, self.prepare_to_sleep());
         let outcome = loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(output) => break Ok(output),
                 Poll::Pending if status == Status::Stopped => break Err(WaitError::Stopped),
+                // The future itself may have forked.
+                Poll::Pending if self.driver.bell.is_inherited() => break Err(WaitError::Stopped),
                 Poll::Pending if self.now() >= end => break Err(WaitError::TimedOut),
                 Poll::Pending => {}
             }
@@ -126,10 +137,7 @@ impl EventLoop {
     ///
     /// From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
-        self.request_shutdown(limit);
-        if !inside_handler() && self.driver.run().is_err() {
-            self.driver.abandon();
-        }
+        self.driver.shut_down(limit);
         self.report()
     }
 }
@@ -153,6 +161,25 @@ impl Member for EventLoop {
     }
 }
 
+impl Driver<Local> {
+    fn shut_down(&self, limit: Duration) {
+        self.runtime.request_shutdown(limit);
+        if !inside_handler() && !inside_pass(self.runtime.runner()) && self.run().is_err() {
+            self.abandon();
+        }
+    }
+
+    /// Nobody else is left to run it, so it must finish even where it may not sleep. Inside its own
+    /// pass it cannot, and whoever polls its runner will.
+    fn shut_down_for_good(&self, limit: Duration) {
+        self.shut_down(limit);
+        if !self.runtime.is_stopped() && !inside_pass(self.runtime.runner()) {
+            while matches!(self.step_at_once(), Ok(Status::Busy)) {}
+            self.abandon();
+        }
+    }
+}
+
 impl Deref for EventLoop {
     type Target = Runtime<Local>;
 
@@ -170,8 +197,15 @@ impl AsFd for EventLoop {
 }
 
 impl Drop for EventLoop {
+    #[allow(unsafe_code)]
     fn drop(&mut self) {
-        self.shutdown(self.shutdown_limit);
+        // SAFETY: the field is not used again.
+        let driver = unsafe { ManuallyDrop::take(&mut self.driver) };
+        // A child may have closed the descriptors, and put their numbers to another use.
+        if driver.bell.is_inherited() {
+            return mem::forget(driver);
+        }
+        driver.shut_down_for_good(self.shutdown_limit);
     }
 }
 

@@ -8,11 +8,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, panic, thread};
 
-use postlude_core::backend::Remote;
-use postlude_core::backend::{Local, Settings};
+use postlude_core::backend::{Local, Remote, Settings, inside_pass};
 use postlude_core::{Instant, SetupError, Status};
-use postlude_std::backend::Member;
-use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, inside_handler};
+use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, Member, inside_handler};
 use postlude_std::{Report, Runtime, WaitError};
 
 use crate::Clock;
@@ -25,7 +23,9 @@ const MOST_PASSES: usize = 1 << 15;
 /// [`Runtime`], which registers handlers; they need not be `Send`.
 ///
 /// A handler's panic is contained as on any backend, and then raised again in the test, so that a
-/// failed assertion fails it. Dropping it shuts it down.
+/// failed assertion fails it. Dropping it shuts it down, even inside another runtime's handler.
+///
+/// Its limits are in virtual time, so none can end a handler or a destructor that really blocks.
 ///
 /// ```
 /// # use postlude_core::Tick;
@@ -107,9 +107,13 @@ impl Sim {
         if inside_handler() {
             return Err(WaitError::InsideHandler);
         }
+        self.run_until(future, self.now() + limit)
+    }
+
+    fn run_until<F: Future>(&self, future: F, end: Instant) -> Result<F::Output, WaitError> {
         let mut future = pin!(future);
         let mut check = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        let (end, mut status, mut passes) = (self.now() + limit, Status::Busy, 0);
+        let (mut status, mut passes) = (Status::Busy, 0);
         loop {
             if let Poll::Ready(output) = check() {
                 return Ok(output);
@@ -117,11 +121,23 @@ impl Sim {
             if status == Status::Stopped {
                 return Err(WaitError::Stopped);
             }
+            // Handlers that pretend to be slow move the clock themselves.
+            let time = self.now();
+            if time > end {
+                return Err(WaitError::TimedOut);
+            }
             // The future may have posted something just now.
             if status != Status::Busy && !self.has_work() || passes == MOST_PASSES {
-                passes = 0;
-                if !self.move_on(self.prepare_to_sleep(), end) {
+                let next = match self.prepare_to_sleep() {
+                    // A timer that is always due holds the clock still as well.
+                    Status::IdleUntil(due) if due <= time && passes == MOST_PASSES => Status::Busy,
+                    next => next,
+                };
+                if !self.move_on(next, end) {
                     return Err(WaitError::TimedOut);
+                }
+                if self.now() > time {
+                    passes = 0;
                 }
             }
             (status, passes) = (self.poll(), passes + 1);
@@ -137,17 +153,28 @@ impl Sim {
         self.wait(self.idle(), limit)
     }
 
-    /// [Shuts down](postlude_core::Scheduler::request_shutdown), letting up to `limit` go by.
+    /// [Shuts down](postlude_core::Scheduler::request_shutdown), letting up to `limit` go by. From
+    /// inside a handler it only asks.
     pub fn shutdown(&self, limit: Duration) -> Report {
         self.request_shutdown(limit);
         if !inside_handler() {
-            if self.wait(self.stopped(), limit).is_err() && !self.timed_out() {
-                // With no limit, there is no deadline to reach.
-                self.force_shutdown();
-            }
-            while self.run_until_idle() == Status::Busy {}
+            self.finish_shutdown();
         }
         self.report()
+    }
+
+    /// It never sleeps. Inside its own pass it could not finish, and whoever polls its runner will.
+    fn finish_shutdown(&self) {
+        if inside_pass(self.runner()) {
+            return;
+        }
+        let deadline = self.shutdown_deadline();
+        let is_late = self.run_until(self.stopped(), deadline).is_err();
+        // With no limit, there is no deadline to reach.
+        if is_late && deadline == Instant::MAX && !self.timed_out() {
+            self.force_shutdown();
+        }
+        while self.run_until_idle() == Status::Busy {}
     }
 
     fn poll(&self) -> Status {
@@ -215,7 +242,9 @@ impl Drop for Sim {
     fn drop(&mut self) {
         // Finish first, so that a panic now leaks nothing.
         let raise = self.raise_panics.replace(false);
-        self.shutdown(if thread::panicking() { Duration::ZERO } else { DEFAULT_SHUTDOWN_LIMIT });
+        let limit = if thread::panicking() { Duration::ZERO } else { DEFAULT_SHUTDOWN_LIMIT };
+        self.request_shutdown(limit);
+        self.finish_shutdown();
         self.raise_panics.set(raise);
         self.raise_panic();
     }

@@ -6,8 +6,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use postlude_core::backend::Remote;
-use postlude_std::backend::Member;
-use postlude_std::backend::Threads;
+use postlude_std::backend::{Member, Threads};
 use postlude_std::{Report, Runtime};
 
 use crate::Builder;
@@ -54,11 +53,12 @@ impl ThreadPool {
     /// [Shuts down](postlude_core::Scheduler::request_shutdown), and waits for that.
     ///
     /// A handler that is still running at the deadline is named in the report, and its worker is
-    /// detached. Finding that out takes about half a second more.
+    /// detached. So is one that a slow or blocked destructor keeps from being dropped.
     ///
     /// # Blocking
     ///
-    /// From inside a handler it only asks, and returns at once.
+    /// It returns within a second of the nearest deadline that anyone has asked for, whatever user
+    /// code does. From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
         self.threads.shutdown(&self.runtime, limit)
     }

@@ -3,7 +3,8 @@
 use core::fmt;
 use core::ops::Deref;
 
-use super::runner::{Admits, Runner};
+use super::fork::Listed;
+use super::runner::{Admits, Local, Runner};
 use crate::error::{Refused, SetupError};
 use crate::handler::{ConcurrentHandler, Context, Handler};
 use crate::kernel::build::{Shard, StoreSlot, shards_for};
@@ -43,7 +44,7 @@ impl Default for Settings {
 
 #[repr(C)]
 struct Block<P, A: Heap> {
-    scheduler: Scheduler,
+    scheduler: Listed,
     platform: P,
     entries: Array<Entry, A>,
     slots: Array<StoreSlot, A>,
@@ -56,7 +57,10 @@ unsafe impl<P, A: Heap> Shape for Block<P, A> {
     type Header = Self;
     type Element = ();
 
-    unsafe fn empty(_: Borrowed<'_, Scheduler>) {}
+    unsafe fn empty(block: Borrowed<'_, Scheduler>) {
+        // SAFETY: `new_in` lists every block that it makes, and this is called once.
+        unsafe { Listed::remove(block) }
+    }
 }
 
 /// A handler too large for its mailbox's two words.
@@ -115,9 +119,11 @@ impl<K> Runner<K> {
             let mut scheduler = Scheduler::new(lifetime);
             // SAFETY: the shards were just made for it, and are freed with its block.
             unsafe { scheduler.set_runners(runners, settings.linger, shards.as_ptr()) };
-            Block { scheduler, platform, entries, slots, shards }
+            Block { scheduler: Listed::new(scheduler), platform, entries, slots, shards }
         };
         let scheduler = allocate::<Block<P, A>, A>(0, block, || ())?;
+        // SAFETY: the block is new, starts with a `Listed`, and leaves the list in `empty`.
+        unsafe { Listed::add(scheduler.borrow()) };
         // SAFETY: the block was just made with this type. The platform and the sources stay in it
         // as long as the scheduler does, which lends the platform for its own lifetime only. This
         // is the first runner.
@@ -191,6 +197,13 @@ impl<K> Runner<K> {
     pub fn remote(&self) -> Remote {
         Remote(self.scheduler.clone())
     }
+}
+
+/// Whether the caller is inside one of `runner`'s passes, however many other dispatchers' lie
+/// between. If so, no amount of polling from here finishes a shutdown.
+pub fn inside_pass(runner: &Runner<Local>) -> bool {
+    // No other thread can run a local dispatcher.
+    runner.is_running()
 }
 
 /// Keeps a [`Scheduler`] within reach of any thread, whatever kind of runner it has.

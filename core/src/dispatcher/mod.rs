@@ -1,6 +1,10 @@
 //! Dispatchers as applications see them: where they are stored, and the right to run their
 //! handlers.
 
+#[cfg(feature = "host")]
+#[cfg_attr(loom, path = "fork_loom.rs")]
+#[allow(unsafe_code)]
+pub(crate) mod fork;
 #[cfg(feature = "async")]
 mod future;
 #[cfg(feature = "host")]

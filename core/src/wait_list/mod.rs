@@ -165,6 +165,20 @@ impl WaitList {
     }
 }
 
+#[cfg(all(feature = "host", not(loom)))]
+impl WaitList {
+    pub(crate) fn bare_lock(&self) -> crate::sync::lock::BareLock<'_> {
+        self.nodes.bare()
+    }
+
+    /// Empties it, and neither calls nor drops a waker.
+    pub(crate) fn forget_waiters(&self) {
+        while self.is_occupied() {
+            core::mem::forget(self.unlink_first(false));
+        }
+    }
+}
+
 /// A wait list that a feature may have left out. Then nobody waits in it.
 impl<const ON: usize> Optional<WaitList, ON> {
     /// The list and the code for it, if anyone waits.

@@ -128,10 +128,7 @@ fn joined_dispatchers_stop_only_when_a_message_has_been_there_and_back() {
 #[test]
 fn a_dispatcher_that_joins_as_shutdown_begins_is_refused_or_asked() {
     model(3, || {
-        let mut rigs = [Rig::new(1), Rig::new(1)];
-        // Joining locks them by address, and every execution must take the same steps.
-        rigs.sort_by_key(|rig| std::ptr::from_ref::<Scheduler>(rig));
-        let [one, other] = rigs;
+        let (one, other) = (Rig::new(1), Rig::new(1));
         let asker = one.spawn(|one| one.request_shutdown(AGES));
         let joined = one.shut_down_with(&other);
         asker.join().unwrap();

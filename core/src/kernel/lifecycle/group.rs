@@ -30,25 +30,30 @@ fn is_linked() -> bool {
 
 /// Puts two dispatchers in one group. At most one of them may be in a group already.
 pub(crate) fn join(one: &Ref<Scheduler>, other: &Ref<Scheduler>) -> Result<(), SetupError> {
-    let (low, high) = match ptr::from_ref::<Scheduler>(one).cmp(&ptr::from_ref(other)) {
-        core::cmp::Ordering::Less => (one, other),
-        core::cmp::Ordering::Equal => return Err(SetupError::Occupied),
-        core::cmp::Ordering::Greater => (other, one),
-    };
-    IN_USE.link(&());
-    let mut of_low = low.registry.lock();
-    let mut of_high = of_low.nest(&high.registry);
-    if [low, high].iter().any(|it| of_high.nest(&it.ready).activity.shutdown.has_begun()) {
-        return Err(SetupError::ShuttingDown);
-    }
-    if of_low.next_in_group.is_some() && of_high.next_in_group.is_some() {
+    if ptr::eq::<Scheduler>(&**one, &**other) {
         return Err(SetupError::Occupied);
     }
-    // Two rings become one when two members swap their successors.
-    let after_low = of_low.next_in_group.take().unwrap_or_else(|| low.clone());
-    let after_high = of_high.next_in_group.take().unwrap_or_else(|| high.clone());
-    (of_low.next_in_group, of_high.next_in_group) = (Some(after_high), Some(after_low));
-    Ok(())
+    IN_USE.link(&());
+    let (mut first, mut second) = (one, other);
+    loop {
+        let mut of_first = first.registry.lock();
+        // Registries have no order, so it never waits for one while it holds the other.
+        let Some(mut of_second) = Guard::try_new(&second.registry) else {
+            (first, second) = (second, first);
+            continue;
+        };
+        if [one, other].iter().any(|it| of_second.nest(&it.ready).activity.shutdown.has_begun()) {
+            return Err(SetupError::ShuttingDown);
+        }
+        if of_first.next_in_group.is_some() && of_second.next_in_group.is_some() {
+            return Err(SetupError::Occupied);
+        }
+        // Two rings become one when two members swap their successors.
+        let after_first = of_first.next_in_group.take().unwrap_or_else(|| first.clone());
+        let after_second = of_second.next_in_group.take().unwrap_or_else(|| second.clone());
+        (of_first.next_in_group, of_second.next_in_group) = (Some(after_second), Some(after_first));
+        return Ok(());
+    }
 }
 
 impl Scheduler {

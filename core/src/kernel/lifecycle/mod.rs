@@ -11,6 +11,9 @@
 pub(crate) mod control;
 #[allow(unsafe_code)]
 mod drain;
+#[cfg(all(feature = "host", not(loom)))]
+#[allow(unsafe_code)]
+pub(crate) mod fork;
 pub(crate) mod group;
 mod life;
 mod notice;

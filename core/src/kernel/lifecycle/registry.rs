@@ -81,6 +81,18 @@ impl Registry {
         self.members.is_empty()
     }
 
+    /// # Safety
+    ///
+    /// `member` is one of these, or none for the first.
+    #[cfg(all(feature = "host", not(loom)))]
+    pub(super) unsafe fn member_after(
+        &self,
+        member: Option<NonNull<Header>>,
+    ) -> Option<NonNull<Header>> {
+        // SAFETY: the caller vouches for that.
+        member.map_or(self.members.first(), |member| unsafe { self.members.after(member) })
+    }
+
     fn generation_of(&self, member: NonNull<Header>) -> Generation {
         // SAFETY: this is only given members, which are alive.
         unsafe { member.as_ref() }.member.generation.get()

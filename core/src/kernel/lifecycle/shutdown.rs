@@ -192,6 +192,12 @@ impl Scheduler {
         }
     }
 
+    /// Whether a pass is under way.
+    #[inline(always)]
+    pub(crate) fn is_running(&self) -> bool {
+        self.ready.lock().activity.running > 0 || self.ready.shards.have_runners()
+    }
+
     /// Whether the caller is a handler of this dispatcher or of its group, and so may still post.
     pub(super) fn admits_caller(&self) -> bool {
         let is_inside = self.any_in_group(Self::is_inside);
@@ -203,8 +209,8 @@ impl Scheduler {
 
     #[inline(always)]
     fn is_inside(&self) -> bool {
-        let running = self.ready.lock().activity.running > 0 || self.ready.shards.have_runners();
-        running && self.platform().is_none_or(|it| insist(|| it.is_inside()).unwrap_or(true))
+        self.is_running()
+            && self.platform().is_none_or(|it| insist(|| it.is_inside()).unwrap_or(true))
     }
 }
 

@@ -36,6 +36,17 @@ impl RightOfWay {
         }
     }
 
+    /// Makes a few attempts at the lock, ahead of posters, for a caller that may not wait for it.
+    #[cfg(not(loom))]
+    pub(in crate::kernel) fn try_with(&self, mut attempt: impl FnMut() -> bool) -> bool {
+        attempt() || {
+            self.0.store(true, Relaxed);
+            let is_taken = (0..MOST_SPINS).inspect(|_| core::hint::spin_loop()).any(|_| attempt());
+            self.0.store(false, Relaxed);
+            is_taken
+        }
+    }
+
     #[cold]
     fn stand_back(&self) {
         for _ in 0..MOST_SPINS {

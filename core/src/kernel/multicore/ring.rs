@@ -97,6 +97,11 @@ impl Cursor {
             Self { head, index, known: Lock::new(0), traffic, short_batches }
         }
     }
+
+    #[cfg(not(loom))]
+    pub(in crate::kernel) fn bare_lock(&self) -> crate::sync::lock::BareLock<'_> {
+        self.known.bare()
+    }
 }
 
 impl Header {

@@ -35,6 +35,11 @@ impl Samples {
             Self { clock: SampleClock::new(), progress: AtomicU32::new(0), last_wait: Lock::new(None) }
         }
     }
+
+    #[cfg(not(loom))]
+    pub(super) fn bare_lock(&self) -> crate::sync::lock::BareLock<'_> {
+        self.last_wait.bare()
+    }
 }
 
 impl Scheduler {

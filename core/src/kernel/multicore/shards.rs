@@ -108,6 +108,16 @@ impl Shards {
         }
     }
 
+    /// Every lock that they have, in an order in which all may be taken.
+    #[cfg(not(loom))]
+    pub(in crate::kernel) fn bare_locks(
+        &self,
+    ) -> impl Iterator<Item = crate::sync::lock::BareLock<'_>> {
+        let lanes =
+            self.all().iter().map(|shard| crate::sync::lock::Lockable::as_lock(shard).bare());
+        lanes.chain(self.all().iter().map(|shard| shard.samples.bare_lock()))
+    }
+
     /// It takes no lock, and sees the caller's own pass.
     pub(in crate::kernel) fn have_runners(&self) -> bool {
         self.all().iter().any(Shard::is_attended)

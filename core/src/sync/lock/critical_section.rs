@@ -68,4 +68,11 @@ impl Flag {
     pub(super) fn try_acquire_promptly(&self) -> Option<Key<'_>> {
         self.try_acquire()
     }
+
+    #[cfg(feature = "host")]
+    pub(super) fn release(&self) {}
 }
+
+/// No attempt at a lock fails.
+#[cfg(feature = "host")]
+pub(crate) fn back_off(_: u32) {}

@@ -11,7 +11,8 @@
 //! - A nested lock is let go before the section that it was taken in.
 //! - Locks nest in this order only: deadlines or router, mailbox or pool, registry, ready queue,
 //!   shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none inside.
-//!   Two registries are locked in the order of their addresses.
+//!   Only a thread that forks holds two of the outer kinds, and it waits for no second mailbox.
+//!   Joining a group holds two registries, and only tries the second.
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -19,6 +20,8 @@ use core::ops::{Deref, DerefMut};
 
 use crate::storage::hook::Hook;
 
+#[cfg(all(feature = "host", not(loom)))]
+mod bare;
 mod once;
 // The spin lock, unless one of these puts another file in its place. With `bare-metal`, only an OS
 // that has no interrupt handlers of the application's own, and so is there for host tests, keeps
@@ -55,6 +58,8 @@ mod spin;
 use self::spin as raw;
 pub(crate) use once::Once;
 pub(crate) use raw::{MASKS_INTERRUPTS, Section};
+#[cfg(all(feature = "host", not(loom)))]
+pub(crate) use {bare::BareLock, raw::back_off};
 
 static BACK_OFF: Hook<fn(u32)> = Hook::new();
 

@@ -73,6 +73,12 @@ impl Flag {
         self.try_acquire_as(HELD_ONCE)
     }
 
+    /// For a holder that has forgotten its key.
+    #[cfg(feature = "host")]
+    pub(super) fn release(&self) {
+        drop(Key(&self.0));
+    }
+
     #[cold]
     fn acquire_contended(&self, held: u8) -> Key<'_> {
         const PROMPT_RETRIES: u32 = 16;
@@ -88,7 +94,7 @@ impl Flag {
         }
         let mut attempt = 0;
         loop {
-            BACK_OFF.get().unwrap_or(back_off)(attempt);
+            back_off(attempt);
             attempt = attempt.saturating_add(1);
             if let Some(key) = retry() {
                 return key;
@@ -97,8 +103,14 @@ impl Flag {
     }
 }
 
+/// Waits before another attempt at a lock.
+#[inline(always)]
+pub(crate) fn back_off(attempt: u32) {
+    BACK_OFF.get().unwrap_or(back_off_unaided)(attempt);
+}
+
 /// What a thread does until a backend sets a hook, which a program with only statics never has.
-fn back_off(attempt: u32) {
+fn back_off_unaided(attempt: u32) {
     // Only sleeping lets a holder of lower real-time priority run.
     #[cfg(feature = "std")]
     if attempt >= 20 {
