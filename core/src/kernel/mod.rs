@@ -51,5 +51,7 @@ mod turn;
 #[allow(unsafe_code)]
 pub(crate) mod vtable;
 
-pub(crate) use admission::{Arrival, Attempt};
+#[cfg(feature = "async")]
+pub(crate) use admission::Arrival;
+pub(crate) use admission::Attempt;
 pub use pass::Status;
