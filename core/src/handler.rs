@@ -39,7 +39,7 @@ pub trait Handler<M> {
     /// [`LifeEvent`]. A closure is wrapped in [`with_life`](crate::with_life) instead.
     ///
     /// It is asked when the handler is registered and before each event, and should always give the
-    /// same answer.
+    /// same answer. A handler that wraps another passes on this call and the next.
     #[cfg(feature = "lifecycle")]
     #[inline]
     fn life_events(&self) -> Option<fn(LifeEvent) -> M> {
@@ -76,8 +76,8 @@ pub trait ConcurrentHandler<M>: Sync {
     /// Handles `message`. It should not block.
     fn handle(&self, message: M, cx: &Context<'_, M>);
 
-    /// As [`Handler::life_events`]. The start has the handler to itself, and the stop may overlap
-    /// other calls.
+    /// As [`Handler::life_events`]. Each event has the handler to itself, so the stop waits for the
+    /// calls that are under way.
     #[cfg(feature = "lifecycle")]
     #[inline]
     fn life_events(&self) -> Option<fn(LifeEvent) -> M> {

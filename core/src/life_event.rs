@@ -45,7 +45,7 @@ pub enum LifeEvent {
     /// one has returned, so it can make its timers and watches here.
     Start,
     /// A shutdown or a draining removal has begun, and the messages that were queued by then have
-    /// been delivered. It can still post, and its sources work until this call returns. To go on
+    /// been handled. It can still post, and its sources work until this call returns. To go on
     /// after that, it takes a [guard](crate::Context::keep_alive).
     ///
     /// Outcomes may still come afterwards, and during a shutdown, other handlers' posts too.

@@ -70,8 +70,8 @@ pub trait Platform: Sync {
     #[cfg(feature = "host")]
     fn note_orphaned(&self, _ticket: u64) {}
 
-    /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when the
-    /// limit of a shutdown or a drain passed.
+    /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when a
+    /// limit passed, or it was discarded.
     #[cfg(feature = "host")]
     fn note_overdue(&self, _handler: &'static str) {}
 

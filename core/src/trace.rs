@@ -76,6 +76,6 @@ pub enum Kind {
     Submit,
     /// A stream's operation was seen to have finished or failed.
     Retire,
-    /// The handler was still kept alive when the limit of a shutdown or a drain passed.
+    /// The handler was still kept alive when a limit passed, or it was discarded.
     Overdue,
 }

@@ -70,8 +70,8 @@ impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for WithLife<M, H> {
 /// next panic retires it, as does a second one in the course of a restart. With [`Duration::MAX`], `most` is for its whole life.
 ///
 /// The old handler is dropped before the fresh one is made. If it is
-/// [told when it starts](Handler::life_events), all its timers, flags and watches end, and the fresh
-/// one is told, so as to make its own. If not, they go on.
+/// [told when it starts](Handler::life_events), all its timers, flags, watches and monitors end,
+/// whoever made them, and the fresh one is told, so as to make its own. If not, they go on.
 ///
 /// With no heap, it lives in a [`Pool`](crate::Pool) or behind [`by_ref`](crate::by_ref).
 ///

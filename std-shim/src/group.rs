@@ -22,10 +22,13 @@ pub trait Member {
     /// Its dispatcher. A device has none, and is shut down after the members that have.
     fn remote(&self) -> Option<Remote>;
 
-    /// Runs one pass with no sleep, if it is the caller's thread that runs its handlers.
-    fn poll(&self) -> Option<Status> {
-        None
+    /// Whether it is the caller's thread that runs its handlers.
+    fn is_polled(&self) -> bool {
+        false
     }
+
+    /// Runs one pass with no sleep, if it [is polled](Self::is_polled).
+    fn poll(&self) {}
 
     /// Lets `duration` go by at once, if its time is virtual, and returns whether it is.
     fn skip(&self, _duration: Duration) -> bool {
@@ -61,7 +64,7 @@ impl<'a> Group<'a> {
     /// # Errors
     ///
     /// [`SetupError::ShuttingDown`] if a runtime is, and [`SetupError::Occupied`] if one is given
-    /// twice, or two are in groups already. Those before it may have been tied.
+    /// twice, or that would merge two groups. Those before it may have been tied.
     pub fn new(members: &[&'a dyn Member]) -> Result<Self, SetupError> {
         let dispatchers: Vec<_> = members.iter().filter_map(|member| member.remote()).collect();
         dispatchers.windows(2).try_for_each(|pair| pair[0].shut_down_with(&pair[1]))?;
@@ -75,65 +78,55 @@ impl<'a> Group<'a> {
     ///
     /// # Blocking
     ///
-    /// Each member with a stuck handler can add a second to the limit. From inside a handler it only
-    /// asks, and returns at once.
+    /// Each member with a stuck handler can add a second to the limit, and one that has no thread of
+    /// its own can block the caller. From inside a handler it only asks, and returns at once.
     pub fn shutdown(&self, limit: Duration) -> Report {
         let mut report = Report::default();
         if !self.process.is_current() {
             return report;
         }
-        self.dispatchers.iter().for_each(|dispatcher| dispatcher.request_shutdown(limit));
-        let deadline = now() + self.time_left().min(limit);
-        let (mut runtimes, devices): (Vec<_>, Vec<_>) =
+        let deadline = now() + time_left(&self.dispatchers).min(limit);
+        let (runtimes, devices): (Vec<_>, Vec<_>) =
             self.members.iter().copied().partition(|member| member.remote().is_some());
-        if !inside_handler() {
-            let (local, threaded): (Vec<_>, Vec<_>) =
-                runtimes.into_iter().partition(|member| member.poll().is_some());
-            self.take_turns(&local);
-            runtimes = [local, threaded].concat();
+        let (polled, threaded): (Vec<_>, Vec<_>) =
+            runtimes.into_iter().partition(|member| member.is_polled());
+        // A request calls wakers. With none to poll, a member makes it, off the caller's thread.
+        if !polled.is_empty() && !inside_handler() {
+            self.dispatchers.iter().for_each(|dispatcher| dispatcher.request_shutdown(limit));
+            self.take_turns(&polled);
         }
-        runtimes.iter().for_each(|runtime| report.absorb(runtime.finish(limit)));
+        polled.iter().chain(&threaded).for_each(|runtime| report.absorb(runtime.finish(limit)));
         for device in devices {
-            let left = deadline.duration_since(now());
-            report.absorb(device.finish(if inside_handler() { limit } else { left }));
+            let left = deadline.duration_since(now()).min(time_left(&self.dispatchers));
+            report.absorb(device.finish(left));
         }
         report
     }
 
-    fn time_left(&self) -> Duration {
-        let left = |dispatcher: &Remote| match dispatcher.shutdown_deadline() {
-            Instant::MAX => Duration::MAX,
-            deadline => deadline.duration_since(dispatcher.now()),
-        };
-        self.dispatchers.iter().map(left).min().unwrap_or(Duration::MAX)
-    }
-
     /// Runs the members that depend on the caller until they have stopped, unless one could do that
     /// by itself. It gives up if all time is virtual and nothing is left to happen.
-    fn take_turns(&self, local: &[&dyn Member]) {
-        let simulated = local.iter().filter(|member| member.skip(Duration::ZERO)).count();
-        if local.len() + simulated < 2 {
+    fn take_turns(&self, polled: &[&dyn Member]) {
+        let simulated = polled.iter().filter(|member| member.skip(Duration::ZERO)).count();
+        if polled.len() + simulated < 2 {
             return;
         }
         let all_simulated = simulated == self.members.len();
-        let dispatchers: Vec<_> = local.iter().filter_map(|member| member.remote()).collect();
+        let mut running: Vec<_> = polled.iter().filter_map(|member| member.remote()).collect();
         let (mut rounds, mut last_skip) = (0, now());
         loop {
-            let mut rest = self.time_left();
-            for (member, dispatcher) in local.iter().zip(&dispatchers) {
-                if let Some(Status::IdleUntil(deadline)) = member.poll() {
-                    rest = rest.min(deadline.duration_since(dispatcher.now()));
-                }
-            }
-            if dispatchers.iter().all(|dispatcher| dispatcher.is_stopped()) {
+            polled.iter().for_each(|member| member.poll());
+            running.retain(|dispatcher| !dispatcher.is_stopped());
+            if running.is_empty() {
                 return;
             }
             rounds += 1;
-            let is_busy = dispatchers.iter().any(|it| it.has_work() && !it.is_stopped());
+            let is_busy = running.iter().any(|dispatcher| dispatcher.has_work());
             let skipped = match (all_simulated, is_busy) {
                 (true, true) if rounds < MOST_ROUNDS => continue,
-                (true, _) if rest == Duration::MAX => return,
-                (true, _) => rest,
+                (true, _) => match time_to_next_deadline(&running) {
+                    Duration::MAX => return,
+                    time => time,
+                },
                 (false, _) => {
                     thread::sleep(if is_busy { Duration::ZERO } else { NAP });
                     let time = now();
@@ -141,9 +134,30 @@ impl<'a> Group<'a> {
                 }
             };
             rounds = 0;
-            local.iter().for_each(|member| _ = member.skip(skipped));
+            polled.iter().for_each(|member| _ = member.skip(skipped));
         }
     }
+}
+
+/// To the nearest limit of a shutdown.
+fn time_left(dispatchers: &[Remote]) -> Duration {
+    nearest(dispatchers, |dispatcher| dispatcher.shutdown_deadline())
+}
+
+fn time_to_next_deadline(dispatchers: &[Remote]) -> Duration {
+    nearest(dispatchers, |dispatcher| match dispatcher.prepare_to_sleep() {
+        Status::IdleUntil(deadline) => deadline,
+        _ => dispatcher.shutdown_deadline(),
+    })
+}
+
+/// The least time until any dispatcher's `deadline`, each by its own clock.
+fn nearest(dispatchers: &[Remote], deadline: impl Fn(&Remote) -> Instant) -> Duration {
+    let left = |dispatcher| match deadline(dispatcher) {
+        Instant::MAX => Duration::MAX,
+        deadline => deadline.duration_since(dispatcher.now()),
+    };
+    dispatchers.iter().map(left).min().unwrap_or(Duration::MAX)
 }
 
 impl Drop for Group<'_> {

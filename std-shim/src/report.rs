@@ -79,7 +79,8 @@ pub struct Report {
     /// Operations that its streams accepted, and that ended in a fault or at the deadline.
     pub failed: u64,
     /// The handlers that were still [kept alive](postlude_core::KeepAlive), or had yet to be told to
-    /// stop, at the deadline or at that of a draining removal. Each name stands once, in order.
+    /// stop, at the deadline or at that of a drain; and those discarded while they held a guard. Each
+    /// name stands once, in order.
     pub overdue: Vec<&'static str>,
     /// One-shot timers that were still pending at the end. Most are timeouts, which are meant never
     /// to fire, so they do not count against [`is_clean`](Self::is_clean).

@@ -55,8 +55,11 @@ fn the_report_names_those_still_kept_alive_and_counts_the_timers_that_never_fire
 }
 
 #[test]
-fn a_drain_that_cuts_a_handler_short_makes_the_report_unclean() {
-    for (removal, overdue) in [(Removal::Drain(SECOND), &["slow"][..]), (Removal::Discard, &[])] {
+fn a_removal_that_cuts_a_handler_short_makes_the_report_unclean() {
+    let drain = |seconds| Removal::Drain(seconds * SECOND);
+    for (removal, overdue) in
+        [(drain(1), &["slow"][..]), (Removal::Discard, &["slow"]), (drain(3), &[])]
+    {
         let sim = Sim::new();
         let inbox = sim.register_with(1, "slow", batcher(drop, 2 * SECOND)).unwrap();
         inbox.post(Event::Record(0)).unwrap();
@@ -106,7 +109,8 @@ impl Handler<Event> for Boxed {
 #[track_caller]
 fn assert_finishes(members: [&dyn Member; 2], start: impl FnOnce() -> mpsc::Receiver<u32>) {
     let (group, arrived) = (Group::new(&members).unwrap(), start());
-    let report = group.shutdown(PATIENCE);
+    // With no limit, a group that misses the moment when all are quiet never stops.
+    let report = group.shutdown(Duration::MAX);
     assert!(report.is_clean() && report.totals.handled >= 27, "{report}");
     assert!(arrived.try_iter().eq(0..8));
     assert_eq!(group.shutdown(PATIENCE), report);
@@ -197,4 +201,80 @@ fn a_group_that_cannot_be_made_says_why() {
     sims[2].request_shutdown(SECOND);
     assert_eq!(error(0, 2), SetupError::ShuttingDown);
     assert!(!sims[0].is_shutting_down());
+}
+
+#[test]
+fn a_group_stays_whole_when_one_member_stops_before_the_rest() {
+    let sims = [(); 3].map(|()| Sim::new());
+    let [one, other, early] = &sims;
+    let group = Group::new(&[one, other, early]).unwrap();
+    let (there, back) = (there_and_back(one, other), there_and_back(other, one));
+    assert!(early.shutdown(SECOND).is_clean());
+    let report = group.shutdown(SECOND);
+    assert!(report.is_clean() && there.try_iter().chain(back.try_iter()).count() == 16, "{report}");
+    assert_eq!(one.now(), Instant::ZERO + Duration::from_millis(6));
+}
+
+#[test]
+fn a_group_of_simulators_stops_though_one_clock_runs_ahead() {
+    let (one, other) = (Sim::new(), Sim::new());
+    let (group, clock) = (Group::new(&[&one, &other]).unwrap(), one.clock());
+    one.register(1, move |()| clock.jump(SECOND)).unwrap().post(()).unwrap();
+    other.register(1, batcher(drop, 9 * SECOND)).unwrap().post(Event::Record(0)).unwrap();
+    assert!(group.shutdown(2 * SECOND).timed_out);
+    assert_eq!(other.now(), Instant::ZERO + 2 * SECOND);
+}
+
+#[test]
+fn a_group_of_simulators_fires_a_timer_that_one_set_on_another() {
+    let (one, other) = (Sim::new(), Sim::new());
+    let group = Group::new(&[&one, &other]).unwrap();
+    let waiter = one.register(1, batcher(drop, 9 * SECOND)).unwrap();
+    waiter.post(Event::Record(0)).unwrap();
+    let hurry = move |()| _ = waiter.after(SECOND, 0, |_| Event::Flush).unwrap();
+    other.register(1, hurry).unwrap().post(()).unwrap();
+    assert!(group.shutdown(2 * SECOND).is_clean());
+}
+
+#[test]
+fn a_waker_that_blocks_does_not_hold_up_a_group_of_pools() {
+    struct Blocked(std::sync::Mutex<mpsc::Receiver<()>>);
+
+    impl std::task::Wake for Blocked {
+        fn wake(self: std::sync::Arc<Self>) {
+            _ = self.0.lock().unwrap().recv();
+        }
+    }
+
+    let (one, other, (_release, released)) = (pool(), pool(), mpsc::channel());
+    let (group, inbox) = (Group::new(&[&one, &other]).unwrap(), one.register(1, |()| {}).unwrap());
+    let (_hold, ()) = (inbox.hold().unwrap(), inbox.post(()).unwrap());
+    let waker = std::sync::Arc::new(Blocked(released.into())).into();
+    let mut room = std::pin::pin!(inbox.room());
+    assert!(room.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    assert!(group.shutdown(Duration::from_millis(5)).timed_out);
+}
+
+#[test]
+fn a_concurrent_handlers_stop_waits_for_the_calls_under_way() {
+    let (pool, (events, heard), (open, opened)) = (pool(), mpsc::channel(), mpsc::channel());
+    let opened = std::sync::Mutex::new(opened);
+    let handler = with_life(Some, move |event: Option<LifeEvent>| {
+        events.send(event).unwrap();
+        if event.is_none() {
+            opened.lock().unwrap().recv().unwrap()
+        }
+    });
+    pool.register_concurrent(1, Options::new(), handler).unwrap().post(None).unwrap();
+    assert!(heard.iter().take(2).eq([Some(LifeEvent::Start), None]));
+    // The other worker is free, and gets to this only after anything that the request has queued.
+    let (passed, has_passed) = mpsc::channel();
+    let last = pool.register_with(1, Priority::Low, move |()| passed.send(()).unwrap()).unwrap();
+    let (hold, ()) = (last.hold().unwrap(), last.post(()).unwrap());
+    pool.request_shutdown(PATIENCE);
+    hold.resume();
+    has_passed.recv_timeout(PATIENCE).unwrap();
+    assert!(heard.try_recv().is_err());
+    open.send(()).unwrap();
+    assert!(pool.shutdown(PATIENCE).is_clean() && heard.try_iter().eq([Some(LifeEvent::Stop)]));
 }

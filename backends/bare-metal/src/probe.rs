@@ -39,4 +39,15 @@ impl<M, P: OutputPin, H: Handler<M>> Handler<M> for Probe<P, H> {
         self.handler.handle(message, cx);
         let _ = self.pin.set_low();
     }
+
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    fn life_events(&self) -> Option<fn(postlude_core::LifeEvent) -> M> {
+        self.handler.life_events()
+    }
+
+    #[cfg(feature = "lifecycle")]
+    fn restart_after_panic(&mut self, cx: &Context<'_, M>) -> bool {
+        self.handler.restart_after_panic(cx)
+    }
 }

@@ -147,9 +147,15 @@ impl Member for EventLoop {
         Some(self.runner().remote())
     }
 
-    fn poll(&self) -> Option<Status> {
+    fn is_polled(&self) -> bool {
+        true
+    }
+
+    fn poll(&self) {
         // If the OS has failed the loop, its handlers can still finish what is queued.
-        Some(self.dispatch().unwrap_or_else(|_| self.runner().poll()))
+        if self.dispatch().is_err() {
+            self.runner().poll();
+        }
     }
 
     fn shutdown_limit(&self) -> Duration {

@@ -215,8 +215,12 @@ impl Member for Sim {
         Some(self.runner().remote())
     }
 
-    fn poll(&self) -> Option<Status> {
-        Some(Self::poll(self))
+    fn is_polled(&self) -> bool {
+        true
+    }
+
+    fn poll(&self) {
+        Self::poll(self);
     }
 
     fn skip(&self, duration: Duration) -> bool {

@@ -11,7 +11,8 @@ use crate::storage::counted::Ref;
 /// Meanwhile the handler's timers, flags, watches and signals keep working, and it can make more.
 ///
 /// It changes nothing until the handler is asked to leave, so take one whenever there is something
-/// to lose. It does not hold up [`Removal::Discard`](crate::Removal::Discard).
+/// to lose. It does not hold up [`Removal::Discard`](crate::Removal::Discard), though a report then
+/// names the handler.
 ///
 /// ```
 /// # use postlude_core::*;

@@ -23,14 +23,15 @@ fn a_post_that_races_a_registration_comes_after_the_start() {
 
 #[test]
 #[cfg(feature = "host")]
-fn a_concurrent_handlers_start_overlaps_no_other_call() {
+fn a_concurrent_handlers_start_and_stop_overlap_no_other_call() {
     model(2, || {
         let (rig, state) = (Rig::new(2), Plain::default());
         let handler = move |event| match event {
-            Some(LifeEvent::Start) => state.bump(),
-            _ => assert_eq!(state.get(), 1),
+            Some(_) => state.bump(),
+            None => assert_eq!(state.get(), 1),
         };
         rig.concurrent(1, with_life(Some, handler)).post(None).unwrap();
+        rig.request_shutdown(AGES);
         let other = rig.spawn(Rig::run);
         rig.run();
         other.join().unwrap();
@@ -135,6 +136,22 @@ fn a_dispatcher_that_joins_as_shutdown_begins_is_refused_or_asked() {
         assert_eq!(joined.is_ok(), other.is_shutting_down());
         other.request_shutdown(AGES);
         [&one, &other, &one].into_iter().for_each(Rig::run);
+        assert!(one.is_stopped() && other.is_stopped());
+    });
+}
+
+#[test]
+#[cfg(feature = "host")]
+fn a_group_stops_though_a_second_runner_finishes_its_first_member_at_once() {
+    model(2, || {
+        let (one, other) = (Rig::new(2), Rig::new(1));
+        one.shut_down_with(&other).unwrap();
+        one.request_shutdown(AGES);
+        other.run();
+        let second = one.spawn(Rig::run);
+        one.run();
+        second.join().unwrap();
+        other.run();
         assert!(one.is_stopped() && other.is_stopped());
     });
 }

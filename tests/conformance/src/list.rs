@@ -190,6 +190,7 @@ macro_rules! with_names {
                 a_guard_keeps_timers_working_and_a_drain_waits_for_it
                 a_draining_handler_that_is_told_to_stop_can_post_and_hear_back
                 a_draining_handler_that_is_kept_alive_refuses_other_handlers
+                a_draining_handler_that_only_a_guard_keeps_starves_no_higher_priority
                 only_the_sources_of_a_handler_that_is_kept_alive_work_during_shutdown
                 a_guard_that_is_taken_late_brings_back_what_fell_due_meanwhile
                 a_guard_can_be_dropped_anywhere_and_a_stale_one_does_nothing

@@ -10,7 +10,8 @@ use embedded_hal_mock::eh1::digital::State::{High, Low};
 use embedded_hal_mock::eh1::digital::{Mock as Pin, Transaction};
 use postlude_bare_metal::{Debounced, Delay, Idle, PinEvent, Probe};
 use postlude_core::{
-    Dispatcher, Instant, Mailbox, Pool, Priority, Registration, Removal, Status, Tick,
+    Dispatcher, Instant, LifeEvent, Mailbox, Pool, Priority, Registration, Removal, Status, Tick,
+    with_life,
 };
 
 use crate::keep;
@@ -128,6 +129,17 @@ fn a_probe_is_high_for_each_call_even_if_its_pin_fails() {
     let inbox =
         dispatcher.register_with(keep(Mailbox::<_, 2>::new()), Priority::Low, probe).unwrap();
     (0..2).for_each(|_| inbox.post(()).unwrap());
+    dispatcher.poll();
+    pin.done();
+}
+
+#[test]
+fn a_probe_passes_on_the_start_to_a_handler_that_asks_for_it() {
+    let mut pin = Pin::new(&[High, Low].map(Transaction::set));
+    let handler = with_life(|event| event, |event| assert_eq!(event, LifeEvent::Start));
+    let probe = keep(Pool::<_, 1>::new()).take(Probe::new(pin.clone(), handler)).unwrap();
+    let dispatcher = keep(Dispatcher::<0>::new());
+    dispatcher.register(keep(Mailbox::<_, 1>::new()), probe).unwrap();
     dispatcher.poll();
     pin.done();
 }

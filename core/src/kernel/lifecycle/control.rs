@@ -4,6 +4,7 @@
 //! so a handler that removes itself is no special case.
 
 use super::life::Work;
+use super::start_stop::Overdue;
 use super::{Gate, Generation, Hooks, Life, start_stop};
 use crate::error::{ControlError, Refusal};
 use crate::features::{HOST, SOURCES};
@@ -58,6 +59,7 @@ fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
     }
     mailbox.publish_attention();
     let lane = mailbox.life.lane_for(work_of(&mailbox), mailbox.priority);
+    let lane = lane.map(|lane| if mailbox.lingers() { mailbox.priority } else { lane });
     let is_misplaced = mailbox.token == Place::Out && lane != Some(mailbox.life.lane);
     if !(mailbox.token_rests() || is_misplaced && mailbox.recall_token()) {
         return Wake::NONE;
@@ -79,7 +81,7 @@ fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
 #[inline(always)]
 fn work_of(mailbox: &Locked<'_>) -> Work {
     if mailbox.notice().stops_messages() {
-        if mailbox.notice().wants_turn() { Work::Waiting } else { Work::Expected }
+        if mailbox.has_notice_due() { Work::Waiting } else { Work::Expected }
     } else if mailbox.has_work() {
         Work::Waiting
     } else if mailbox.expects_outcome() || mailbox.is_finishing() {
@@ -102,7 +104,7 @@ fn is_owed_a_call(mailbox: &Locked<'_>) -> bool {
 /// Drops a share of the backlog and the sources, and the handler once they have all gone.
 fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
     mailbox.allow_interrupts();
-    if mailbox.notice().wants_turn() {
+    if mailbox.has_notice_due() {
         return turn.serve_notice(mailbox);
     }
     let is_drained = mailbox.is_drained();
@@ -266,8 +268,15 @@ impl<'a> Borrowed<'a, Header> {
 
     pub(crate) fn discard(self, generation: Generation) -> Result<(), ControlError> {
         let mut mailbox = self.lock_for(generation)?;
+        let (scheduler, overdue) = match mailbox.has_guards() {
+            true => (mailbox.scheduler.clone(), mailbox.overdue()),
+            false => (None, Overdue::NOBODY),
+        };
         mailbox.advance(Gate::Discarding, Refusal::Removed);
         mailbox.apply();
+        if let Some(scheduler) = scheduler {
+            overdue.report(&scheduler);
+        }
         Ok(())
     }
 }

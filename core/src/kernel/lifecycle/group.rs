@@ -1,6 +1,6 @@
 //! Dispatchers that shut down as one.
 //!
-//! They form a ring, in which each holds a reference to the next until it has stopped. A request
+//! They form a ring, in which each holds a reference to the next until all have stopped. A request
 //! goes all the way round, each takes posts from the handlers of all, and none leaves `Closing`
 //! before its limit unless all are quiet.
 //!
@@ -96,15 +96,18 @@ impl Scheduler {
         }
     }
 
-    /// Whether the end of its phase is for its group to decide. If so, this decides it.
+    /// Moves its group on from `Closing`, if all are quiet or past that. Returns whether that is the
+    /// only way for its own phase to end.
     #[inline(always)]
     pub(super) fn closes_with_group(&self) -> bool {
-        let is_tied = self.next_in_group().is_some()
-            && self.ready.lock().activity.shutdown.phase() <= Phase::Closing;
-        if is_tied && self.group_is_quiet() {
+        if self.next_in_group().is_none() {
+            return false;
+        }
+        let phase = self.ready.lock().activity.shutdown.phase();
+        if self.group_is_quiet() {
             self.for_each_in_group(Self::end_closing);
         }
-        is_tied
+        phase <= Phase::Closing
     }
 
     fn group_is_quiet(&self) -> bool {
@@ -138,12 +141,16 @@ impl Scheduler {
         }
     }
 
-    /// For one that has stopped. It breaks the ring, so that those on the heap can be freed.
+    /// For one that has stopped. The last breaks the ring, so that those on the heap can be freed.
     #[inline(always)]
     pub(super) fn leave_group(&self) {
-        if is_linked() {
-            let next = self.registry.lock().next_in_group.take();
-            drop(next);
+        if is_linked() && !self.any_in_group(|it| !it.ready.lock().activity.shutdown.has_stopped())
+        {
+            let unlink = |member: &Self| member.registry.lock().next_in_group.take();
+            let mut next = unlink(self);
+            while let Some(member) = next {
+                next = unlink(&member);
+            }
         }
     }
 }

@@ -135,8 +135,13 @@ impl Life {
     }
 
     #[inline]
+    pub(super) fn has_guards(&self) -> bool {
+        self.guards > 0
+    }
+
+    #[inline]
     pub(super) fn is_kept_alive(&self) -> bool {
-        (self.guards > 0 || self.notice != Notice::None) && !self.discards()
+        (self.has_guards() || self.notice != Notice::None) && !self.discards()
     }
 
     /// Whether it needs nothing that a handler without `lifecycle` would not.

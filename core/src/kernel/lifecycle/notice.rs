@@ -14,7 +14,7 @@
 
 use crate::life_event::LifeEvent;
 
-/// From `Starting` on, no message is delivered. From `Start` on, the next turn is for this.
+/// From `Stopping` on, no message is delivered. From `Start` on, the next turn is for this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Notice {
     None,
@@ -36,7 +36,7 @@ impl Notice {
 
     #[inline(always)]
     pub(super) fn stops_messages(self) -> bool {
-        self >= Self::Starting
+        self >= Self::Stopping
     }
 
     #[inline(always)]
@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_event_is_told_once_and_only_the_start_keeps_messages_out_meanwhile() {
+    fn each_event_is_told_once_and_keeps_messages_out_meanwhile() {
         for (mut notice, event, after) in [
             (Notice::Start, LifeEvent::Start, Notice::Started),
             (Notice::Stop, LifeEvent::Stop, Notice::None),
@@ -77,7 +77,7 @@ mod tests {
             assert!(notice.wants_turn() && notice.stops_messages());
             assert_eq!((notice.begin_call(), notice.begin_call()), (Some(event), None));
             assert!(!notice.wants_turn() && !notice.is_at_rest());
-            assert_eq!(notice.stops_messages(), event == LifeEvent::Start);
+            assert!(notice.stops_messages());
             notice.end_call();
             assert!(notice == after && notice.is_at_rest());
         }

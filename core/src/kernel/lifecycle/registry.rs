@@ -7,8 +7,9 @@ use core::cell::Cell;
 use core::mem::offset_of;
 use core::ptr::{self, NonNull};
 
+use super::shutdown::Phase;
 use super::{Gate, Generation};
-use crate::error::{Refusal, SetupError};
+use crate::error::SetupError;
 use crate::features::{FIGURES, HOST, IfHost, Optional};
 use crate::figures::Totals;
 use crate::kernel::header::{Header, Locked};
@@ -153,9 +154,9 @@ impl Locked<'_> {
     /// Counts a pending one-shot timer that ends with the handler, if that is shutdown's doing.
     #[inline(always)]
     pub(in crate::kernel) fn count_unfired(&self, scheduler: &Scheduler) {
-        if self.life.discards() && self.life.cause() == Refusal::ShuttingDown {
-            let unfired = &mut self.nest(&scheduler.registry).retired.unfired;
-            *unfired = unfired.saturating_add(1);
+        let mut registry = self.nest(&scheduler.registry);
+        if registry.nest(&scheduler.ready).activity.shutdown.phase() > Phase::Closing {
+            registry.retired.unfired = registry.retired.unfired.saturating_add(1);
         }
     }
 

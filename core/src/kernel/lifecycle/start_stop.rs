@@ -47,6 +47,23 @@ impl Locked<'_> {
         self.is_kept_alive() && !self.is_open()
     }
 
+    #[inline(always)]
+    pub(super) fn has_guards(&self) -> bool {
+        self.is_kept_alive() && self.life.has_guards()
+    }
+
+    /// Whether only guards keep it. That can last, so a drain then takes its turn like any handler.
+    #[inline(always)]
+    pub(super) fn lingers(&self) -> bool {
+        self.has_guards() && self.notice() == Notice::None
+    }
+
+    /// Whether its next turn is for a notice, which waits for a concurrent handler's other calls.
+    #[inline(always)]
+    pub(super) fn has_notice_due(&self) -> bool {
+        self.notice().wants_turn() && !self.life.has_batches()
+    }
+
     /// For a mailbox that has just got its handler.
     #[inline(always)]
     pub(in crate::kernel) fn owe_start(&mut self) {
@@ -93,7 +110,7 @@ impl Locked<'_> {
 }
 
 impl<'a> Turn<'a> {
-    /// Ends a turn at a mailbox whose notice wants one.
+    /// Ends a turn at a mailbox whose notice is due.
     pub(super) fn serve_notice(&mut self, mut mailbox: MailboxGuard<'a>) {
         if RECOVERY && mailbox.notice() == Notice::Restart && self.token.is_some() {
             drop(mailbox);
@@ -181,12 +198,12 @@ impl MailboxGuard<'_> {
     }
 }
 
-/// A handler that was still kept alive when a limit passed.
+/// A handler that was still kept alive when its backlog was given up.
 #[must_use]
 pub(super) struct Overdue(Option<(usize, &'static str)>);
 
 impl Locked<'_> {
-    /// Call it just before a limit has the backlog discarded.
+    /// Call it just before the backlog is given up.
     #[inline(always)]
     pub(super) fn overdue(&self) -> Overdue {
         Overdue(self.is_kept_alive().then(|| (self.header().id(), self.name())))

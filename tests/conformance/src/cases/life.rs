@@ -264,8 +264,11 @@ pub fn shutdown_counts_the_one_shot_timers_that_never_fired(rig: &impl Rig) {
     inbox.after(SHORT, 0, |_| 5).unwrap();
     removed.remove(Removal::Discard).unwrap();
     rig.until(|| log.len() == 1 && removed.is_removed());
-    rig.shut_down(LONG);
-    assert_eq!((rig.scheduler().unfired_timers(), rig.scheduler().timed_out()), (2, false));
+    let draining = clinger(rig, log);
+    draining.after(LONG, 0, |_| 6).unwrap();
+    draining.remove(Removal::Drain(LONG)).unwrap();
+    rig.shut_down(SHORT);
+    assert_eq!(rig.scheduler().unfired_timers(), 3);
 }
 
 pub fn joined_dispatchers_post_to_each_other_until_all_are_quiet(rig: &impl Rig) {
@@ -292,4 +295,23 @@ pub fn joined_dispatchers_post_to_each_other_until_all_are_quiet(rig: &impl Rig)
     });
     log.assert(&[6, 5, 4, 3, 2, 1, 0]);
     assert!(!rig.scheduler().timed_out() && !other.timed_out());
+}
+
+pub fn a_draining_handler_that_only_a_guard_keeps_starves_no_higher_priority(rig: &impl Rig) {
+    let (log, mut guard) = (rig.log(), None);
+    let peer = rig.serve(log.recorder());
+    let waiter = with_context(move |entry: u8, cx| match entry {
+        START => {}
+        _ if log.len() > 0 => drop(guard.take()),
+        _ => {
+            if guard.replace(cx.keep_alive()).is_none() {
+                peer.post(1).unwrap();
+            }
+            cx.post(0).unwrap();
+        }
+    });
+    let waiter = rig.serve_with(Priority::Low, rig.store(with_life(life, waiter)));
+    waiter.remove(Removal::Drain(LONG)).unwrap();
+    rig.finish(waiter.removed());
+    log.assert(&[1]);
 }
