@@ -71,6 +71,12 @@ impl Signal {
     }
 }
 
+impl Drop for Signal {
+    fn drop(&mut self) {
+        self.hook.remove();
+    }
+}
+
 /// A signal has come, once or more since the last delivery.
 ///
 /// See [`Signal`] for an example.
@@ -112,13 +118,14 @@ impl Watcher {
         let hook = Hook::ringing(bell.clone(), number)?;
         let edges = Interest::READ.edge();
         let watch = self.watch_as(address, bell, edges, Some(disposition), key, constructor);
-        let signal = Signal { hook, disposition, _bell: watch.map_err(|refused| refused.reason)? };
+        let _bell = watch.inspect_err(|_| hook.remove()).map_err(|refused| refused.reason)?;
+        let signal = Signal { hook, disposition, _bell };
         mask::ensure_deliverable(number).map_err(WatchError::Os)?;
         Ok(signal)
     }
 }
 
-/// Rings a bell at each signal, until it is dropped.
+/// Rings a bell at each signal, until it is removed.
 #[derive(Debug)]
 struct Hook {
     id: SigId,
@@ -144,10 +151,8 @@ impl Hook {
             Err(cause) => Err(WatchError::Os(cause)),
         }
     }
-}
 
-impl Drop for Hook {
-    fn drop(&mut self) {
+    fn remove(&self) {
         // It takes a lock, which a forked child may find held for good.
         if self.owner.is_current() {
             low_level::unregister(self.id);
