@@ -278,3 +278,34 @@ fn a_concurrent_handlers_stop_waits_for_the_calls_under_way() {
     open.send(()).unwrap();
     assert!(pool.shutdown(PATIENCE).is_clean() && heard.try_iter().eq([Some(LifeEvent::Stop)]));
 }
+
+#[test]
+fn a_member_that_stops_as_soon_as_it_is_woken_leaves_no_other_behind() {
+    /// Its runner is quicker than whoever wakes it.
+    struct Quick(&'static Dispatcher);
+
+    impl Platform for Quick {
+        fn now(&self) -> Instant {
+            Instant::ZERO
+        }
+
+        fn wake(&self) {
+            while self.0.poll() == Status::Busy {}
+            self.0.prepare_to_sleep();
+        }
+    }
+
+    // The first is stopped by the request itself, or else by the news that all are quiet.
+    for limit in [Duration::ZERO, SECOND] {
+        let members = [(); 3].map(|()| &*Box::leak(Box::new(Dispatcher::new())));
+        for member in members {
+            member.attach(Box::leak(Box::new(Quick(member)))).unwrap();
+            assert_eq!(member.prepare_to_sleep(), Status::Idle);
+        }
+        for other in &members[1..] {
+            members[0].runner().shut_down_with(&other.runner()).unwrap();
+        }
+        members[0].request_shutdown(limit);
+        assert_eq!(members.map(|member| member.is_stopped()), [true; 3], "{limit:?}");
+    }
+}
