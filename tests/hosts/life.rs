@@ -1,6 +1,6 @@
 //! What the report says of handlers' lives, and runtimes that shut down as one.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use postlude::backend::Member;
@@ -68,6 +68,32 @@ fn a_removal_that_cuts_a_handler_short_makes_the_report_unclean() {
         sim.wait(inbox.removed(), PATIENCE).unwrap();
         let report = sim.shutdown(SECOND);
         assert_eq!((&report.overdue[..], report.is_clean()), (overdue, overdue.is_empty()));
+    }
+}
+
+#[test]
+fn a_call_that_outlasts_a_limit_and_then_takes_a_guard_is_named() {
+    for removal in [Some(Removal::Drain(Duration::ZERO)), None, Some(Removal::Discard)] {
+        let (pool, steps) =
+            (ThreadPool::builder().workers(1).build().unwrap(), Arc::new(Barrier::new(2)));
+        let (mut guard, in_call) = (None, steps.clone());
+        let handler = with_context(move |(), cx| {
+            (0..2).for_each(|_| _ = in_call.wait());
+            guard.get_or_insert_with(|| cx.keep_alive());
+        });
+        let inbox = pool.register_with(1, "late", handler).unwrap();
+        inbox.post(()).unwrap();
+        steps.wait();
+        match removal {
+            Some(removal) => inbox.remove(removal).unwrap(),
+            None => pool.request_shutdown(Duration::ZERO),
+        }
+        // The only worker is in the call, so this thread acts on the limit.
+        pool.runner().poll();
+        steps.wait();
+        wait(inbox.removed(), PATIENCE).unwrap();
+        let report = pool.shutdown(PATIENCE);
+        assert_eq!((&report.overdue[..], report.is_clean()), (&["late"][..], false));
     }
 }
 

@@ -43,7 +43,7 @@ impl<M> Context<'_, M> {
     /// A count that overflows sticks: at 2¹⁶ − 1 guards on bare metal, and 2³² − 1 elsewhere.
     pub fn keep_alive(&self) -> KeepAlive {
         let header = self.mailbox.header();
-        KeepAlive { generation: header.add_guard(), header: header.retain() }
+        KeepAlive { generation: header.add_guard(self.scheduler()), header: header.retain() }
     }
 }
 

@@ -172,13 +172,17 @@ impl<'a> Turn<'a> {
 }
 
 impl Borrowed<'_, Header> {
-    /// For one of the handler's own calls.
-    pub(crate) fn add_guard(self) -> Generation {
+    /// For one of the handler's own calls. If the backlog was given up while that ran, the guard is
+    /// too late to keep anything, and so is reported.
+    pub(crate) fn add_guard(self, scheduler: &Scheduler) -> Generation {
         link();
         let mut mailbox = self.lock();
+        let is_late = mailbox.life.discards() && !mailbox.life.has_guards();
+        let overdue = Overdue(is_late.then(|| (self.id(), mailbox.name())));
         mailbox.life.add_guard();
         let generation = mailbox.generation();
         mailbox.apply_if_leaving();
+        overdue.report(scheduler);
         generation
     }
 
