@@ -4,7 +4,6 @@
 
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
-use std::panic;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -27,7 +26,7 @@ const COLUMNS: usize = Column::Checksum as usize + 1;
 
 static TOTALS: [AtomicU64; COLUMNS] = [const { AtomicU64::new(0) }; COLUMNS];
 static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
-/// The one-shot timers that were delivered, or cancelled in time.
+/// The one-shot timers and monitors that were delivered, or cancelled in time.
 static DECIDED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 pub fn open() {
@@ -43,14 +42,8 @@ pub fn count(column: Column) {
     TOTALS[column as usize].fetch_add(1, Relaxed);
 }
 
-pub fn decide(timer: u64) {
-    assert!(lock(&DECIDED).insert(timer), "a one-shot timer ended twice");
-}
-
-/// Panics silently. Any other panic in a handler is not in the books, and so fails the round.
-pub fn planned_panic() -> ! {
-    count(Column::Panics);
-    panic::resume_unwind(Box::new(()))
+pub fn decide(key: u64) {
+    assert!(lock(&DECIDED).insert(key), "a one-shot timer or a monitor ended twice");
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

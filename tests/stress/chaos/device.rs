@@ -2,12 +2,12 @@
 //!
 //! They have a runtime of their own, so that their traffic stays out of the round's books.
 
-use std::panic;
-
 use fastrand::Rng;
 use postlude::backend::Queue;
 use postlude::stream::*;
 use postlude::{Completion, Failure, Owned};
+
+use crate::faults::Site;
 
 /// Streams of any kind.
 pub trait Device: Send + Sync {
@@ -31,11 +31,12 @@ impl<S: Allocate<Kernel = HostKernel>> Streams<S> {
         let (copies, compute) = (stream(), stream());
         let (host, device) = (copies.host_packets(6, 8), copies.device_packets(6, 8));
         let kernel = HostKernel::new(
-            |lens| lens.first().copied(),
+            |lens| {
+                Site::KernelLength.maybe_panic_uncounted(16);
+                lens.first().copied()
+            },
             |inputs, output| {
-                if inputs[0][0] == 0 {
-                    panic::resume_unwind(Box::new(()));
-                }
+                Site::Kernel.maybe_panic_uncounted(32);
                 output.iter_mut().zip(inputs[0]).for_each(|(to, from)| *to = !from);
             },
         );

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use postlude::backend::{Anywhere, Local};
-use postlude::{Report, Runtime, Sim, ThreadPool};
+use postlude::backend::{Anywhere, Local, Pump};
+use postlude::{Options, Report, Runtime, Sim, ThreadPool};
 
 use crate::device::{Device, Streams};
+use crate::engine::Fickle;
 use crate::round::{LONG, THREADS};
-use crate::setting;
+use crate::setting::setting;
 use crate::world::{Kind, SOURCES, World};
 
 pub trait Host {
@@ -18,6 +19,9 @@ pub trait Host {
 
     /// The most threads that act beside the test's own.
     const THREADS: usize = THREADS;
+
+    /// Its platform is the test's, and panics.
+    const HAS_OWN_PLATFORM: bool = false;
 
     fn start(rng: &mut Rng) -> Self;
 
@@ -69,6 +73,10 @@ impl Host for ThreadPool {
 
 impl StreamHost for ThreadPool {
     fn device(&self, rng: &mut Rng) -> Box<dyn Device> {
+        if rng.bool() {
+            let pump = || Pump::new(self, Options::new()).unwrap();
+            return Box::new(Streams::new(|| Fickle::new(rng.usize(2..16), pump())));
+        }
         Box::new(Streams::new(|| self.stream(rng.usize(2..16)).unwrap()))
     }
 }
@@ -111,6 +119,10 @@ impl Host for Sim {
 
 impl StreamHost for Sim {
     fn device(&self, rng: &mut Rng) -> Box<dyn Device> {
+        if rng.bool() {
+            let pump = || Pump::new(self, Options::new()).unwrap();
+            return Box::new(Streams::new(|| Fickle::new(rng.usize(2..16), pump())));
+        }
         Box::new(Streams::new(|| self.stream(rng.usize(2..16)).unwrap()))
     }
 }

@@ -10,6 +10,7 @@ use postlude::backend::{Anywhere, Local};
 use postlude::epoll::{Interest, LoopThread, Watch, Watcher};
 use postlude::{EventLoop, Report, Runtime, ThreadPool};
 
+use crate::faults::Site;
 use crate::hosts::Host;
 use crate::message::Message;
 use crate::round::LONG;
@@ -32,7 +33,7 @@ impl<L> Watching<L> {
                 let (ours, theirs) = UnixStream::pair().unwrap();
                 theirs.set_nonblocking(true).unwrap();
                 let inbox = world.station(rng.usize(..STATIONS)).inbox;
-                let ready = |_| Message::Ready.accepted();
+                let ready = |_| Message::Ready.delivery(Site::FlagsConstructor);
                 let watch = watcher.watch(&inbox, ours, Interest::READ.edge(), 0, ready);
                 self.sockets.set(watch.ok().map(|watch| (watch, theirs)));
             }

@@ -1,9 +1,11 @@
 //! Threads and handlers do everything at random, shutdown comes in the middle of it, and then the
 //! books must balance. That is one round; rounds go on until enough messages have been handled.
 //!
+//! Wherever the library calls the test's code, that sometimes panics: `faults.rs` lists the places.
+//!
 //! `POSTLUDE_MESSAGES` sets how many, `POSTLUDE_SEED` the first round's seed, and `POSTLUDE_WORKERS`
-//! fixes the size of the pools. A failure names its round's seed. On the simulator that repeats it
-//! exactly; elsewhere the OS has a say.
+//! fixes the size of the pools. `POSTLUDE_TRACE=1` adds a trace hook. A failure names its round's
+//! seed. On the simulator that repeats it exactly; elsewhere the OS has a say.
 //!
 //! ```sh
 //! POSTLUDE_MESSAGES=1000000000 cargo test --release -p postlude-stress --test chaos -- --nocapture
@@ -12,20 +14,35 @@
 mod actor;
 mod books;
 mod device;
+#[allow(unsafe_code)]
+mod engine;
+mod faults;
 mod hosts;
 #[cfg(target_os = "linux")]
 mod loops;
 mod message;
+mod platform;
 mod round;
+#[path = "../setting.rs"]
+mod setting;
 mod staff;
+#[allow(unsafe_code)]
+mod wakers;
 mod world;
 
+use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use std::{env, panic};
 
+use faults::Site;
 use hosts::Host;
-use postlude::{Sim, ThreadPool};
+use postlude::{Sim, ThreadPool, trace};
+use setting::setting;
+
+const MESSAGES: u64 = 150_000;
+/// A run of at least the default size goes on, up to this, until every kind of panic has happened.
+const MOST_ROUNDS_FOR_PANICS: u64 = 5000;
 
 #[test]
 fn the_books_balance_on_threads() {
@@ -49,15 +66,39 @@ fn the_books_balance_on_epoll_on_its_own_thread() {
     run::<loops::Watching<postlude::epoll::LoopThread>>();
 }
 
+#[test]
+fn the_books_balance_on_a_platform_that_panics() {
+    run::<platform::Unreliable>();
+}
+
+/// A hook is for the whole process and for good, and keeps turns off their fastest path. So these
+/// runs have a process of their own.
+#[test]
+fn the_books_balance_under_a_trace_hook_that_panics() {
+    let tests = ["the_books_balance_on_threads", "the_books_balance_on_sim"];
+    let mut child = Command::new(env::current_exe().unwrap());
+    let child = child.env("POSTLUDE_TRACE", "1").args(["--exact", "--nocapture"]).args(tests);
+    let output = child.output().unwrap();
+    let [said, complaints] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    print!("{said}");
+    assert!(output.status.success() && said.contains("2 passed"), "{complaints}");
+}
+
 fn run<H: Host>() {
     // There is one set of books.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let (messages, first) = (setting("POSTLUDE_MESSAGES", 150_000), setting("POSTLUDE_SEED", 1));
+    faults::forget_hits();
+    let is_traced = setting("POSTLUDE_TRACE", 0) > 0;
+    if is_traced {
+        trace::set_hook(|_| Site::TraceHook.maybe_panic_uncounted(64));
+    }
+    let (messages, first) = (setting("POSTLUDE_MESSAGES", MESSAGES), setting("POSTLUDE_SEED", 1));
     let (start, mut rounds, mut handled, mut discarded, mut panicked) =
         (Instant::now(), 0, 0, 0, 0);
-    while handled < messages {
+    let missing = || if messages < MESSAGES { vec![] } else { missing_panics::<H>(is_traced) };
+    while handled < messages || rounds < MOST_ROUNDS_FOR_PANICS && !missing().is_empty() {
         let seed = first.wrapping_add(rounds);
         let totals = panic::catch_unwind(|| round::play::<H>(seed))
             .unwrap_or_else(|_| panic!("the round with POSTLUDE_SEED={seed} failed"));
@@ -71,10 +112,17 @@ fn run<H: Host>() {
         std::any::type_name::<H>(),
         start.elapsed()
     );
+    assert_eq!(missing(), [], "these never panicked");
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| {
-        text.parse().unwrap_or_else(|_| panic!("{name} is a whole number, not {text:?}"))
-    })
+/// The kinds of panic that could have happened, and have not. `true` is on a thread that unwinds.
+fn missing_panics<H: Host>(is_traced: bool) -> Vec<(Site, bool)> {
+    let platform = if H::HAS_OWN_PLATFORM { faults::PLATFORM } else { &[] };
+    let trace = if is_traced { faults::TRACE } else { &[] };
+    // Posts and timers reach the first three of a platform's methods.
+    let unwinding = [faults::ANYWHERE, &platform[..platform.len().min(3)], trace].concat();
+    let calm = [faults::IN_TURNS, faults::ANYWHERE, platform, trace].concat();
+    let calm = calm.into_iter().map(|site| (site, false));
+    let wanted = calm.chain(unwinding.into_iter().map(|site| (site, true)));
+    wanted.filter(|&(site, while_unwinding)| site.hits(while_unwinding) == 0).collect()
 }

@@ -12,6 +12,7 @@ use postlude::{Figures, Report, Scheduler};
 
 use crate::actor::Actor;
 use crate::books::{self, Column, lock, total};
+use crate::faults::{self, maybe_unwinding};
 use crate::hosts::{Host, StreamHost};
 use crate::world::{STATIONS, World};
 
@@ -29,6 +30,7 @@ pub fn promptly<T>(what: &str, wait: impl FnOnce() -> T) -> T {
 pub fn play<H: Host>(seed: u64) -> Figures {
     books::open();
     let rng = &mut Rng::with_seed(seed);
+    faults::seed(rng.u64(..));
     let (host, streams) = (H::start(rng), H::Streams::start(rng));
     if rng.u8(..4) == 0 {
         host.runtime().set_turn(NonZeroU8::new(rng.u8(1..)).unwrap());
@@ -38,15 +40,18 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     // Rounds may grow with their seed, so that even a short run has many shutdowns.
     let scale = seed.clamp(16, 1 << 10).ilog2();
     let (burst, longest) = (1 << rng.u32(4..=scale), 4 << rng.u32(2..=scale));
-    let world = World::new(host.runtime(), streams.device(rng), burst, leaky, rng);
+    let polled = H::HAS_OWN_PLATFORM.then(|| host.runtime().runner().remote());
+    let world = World::new(host.runtime(), polled, streams.device(rng), burst, leaky, rng);
     let crowd = Crowd::start(&host, &world, rng);
 
     let mut actor = Actor::new(world.clone(), STATIONS, host.remote().is_some(), rng.fork());
     for _ in 0..rng.u32(..longest) {
         actor.act();
         actor.staff(host.runtime());
-        host.serve(&world, rng);
-        streams.serve(&world, rng);
+        maybe_unwinding(16, || {
+            host.serve(&world, rng);
+            streams.serve(&world, rng);
+        });
     }
     let streams_report = streams.stop(rng.choice([Duration::ZERO, LONG]).unwrap());
     // Traffic would hide a lost wake-up, so some rounds fall quiet first.
@@ -58,7 +63,7 @@ pub fn play<H: Host>(seed: u64) -> Figures {
         host.serve(&world, rng);
     }
     let limit = if hasty { Duration::from_micros(rng.u64(..500)) } else { LONG };
-    let report = promptly("shutdown", || host.stop(limit));
+    let report = promptly("shutdown", || maybe_unwinding(4, || host.stop(limit)));
     assert!(hasty || !report.timed_out, "{report}");
     drop((crowd, actor));
     await_stragglers(streams.runtime(), &streams_report);
@@ -124,6 +129,7 @@ fn audit(scheduler: &Scheduler, world: &World) -> Figures {
     assert_eq!(totals.refused, total(Column::Refused), "refused");
     assert_eq!((totals.depth, totals.reserved), (0, 0));
     assert_eq!((world.packets.figures().depth, world.replies.figures().depth), (0, 0));
+    assert_eq!((world.bombs.figures().depth, world.bomb_replies.figures().depth), (0, 0));
     assert_eq!(total(Column::Handlers), 0, "handlers were not dropped once each");
     assert_eq!(
         [Column::Tokens, Column::Checksum].map(total),

@@ -1,7 +1,11 @@
 //! Everything that a thread or a handler may do, chosen at random.
 
+mod bombs;
+
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::Waker;
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -9,8 +13,10 @@ use fastrand::Rng;
 use postlude::*;
 
 use crate::books::{self, Column, Mint, Sheet, Token, lock};
-use crate::message::{Bomb, Message};
+use crate::faults::maybe_unwinding;
+use crate::message::Message;
 use crate::round::{LONG, THREADS, promptly};
+use crate::wakers::{poll_fragilely, wait_fragilely};
 use crate::world::{STATIONS, Station, World};
 
 /// Each station's handler, each thread, and the test's own.
@@ -26,30 +32,50 @@ pub struct Actor {
     may_block: bool,
     timer: Option<(Timer, Option<u64>)>,
     flags: Option<Flags>,
+    monitor: Option<Monitor>,
+    /// A wait that it leaves pending, so that whoever ends it meets a waker that may panic.
+    waiting: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
 impl Actor {
     pub fn new(world: Arc<World>, sender: usize, may_block: bool, rng: Rng) -> Self {
         let (sheet, mint) = (Sheet::default(), Mint::new());
-        Self { rng, sheet, mint, world, sender, may_block, timer: None, flags: None }
+        Self {
+            rng,
+            sheet,
+            mint,
+            world,
+            sender,
+            may_block,
+            timer: None,
+            flags: None,
+            monitor: None,
+            waiting: None,
+        }
     }
 
     pub fn act(&mut self) {
+        maybe_unwinding(3, || self.do_anything());
+    }
+
+    fn do_anything(&mut self) {
         let station = self.any_station();
         match self.rng.u32(..1000) {
-            0..600 => self.send_letters(&station),
-            600..660 => self.send_by_id(),
-            660..720 => self.fan_out(&station),
-            720..790 => self.request(&station),
-            790..830 => self.lend(&station),
-            830..850 => self.ask(&station),
-            850..890 => self.raise(&station),
-            890..930 => self.set_timer(&station),
-            930..950 => self.hold(&station),
-            950..970 => self.use_device(),
+            0..490 => self.send_letters(&station),
+            490..530 => self.go_on_waiting(&station),
+            530..550 => self.monitor(&station),
+            550..570 => self.bomb(&station),
+            570..630 => self.send_by_id(),
+            630..690 => self.fan_out(&station),
+            690..760 => self.request(&station),
+            760..800 => self.lend(&station),
+            800..820 => self.ask(&station),
+            820..860 => self.raise(&station),
+            860..900 => self.set_timer(&station),
+            900..920 => self.hold(&station),
+            920..970 => self.use_device(),
             970..990 => self.read_figures(&station),
-            990..995 => self.remove(&station),
-            995..997 => self.bomb(&station),
+            990..997 => self.remove(&station),
             _ => self.leak(&station),
         }
     }
@@ -61,7 +87,7 @@ impl Actor {
 
     pub fn ask_a_handler_to_stop(&mut self) {
         let station = self.any_station();
-        let _ = self.book(station.inbox.post(Message::Stop));
+        let _ = self.book(station.inbox.post(Message::Quit));
     }
 
     pub fn one_in(&mut self, times: u32) -> bool {
@@ -70,6 +96,11 @@ impl Actor {
 
     pub fn token(&mut self) -> Token {
         self.mint.token(&mut self.sheet)
+    }
+
+    /// Keeps a guard until after shutdown, if the round leaks.
+    pub fn leak_guard(&self, cx: &Context<Message>) {
+        self.world.leaks.iter().for_each(|leaks| lock(leaks).guards.push(cx.keep_alive()));
     }
 
     fn any_station(&mut self) -> Station {
@@ -158,9 +189,10 @@ impl Actor {
     }
 
     fn ask(&mut self, to: &Station) {
-        let Ok((completion, answer)) = self.world.replies.vacancy().map(Vacancy::reply) else {
+        let Ok((completion, mut answer)) = self.world.replies.vacancy().map(Vacancy::reply) else {
             return;
         };
+        poll_fragilely(Pin::new(&mut answer), Waker::noop());
         self.book(to.inbox.post(Message::Request(completion)));
         if self.may_block && self.one_in(8) {
             drop(wait(answer, self.a_moment()));
@@ -177,6 +209,7 @@ impl Actor {
         let raised = self.flags.as_ref().is_some_and(|flags| flags.raise(1).is_ok());
         if !raised || self.one_in(8) {
             let new = at.inbox.flags(0, Message::raised).ok();
+            self.world.expect_events(new.as_ref());
             mem::replace(&mut self.flags, new).inspect(|old| _ = old.cancel());
         }
     }
@@ -203,7 +236,7 @@ impl Actor {
     fn hold(&mut self, station: &Station) {
         let Ok(hold) = station.inbox.hold() else { return };
         if self.may_block && self.one_in(4) {
-            promptly("a hold", || wait(hold.settled(), LONG).unwrap());
+            promptly("a hold", || wait_fragilely(|| hold.settled(), LONG).unwrap());
         }
         let settled = u32::from(hold.is_settled());
         station.probe.settled_holds.fetch_add(settled, SeqCst);
@@ -221,13 +254,33 @@ impl Actor {
             if self.rng.bool() { Removal::Discard } else { Removal::Drain(self.a_moment()) };
         let _ = station.inbox.remove(removal);
         if self.may_block && self.one_in(4) {
-            promptly("a removal", || wait(station.inbox.removed(), LONG).unwrap());
-            assert!(station.probe.dropped.load(SeqCst), "a removal reported too early");
+            promptly("a removal", || wait_fragilely(|| station.inbox.removed(), LONG).unwrap());
+            station.probe.check_dropped();
         }
     }
 
-    fn bomb(&mut self, station: &Station) {
-        mem::forget(self.book(station.inbox.post(Message::Bomb(Bomb))));
+    fn monitor(&mut self, observer: &Station) {
+        let other = self.any_station().inbox;
+        self.monitor = observer.inbox.monitor(&other, self.mint.id(), Message::gone).ok();
+    }
+
+    fn go_on_waiting(&mut self, station: &Station) {
+        if self.waiting.is_none() || self.one_in(4) {
+            let (inbox, world) = (station.inbox.clone(), self.world.clone());
+            self.waiting = Some(match self.rng.u8(..4) {
+                0 => Box::pin(async move { inbox.removed().await }),
+                1 => Box::pin(async move { drop(world.packets.room().await) }),
+                2 => Box::pin(async move { drop(world.replies.room().await) }),
+                _ => Box::pin(async move {
+                    if inbox.room().await.is_err() {
+                        books::count(Column::Refused);
+                    }
+                }),
+            });
+        }
+        self.waiting.take_if(|future| {
+            poll_fragilely(future.as_mut(), Waker::noop()).is_none_or(|poll| poll.is_ready())
+        });
     }
 
     fn leak(&mut self, station: &Station) {
