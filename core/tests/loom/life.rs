@@ -155,3 +155,29 @@ fn a_group_stops_though_a_second_runner_finishes_its_first_member_at_once() {
         assert!(one.is_stopped() && other.is_stopped());
     });
 }
+
+#[test]
+fn a_group_is_not_quiet_while_a_message_moves_against_the_search() {
+    model(2, || {
+        let ([searcher, next, last], log) = ([(); 3].map(|()| Rig::new(1)), Log::new());
+        // Each joins the ring straight after the searcher.
+        [&last, &next].into_iter().for_each(|it| searcher.shut_down_with(it).unwrap());
+        let third = searcher.serial(1, log.writer());
+        let second = next.serial(1, move |number| third.post(number).unwrap());
+        let first = last.serial(1, move |number| second.post(number).unwrap());
+        let hold = first.hold().unwrap();
+        first.post(7).unwrap();
+        searcher.request_shutdown(AGES);
+        [&searcher, &next, &last].into_iter().for_each(Rig::run);
+        hold.resume();
+        let search = searcher.spawn(Rig::run);
+        for member in [&last, &next] {
+            // It costs no preemption, and a third would take minutes.
+            thread::yield_now();
+            member.run();
+        }
+        search.join().unwrap();
+        [&searcher, &next, &last].into_iter().for_each(Rig::run);
+        assert_eq!(log.entries(), [7]);
+    });
+}
