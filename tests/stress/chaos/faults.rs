@@ -37,6 +37,7 @@ sites! {
         EngineWake, KernelLength,
     ],
     PLATFORM: [Now, Resolution, Wake, PollEvents, NoteOrphaned, NoteOverdue],
+    BOARD: [Contain, IsInside, WakeBy],
     TRACE: [TraceHook],
 }
 

@@ -12,6 +12,7 @@
 //! ```
 
 mod actor;
+mod board;
 mod books;
 mod device;
 #[allow(unsafe_code)]
@@ -31,7 +32,7 @@ mod wakers;
 mod world;
 
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::{env, panic};
 
@@ -71,6 +72,16 @@ fn the_books_balance_on_a_platform_that_panics() {
     run::<platform::Unreliable>();
 }
 
+#[test]
+fn a_board_that_panics_delivers_what_a_sound_one_does() {
+    let _turn = take_turn();
+    for seed in 0..200 {
+        faults::seed(seed);
+        assert_eq!(board::play(seed, true), board::play(seed, false), "seed {seed}");
+    }
+    assert!(faults::BOARD.iter().all(|site| site.hits(false) > 0));
+}
+
 /// A hook is for the whole process and for good, and keeps turns off their fastest path. So these
 /// runs have a process of their own.
 #[test]
@@ -84,12 +95,16 @@ fn the_books_balance_under_a_trace_hook_that_panics() {
     assert!(output.status.success() && said.contains("2 passed"), "{complaints}");
 }
 
-fn run<H: Host>() {
-    // There is one set of books.
+/// There is one set of books, and one count of panics.
+fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     faults::forget_hits();
+    turn
+}
+
+fn run<H: Host>() {
+    let _turn = take_turn();
     let is_traced = setting("POSTLUDE_TRACE", 0) > 0;
     if is_traced {
         trace::set_hook(|_| Site::TraceHook.maybe_panic_uncounted(64));
