@@ -74,12 +74,16 @@ impl Locked<'_> {
     }
 
     /// Moves towards the stop, which overtakes no message that was queued when leaving began.
+    /// It cuts no turn short, since which calls get here in the middle of one differs by build.
     pub(super) fn approach_stop(&mut self) {
         if self.notice() == Notice::Started && !self.is_open() {
             self.life.notice = Notice::Backlog;
             self.life.last_before_stop = self.tail_position().wrapping_sub(1);
         }
-        if self.notice() == Notice::Backlog && !self.is_waiting(self.life.last_before_stop) {
+        if self.notice() == Notice::Backlog
+            && !self.is_waiting(self.life.last_before_stop)
+            && !self.token_is_held()
+        {
             self.life.notice = Notice::Stop;
         }
     }
