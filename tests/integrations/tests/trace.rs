@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::time::Duration;
 
@@ -208,7 +207,8 @@ fn a_hook_that_panics_as_a_copy_is_queued_does_not_free_the_packet_to_be_written
     let packets = stream.host_packets(2, 8)?;
     let (from, to) = (packets.take()?.share(), packets.take()?);
     TRAP.set(Some(Kind::Submit));
-    assert!(catch_unwind(AssertUnwindSafe(|| stream.copy(&from, to))).is_err());
+    drop(stream.copy(&from, to)?);
+    assert_eq!(TRAP.get(), None, "the hook has not panicked");
     assert_eq!((stream.figures().pending, packets.figures().depth), (1, 2));
     Ok(())
 }
