@@ -15,7 +15,8 @@ pub fn spawn(role: usize) -> Child {
     let mut command = Command::new(env::current_exe().unwrap());
     // The harness names each test's thread after it.
     command.args(["--exact", thread::current().name().unwrap()]).env(ROLE, role.to_string());
-    command.stdout(Stdio::piped()).spawn().unwrap()
+    // Many panic on purpose, and each process would read the symbols anew.
+    command.env("RUST_BACKTRACE", "0").stdout(Stdio::piped()).spawn().unwrap()
 }
 
 pub fn join(child: Child) {

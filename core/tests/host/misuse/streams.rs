@@ -17,7 +17,8 @@ use super::{panic_silently, panics};
 use crate::system::pool;
 
 const CATCHES: bool = cfg!(feature = "std");
-const LONG: usize = 100_000;
+/// No frame is small enough for this many to fit in the small stack.
+const LONG: usize = 10_000;
 
 /// A stream that can be told to panic once, in one of its methods.
 struct Startled(Arc<Inner>);
@@ -134,7 +135,7 @@ fn packets() -> Packets {
 }
 
 fn on_a_small_stack(test: impl FnOnce() + Send + 'static) {
-    thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
+    thread::Builder::new().stack_size(128 << 10).spawn(test).unwrap().join().unwrap();
 }
 
 #[test]

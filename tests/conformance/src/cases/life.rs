@@ -177,7 +177,9 @@ pub fn a_draining_handler_that_is_told_to_stop_can_post_and_hear_back(rig: &impl
 pub fn a_draining_handler_that_is_kept_alive_refuses_other_handlers(rig: &impl Rig) {
     let clinger = clinger(rig, rig.log());
     clinger.remove(Removal::Drain(LONG)).unwrap();
-    rig.inside(move || assert_eq!(refusal(clinger.post(1)), Refusal::Removed));
+    let address = clinger.address();
+    rig.inside(move || assert_eq!(refusal(address.post(1)), Refusal::Removed));
+    clinger.remove(Removal::Discard).unwrap();
 }
 
 pub fn only_the_sources_of_a_handler_that_is_kept_alive_work_during_shutdown(rig: &impl Rig) {
@@ -192,6 +194,7 @@ pub fn only_the_sources_of_a_handler_that_is_kept_alive_work_during_shutdown(rig
     assert_eq!(refusal(clinger.post(3)), Refusal::ShuttingDown);
     rig.until(|| log.len() == 3);
     log.assert(&[0, 2, TICK]);
+    clinger.remove(Removal::Discard).unwrap();
 }
 
 pub fn a_guard_that_is_taken_late_brings_back_what_fell_due_meanwhile(rig: &impl Rig) {

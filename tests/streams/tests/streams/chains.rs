@@ -9,10 +9,11 @@ use postlude::{Failure, Sim};
 
 use crate::{heard, notified};
 
-const STREAMS: usize = 100_000;
+/// No frame is small enough for this many to fit in the stack.
+const STREAMS: usize = 10_000;
 
 fn on_a_small_stack(test: impl FnOnce() + Send + 'static) {
-    thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
+    thread::Builder::new().stack_size(128 << 10).spawn(test).unwrap().join().unwrap();
 }
 
 /// The first of a chain in which each waits for the last, which is paused, and the chain's end.
