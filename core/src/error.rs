@@ -6,7 +6,8 @@ use core::fmt;
 /// Something was not accepted: here is why, and here it is back.
 ///
 /// `?` turns it into its bare reason, and drops the payload. It is `Send` and `Sync` only if the
-/// payload is; where an error must be both, pass up `.map_err(|refused| refused.reason)`.
+/// payload is; where an error must be both, as under `anyhow`, write
+/// [`.drop_payload()?`](RefusedExt::drop_payload).
 ///
 /// ```
 /// # use postlude_core::*;
@@ -35,6 +36,39 @@ impl<T, R> Refused<T, R> {
     pub const fn new(reason: R, payload: T) -> Self {
         Self { reason, payload }
     }
+}
+
+/// Makes a refusal fit any error type, whatever was refused. It is sealed.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use std::rc::Rc;
+/// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
+/// # static DISPATCHER: LocalDispatcher = LocalDispatcher::new();
+/// let (runner, not_send) = (DISPATCHER.claim()?, Rc::new(0));
+/// runner.register(&INBOX, move |n: u8| assert!(n > *not_send)).drop_payload()?;
+/// # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
+/// ```
+pub trait RefusedExt<T, R>: sealed::Sealed {
+    /// Drops what was handed back, and keeps the reason.
+    ///
+    /// # Errors
+    ///
+    /// That reason.
+    fn drop_payload(self) -> Result<T, R>;
+}
+
+impl<T, P, R> RefusedExt<T, R> for Result<T, Refused<P, R>> {
+    #[inline]
+    fn drop_payload(self) -> Result<T, R> {
+        self.map_err(|refused| refused.reason)
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T, P, R> Sealed for Result<T, super::Refused<P, R>> {}
 }
 
 // The payload is left out, so that any message can be unwrapped or passed up with `?`.
@@ -133,12 +167,13 @@ impl<T> From<Refused<T, Self>> for SetupError {
     }
 }
 
-/// Why a timer or flags could not be made or raised.
+/// Why a timer, flags or another source could not be made or raised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum SourceError {
-    /// The mailbox has no handler yet, and so no dispatcher. Register one first.
+    /// The mailbox has no handler yet, and so no dispatcher: register one first. Or it is a
+    /// handler's second mailbox: use the first.
     Unregistered,
     /// The dispatcher has no room for another source. Give it more when it is made.
     TableFull,
@@ -149,6 +184,8 @@ pub enum SourceError {
     ZeroPeriod,
     /// The flags were cancelled, or their handler has gone.
     Cancelled,
+    /// The handler has a second mailbox already, or the one that was offered has a handler.
+    Occupied,
     /// The mailbox takes nothing more, for this reason.
     Closed(Refusal),
 }
@@ -156,12 +193,15 @@ pub enum SourceError {
 impl fmt::Display for SourceError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Unregistered => "the mailbox has no handler yet",
+            Self::Unregistered => "the mailbox has no handler of its own",
             Self::TableFull => "the dispatcher has no room for another timer or flags",
             Self::NoClock => "the dispatcher has no clock",
             Self::ZeroPeriod => "a timer's period cannot be zero",
             Self::Cancelled => "the source was cancelled",
             Self::Closed(reason) => return reason.fmt(f),
+            Self::Occupied => {
+                "the handler has a second mailbox, or that mailbox a handler, already"
+            }
         })
     }
 }

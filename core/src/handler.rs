@@ -13,7 +13,7 @@ use crate::pool::Owned;
 /// Handles one message at a time, each to completion, even on a pool of threads.
 ///
 /// Any `FnMut(M)` is a handler; [`with_context`] makes one of a closure that wants the
-/// [`Context`] too.
+/// [`Context`] too. With `std`, so is a `Box<dyn Handler<M>>`.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -29,6 +29,7 @@ use crate::pool::Owned;
 /// ```
 #[diagnostic::on_unimplemented(
     note = "a handler implements `Handler<{M}>`, or is a closure that takes one `{M}`",
+    note = "a closure that takes the context too, `|message, cx|`, goes in `with_context`",
     note = "to register a `&'static mut` to one, wrap it in `by_ref`"
 )]
 pub trait Handler<M> {
@@ -72,6 +73,10 @@ pub trait Handler<M> {
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    note = "it implements `ConcurrentHandler<{M}>`, or is a `Fn + Sync` closure that takes one `{M}`",
+    note = "a closure that takes the context too, `|message, cx|`, goes in `concurrent_with_context`"
+)]
 pub trait ConcurrentHandler<M>: Sync {
     /// Handles `message`. It should not block.
     fn handle(&self, message: M, cx: &Context<'_, M>);
@@ -96,6 +101,37 @@ impl<M, F: Fn(M) + Sync> ConcurrentHandler<M> for F {
     #[inline]
     fn handle(&self, message: M, _: &Context<'_, M>) {
         self(message);
+    }
+}
+
+/// Two implementations that apply to nothing. Where a closure could have only one, the compiler just
+/// counts its arguments. With a second to try, it prints the trait's notes, which give the cure.
+mod hint {
+    use super::{ConcurrentHandler, Context, Handler};
+
+    pub trait Never {}
+    pub struct Closure<F>(F);
+
+    #[doc(hidden)]
+    #[diagnostic::do_not_recommend]
+    impl<M, F: FnMut(M, &Context<'_, M>)> Handler<M> for F
+    where
+        Closure<F>: Never,
+    {
+        fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+            self(message, cx);
+        }
+    }
+
+    #[doc(hidden)]
+    #[diagnostic::do_not_recommend]
+    impl<M, F: Fn(M, &Context<'_, M>) + Sync> ConcurrentHandler<M> for F
+    where
+        Closure<F>: Never,
+    {
+        fn handle(&self, message: M, cx: &Context<'_, M>) {
+            self(message, cx);
+        }
     }
 }
 
@@ -147,6 +183,31 @@ pub fn with_context<M>(closure: impl FnMut(M, &Context<'_, M>)) -> impl Handler<
     impl<M, F: FnMut(M, &Context<'_, M>)> Handler<M> for WithContext<F> {
         #[inline]
         fn handle(&mut self, message: M, cx: &Context<'_, M>) {
+            (self.0)(message, cx);
+        }
+    }
+
+    WithContext(closure)
+}
+
+/// Makes a [`ConcurrentHandler`] of a closure that takes the [`Context`] too.
+///
+/// ```
+/// # use postlude_core::*;
+/// let halve = concurrent_with_context(|number: u32, cx| {
+///     if number > 1 {
+///         let _ = cx.post(number / 2);
+///     }
+/// });
+/// ```
+pub fn concurrent_with_context<M>(
+    closure: impl Fn(M, &Context<'_, M>) + Sync,
+) -> impl ConcurrentHandler<M> {
+    struct WithContext<F>(F);
+
+    impl<M, F: Fn(M, &Context<'_, M>) + Sync> ConcurrentHandler<M> for WithContext<F> {
+        #[inline]
+        fn handle(&self, message: M, cx: &Context<'_, M>) {
             (self.0)(message, cx);
         }
     }

@@ -43,6 +43,8 @@ mod pool;
 
 mod kernel;
 
+#[cfg(all(feature = "std", not(target_os = "none")))]
+mod boxed;
 mod dispatcher;
 mod handler;
 mod mailbox;
@@ -55,22 +57,33 @@ mod region;
 mod router;
 #[cfg(feature = "statics")]
 mod source;
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+mod spawn;
 #[cfg(feature = "stream")]
 pub mod stream;
 #[allow(unsafe_code)]
 mod task;
+mod topic;
 #[cfg(postlude_observe_writes)]
 pub mod writes;
 
-pub use completion::{Completion, Done, Failure, Loan, Returned, borrowing};
+pub use completion::{
+    Completion, Done, Failure, Join, Loan, Outcomes, Returned, Scatter, borrowing,
+};
+#[cfg(feature = "async")]
+pub use completion::{Pending, Reply};
 pub use dispatcher::runner::Runner;
 pub use dispatcher::statics::{Dispatcher, LocalDispatcher};
-pub use error::{Refusal, Refused, SetupError};
+pub use error::{Refusal, Refused, RefusedExt, SetupError};
 pub use figures::{Figures, PoolFigures};
-pub use handler::{ConcurrentHandler, Context, Handler, by_ref, with_context};
+pub use handler::{
+    ConcurrentHandler, Context, Handler, by_ref, concurrent_with_context, with_context,
+};
 pub use kernel::Status;
 pub use kernel::scheduler::Scheduler;
-pub use mailbox::{Address, Mailbox};
+#[cfg(any(feature = "statics", all(feature = "async", feature = "lifecycle")))]
+pub use kernel::source::Race;
+pub use mailbox::{AdaptedAddress, AdaptedPermit, Address, Mailbox, Permit};
 pub use options::{Options, Priority};
 #[cfg(any(feature = "platform", feature = "statics"))]
 pub use platform::Platform;
@@ -78,16 +91,17 @@ pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
 pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
 pub use router::{Route, RouteError, Router};
-#[cfg(all(feature = "sources", feature = "lifecycle"))]
-pub use source::monitor::{Gone, Monitor};
 #[cfg(feature = "sources")]
 pub use source::{flags::Flags, timer::Timer};
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+pub use spawn::{AsyncDelay, Futures, HasRoom, Spawned, Spawner};
 pub use task::Task;
 pub use time::Instant;
-#[cfg(feature = "async")]
+pub use topic::{Published, Reach, Subscription, Topic, WhenFull};
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
 pub use {
-    completion::{Pending, Reply},
-    mailbox::Permit,
+    completion::{Request, RequestError},
+    source::monitor::{Gone, Monitor},
 };
 #[cfg(feature = "lifecycle")]
 pub use {
@@ -101,7 +115,7 @@ pub use {
 #[cfg(feature = "statics")]
 pub use {
     error::SourceError,
-    kernel::source::{Race, standing::Rearm},
+    kernel::source::standing::Rearm,
     source::{
         events::{Raised, Tick},
         statics::{DispatcherClock, StaticFlags, StaticTimer, TimerClock},

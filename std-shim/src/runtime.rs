@@ -12,7 +12,7 @@ use std::time::Duration;
 use postlude_core::backend::{Admits, Anywhere, Settings};
 use postlude_core::{
     ConcurrentHandler, Handler, Options, Platform, Refused, Registration, Runner, Scheduler,
-    SetupError,
+    SetupError, Spawner,
 };
 
 use crate::contain::Contained;
@@ -115,6 +115,42 @@ impl<K> Runtime<K> {
             }
             Err(reason) => Err(Refused::new(reason, handler)),
         }
+    }
+
+    /// Like [`register_with`](Self::register_with), for a handler that owns its timers, flags,
+    /// watches or second mailbox. Those need a registration, so `build` is given that, and returns
+    /// the handler. Whatever arrives meanwhile waits.
+    ///
+    /// # Errors
+    ///
+    /// As for [`register`](Self::register) and [`Runner::register_from`].
+    pub fn register_from<M, H, E>(
+        &self,
+        mailbox: impl IntoMailbox<M>,
+        options: impl Into<Options>,
+        build: impl FnOnce(&Registration<M>) -> Result<H, E>,
+    ) -> Result<Registration<M>, E>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+        E: From<SetupError>,
+    {
+        let mailbox = mailbox.into_mailbox()?;
+        self.runner.register_from_in::<Global, M, H, E>(mailbox, options.into(), build)
+    }
+
+    /// Makes room for so many `futures` at once, each of up to `BYTES`, which it runs with a
+    /// priority or a name. Writing the result's type as plain [`Spawner`] chooses 256 bytes.
+    ///
+    /// # Errors
+    ///
+    /// The number is zero, there is no memory, or the runtime is shutting down.
+    pub fn spawner<const BYTES: usize>(
+        &self,
+        futures: usize,
+        options: impl Into<Options>,
+    ) -> Result<Spawner<BYTES, K>, SetupError> {
+        self.runner.spawner_in::<Global, BYTES>(futures, options.into())
     }
 
     /// Its handlers and their load now.

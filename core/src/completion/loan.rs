@@ -22,7 +22,7 @@ use crate::mailbox::Address;
 /// DISPATCHER.register(&RETURNS, |back: Returned<[u8; 4]>| {
 ///     assert_eq!((back.payload, back.result), (*b"dcba", Ok(())));
 /// })?;
-/// REQUESTS.post(RETURNS.address().lend(*b"abcd", 1, |back| back)?)?;
+/// REQUESTS.post(RETURNS.address().loan(*b"abcd")?)?;
 /// while DISPATCHER.poll() == Status::Busy {}
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -67,6 +67,19 @@ impl<M> Address<M> {
             Ok(slot) => Ok(Loan::new(payload, Promise::to_mailbox(slot, key, constructor))),
             Err(reason) => Err(Refused::new(reason, payload)),
         }
+    }
+
+    /// Short for [`lend(payload, 0, M::from)`](Self::lend).
+    ///
+    /// # Errors
+    ///
+    /// As for [`post`](Self::post).
+    #[inline]
+    pub fn loan<T>(&self, payload: T) -> Result<Loan<T>, Refused<T>>
+    where
+        M: From<Returned<T>>,
+    {
+        self.lend(payload, 0, M::from)
     }
 }
 

@@ -1,18 +1,26 @@
 //! Hearing back exactly once.
 
+#[allow(unsafe_code)]
+mod join;
 mod loan;
 #[allow(unsafe_code)]
 mod promise;
 #[cfg(feature = "async")]
 #[allow(unsafe_code)]
 mod reply;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+#[allow(unsafe_code)]
+mod request;
 
 use core::fmt;
 
+pub use join::{Join, Outcomes, Scatter};
 pub use loan::{Loan, Returned, borrowing};
 use promise::Promise;
 #[cfg(feature = "async")]
 pub use reply::{Pending, Reply};
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+pub use request::{Request, RequestError};
 
 use crate::error::Refusal;
 use crate::kernel::Attempt;
@@ -80,9 +88,21 @@ impl<M> Address<M> {
             promise: Some(Promise::to_mailbox(slot, key, constructor)),
         })
     }
+
+    /// Short for [`reserve(0, M::from)`](Self::reserve).
+    ///
+    /// # Errors
+    ///
+    /// As for [`post`](Self::post).
+    #[inline]
+    pub fn completion<T>(&self) -> Result<Completion<T>, Refusal>
+    where
+        M: From<Done<T>>,
+    {
+        self.reserve(0, M::from)
+    }
 }
 
-#[cfg(feature = "async")]
 impl<M> crate::mailbox::Permit<M> {
     /// Uses the slot for the outcome of some work, as [`Address::reserve`] does.
     pub fn reserve<T>(mut self, key: u64, constructor: fn(Done<T>) -> M) -> Completion<T> {
@@ -113,6 +133,14 @@ impl<T> Completion<T> {
     /// carried this was refused.
     pub fn cancel(mut self) {
         self.promise.take().into_iter().for_each(Promise::cancel);
+    }
+
+    /// Whether anyone would still hear its outcome. Once it says no, it never says yes again.
+    ///
+    /// Nobody would if its request has timed out or been withdrawn, its join has had its answer, or
+    /// its receiver has gone. It takes a lock or two, so long work asks now and then.
+    pub fn is_wanted(&self) -> bool {
+        self.promise.as_ref().is_some_and(Promise::is_wanted)
     }
 
     /// What it was reserved with.
@@ -149,7 +177,8 @@ impl<T> fmt::Debug for Completion<T> {
 pub enum Failure {
     /// The completion was dropped: its holder forgot it, panicked or was removed.
     Abandoned,
-    /// The work was called off. Only a future hears this; a mailbox hears nothing.
+    /// The work was called off: a request was withdrawn, or a spawned future cancelled. Of
+    /// [`Completion::cancel`], only a future or a join hears this; a mailbox hears nothing.
     Cancelled,
     /// A lent payload was never handled.
     Discarded,
@@ -161,6 +190,16 @@ pub enum Failure {
     Device(u32),
     /// The application's own reason.
     Code(u32),
+    /// No answer came within a request's time limit.
+    TimedOut,
+    /// A mailbox would not take the work, or will never have the room that was waited for.
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Failure {
+    fn from(reason: Refusal) -> Self {
+        Self::Refused(reason)
+    }
 }
 
 impl fmt::Display for Failure {
@@ -173,6 +212,8 @@ impl fmt::Display for Failure {
             Self::ShuttingDown => f.write_str("shutdown came before the work was done"),
             Self::Device(code) => write!(f, "the device failed with code {code}"),
             Self::Code(code) => write!(f, "the work failed with code {code}"),
+            Self::TimedOut => f.write_str("no answer came in time"),
+            Self::Refused(reason) => write!(f, "the work was refused: {reason}"),
         }
     }
 }

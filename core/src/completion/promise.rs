@@ -1,23 +1,59 @@
 //! A place that one value is owed to, with the receiver's type erased.
+//!
+//! There are four kinds, all of one size, so that whoever does the work need not care which it has:
+//!
+//! | owed to | `place` is | `detail` is | told apart by |
+//! |---|---|---|---|
+//! | a mailbox | the mailbox | the message's constructor | |
+//! | a future | a `Shared<Reply>` | null | that |
+//! | a time limit | the limit's scheduler | the limit's entry | [`LIMIT`] in `place` |
+//! | a join | a `Shared<Join>` | an [`AskJoin`] | [`JOIN`] in `place` |
+//!
+//! The last two pass the value on to another promise. Only [`Promise::is_wanted`] reads the kind.
 
-use core::mem::transmute;
+use core::convert::Infallible;
+use core::mem::{ManuallyDrop, transmute};
+use core::ptr::NonNull;
 
+use crate::kernel::Arrival;
+use crate::kernel::lifecycle::Generation;
 use crate::kernel::slots::{RawReservation, Reservation};
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+use crate::kernel::source::table::limit::Limit;
 use crate::storage::Packed;
 
+const LIMIT: usize = 1;
+const JOIN: usize = 2;
+const KIND: usize = LIMIT | JOIN;
+
 /// Its owner must call [`keep`](Self::keep) or [`cancel`](Self::cancel): dropping it leaks.
+///
+/// Its layout does not depend on `V`.
+#[repr(C)]
 pub(super) struct Promise<V> {
-    /// Only `settle` knows what this, and `constructor`, point to.
-    pub(super) target: RawReservation,
-    constructor: *const (),
-    settle: unsafe fn(Self, Option<V>),
+    target: RawReservation,
+    detail: *const (),
+    settle: Settle<V>,
     key: Packed<u64>,
 }
 
+/// Delivers the value, or with none, frees the place in silence.
+pub(super) type Settle<V> = unsafe fn(Promise<V>, Option<V>);
+/// Says of the join at this place what [`Promise::wish`] does.
+pub(super) type AskJoin = unsafe fn(NonNull<()>) -> Wish;
+
+/// Whether a value is wanted, as far as can be told with no dispatcher's deadlines locked.
+pub(super) enum Wish {
+    Known(bool),
+    /// It is if this limit still keeps a promise, and that one's value is.
+    #[cfg(all(feature = "sources", feature = "lifecycle"))]
+    Behind(Limit),
+}
+
 // SAFETY: it holds no `V`, and its targets take values from any thread: a mailbox's messages are
-// `Send`, and so is a reply's value.
+// `Send`, and so are the values of a reply and of a join. A limit only passes a value on.
 unsafe impl<V> Send for Promise<V> {}
-// SAFETY: a shared reference gives only the key.
+// SAFETY: a shared reference gives the key, and a look at the target under its lock.
 unsafe impl<V> Sync for Promise<V> {}
 
 impl<V> Promise<V> {
@@ -29,29 +65,48 @@ impl<V> Promise<V> {
             let (slot, constructor) = unsafe {
                 (
                     Reservation::<M>::from_raw(promise.target),
-                    transmute::<*const (), fn(V) -> M>(promise.constructor),
+                    transmute::<*const (), fn(V) -> M>(promise.detail),
                 )
             };
             if let Some(value) = value {
-                slot.fill_with_outcome(|| constructor(value));
+                slot.fill_with(|| constructor(value), Arrival::Completion);
             }
         }
 
-        let (target, constructor) = (slot.into_raw(), constructor as *const ());
-        Self { target, constructor, settle: settle::<V, M>, key: Packed(key) }
+        let (target, detail) = (slot.into_raw(), constructor as *const ());
+        Self { target, detail, settle: settle::<V, M>, key: Packed(key) }
     }
 
     /// # Safety
     ///
-    /// `settle` may be called once with this `place`, from any thread.
+    /// `place` is a `Shared`'s, and `settle` may be called once with it, from any thread.
     #[cfg(feature = "async")]
-    pub(super) unsafe fn to(
-        place: core::ptr::NonNull<()>,
-        settle: unsafe fn(Self, Option<V>),
+    pub(super) unsafe fn to_reply(place: NonNull<()>, settle: Settle<V>) -> Self {
+        let target = RawReservation { place, generation: Generation::NONE };
+        Self { target, detail: core::ptr::null(), settle, key: Packed(0) }
+    }
+
+    /// # Safety
+    ///
+    /// `settle` may be called once with `place`, and until then `ask`, from any thread. The place
+    /// is aligned for 32 bits.
+    pub(super) unsafe fn to_join(
+        place: NonNull<()>,
+        key: u64,
+        settle: Settle<V>,
+        ask: AskJoin,
     ) -> Self {
-        let target =
-            RawReservation { place, generation: crate::kernel::lifecycle::Generation::NONE };
-        Self { target, constructor: core::ptr::null(), settle, key: Packed(0) }
+        let place = place.map_addr(|address| address | JOIN);
+        let target = RawReservation { place, generation: Generation::NONE };
+        Self { target, detail: ask as *const (), settle, key: Packed(key) }
+    }
+
+    /// What it points to, whatever its kind.
+    #[inline(always)]
+    pub(super) fn place(&self) -> NonNull<()> {
+        let place = self.target.place.as_ptr().map_addr(|address| address & !KIND);
+        // SAFETY: every place is aligned for 32 bits, so this is the pointer that it was made with.
+        unsafe { NonNull::new_unchecked(place) }
     }
 
     #[inline]
@@ -68,5 +123,88 @@ impl<V> Promise<V> {
     pub(super) fn cancel(self) {
         // SAFETY: as in `keep`.
         unsafe { (self.settle)(self, None) }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_wanted(&self) -> bool {
+        self.wish().resolve()
+    }
+
+    /// It takes the locks of joins and of a mailbox, and no other.
+    #[inline(always)]
+    pub(super) fn wish(&self) -> Wish {
+        // SAFETY: the layouts are the same, and `settle`, whose type alone differs, is not called.
+        unsafe { NonNull::from(self).cast::<Promise<()>>().as_ref() }.untyped_wish()
+    }
+}
+
+impl Promise<()> {
+    fn untyped_wish(&self) -> Wish {
+        // SAFETY: each arm takes the fields for what the table above says. The promise keeps its
+        // target there, and the handles that are made of it here are not dropped.
+        unsafe {
+            match self.target.place.addr().get() & KIND {
+                #[cfg(all(feature = "sources", feature = "lifecycle"))]
+                LIMIT => Wish::Behind(Limit::clone(&ManuallyDrop::new(self.limit()))),
+                JOIN => transmute::<*const (), AskJoin>(self.detail)(self.place()),
+                _ if self.detail.is_null() => {
+                    Wish::Known(crate::pool::has_other_handles(self.place()))
+                }
+                _ => {
+                    let slot = ManuallyDrop::new(Reservation::<Infallible>::from_raw(self.target));
+                    Wish::Known(slot.has_receiver())
+                }
+            }
+        }
+    }
+}
+
+impl Wish {
+    #[allow(unused_mut, clippy::never_loop, reason = "some builds have no limits")]
+    fn resolve(mut self) -> bool {
+        loop {
+            match self {
+                Self::Known(is_wanted) => return is_wanted,
+                #[cfg(all(feature = "sources", feature = "lifecycle"))]
+                Self::Behind(limit) => {
+                    // SAFETY: a limit that a promise is owed to keeps another promise.
+                    self = unsafe { limit.inspect(Promise::untyped_wish) }
+                        .unwrap_or(Self::Known(false));
+                }
+            }
+        }
+    }
+}
+
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+impl<V> Promise<V> {
+    /// # Safety
+    ///
+    /// `limit` was made with a `Promise<V>`.
+    #[inline]
+    pub(super) unsafe fn to_limit(limit: Limit, key: u64) -> Self {
+        unsafe fn settle<V>(promise: Promise<V>, value: Option<V>) {
+            // SAFETY: `to_limit` made it, of a limit that keeps this type, and it is settled once.
+            match (unsafe { promise.limit().take::<Promise<V>>() }, value) {
+                (Some(kept), Some(value)) => kept.keep(value),
+                (Some(kept), None) => kept.cancel(),
+                (None, late) => crate::unwind::shield(|| drop(late)),
+            }
+        }
+
+        let (mut target, detail) = limit.into_raw();
+        target.place = target.place.map_addr(|address| address | LIMIT);
+        Self { target, detail, settle: settle::<V>, key: Packed(key) }
+    }
+
+    /// # Safety
+    ///
+    /// It is owed to a limit, and only one result is ever dropped.
+    #[inline(always)]
+    unsafe fn limit(&self) -> Limit {
+        // SAFETY: this undoes `to_limit`, and the caller vouches for the rest.
+        unsafe {
+            Limit::from_raw(RawReservation { place: self.place(), ..self.target }, self.detail)
+        }
     }
 }

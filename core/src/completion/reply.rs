@@ -45,7 +45,7 @@ impl<T: Send + 'static> Vacancy<Reply<T>> {
     pub fn reply(self) -> (Completion<T>, Pending<T>) {
         unsafe fn settle<T>(promise: Promise<Done<T>>, done: Option<Done<T>>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<T>>`, and this runs once.
-            let reply = unsafe { Shared::from_raw(promise.target.place) };
+            let reply = unsafe { Shared::from_raw(promise.place()) };
             deliver(reply, done.map_or(Err(Failure::Cancelled), |done| done.result));
         }
 
@@ -63,7 +63,7 @@ impl<T: Send + 'static> Vacancy<Reply<T>> {
     ) -> (Promise<V>, Pending<T>) {
         let reply = self.fill(Reply(Lock::new(Stage::Waiting(None)))).share();
         // SAFETY: the caller vouches for `settle`, and the reply is `Send`, as `T` is.
-        (unsafe { Promise::to(Shared::into_raw(reply.clone()), settle) }, Pending(reply))
+        (unsafe { Promise::to_reply(Shared::into_raw(reply.clone()), settle) }, Pending(reply))
     }
 }
 
@@ -72,7 +72,7 @@ impl<T: Send + 'static> Vacancy<Reply<Returned<T>>> {
     pub fn lend(self, payload: T) -> (Loan<T>, Pending<Returned<T>>) {
         unsafe fn settle<V>(promise: Promise<V>, returned: Option<V>) {
             // SAFETY: `promise` made the target of a `Shared<Reply<V>>`, and this runs once.
-            let reply = unsafe { Shared::from_raw(promise.target.place) };
+            let reply = unsafe { Shared::from_raw(promise.place()) };
             deliver(reply, returned.ok_or(Failure::Cancelled));
         }
 

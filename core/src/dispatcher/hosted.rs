@@ -175,6 +175,31 @@ impl<K> Runner<K> {
         unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::concurrent, handler) }
     }
 
+    /// Like [`register_from`](Self::register_from), for a handler of any size, which is moved to
+    /// `A`.
+    ///
+    /// # Errors
+    ///
+    /// As for `register_from`, or [`SetupError::OutOfMemory`].
+    pub fn register_from_in<A: Heap, M, H, E>(
+        &self,
+        mailbox: Address<M>,
+        options: Options,
+        build: impl FnOnce(&Registration<M>) -> Result<H, E>,
+    ) -> Result<Registration<M>, E>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+        E: From<SetupError>,
+    {
+        let build = |registration: &Registration<M>| {
+            let boxed = Boxed::<H, A>::new(build(registration)?);
+            Ok(OnHeap(boxed.map_err(|_| SetupError::OutOfMemory)?))
+        };
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind_from(mailbox, options.named_after::<H>(), build) }
+    }
+
     /// # Safety
     ///
     /// A runner of this kind may call and drop an `H`.

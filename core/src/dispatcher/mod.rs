@@ -1,6 +1,9 @@
 //! Dispatchers as applications see them: where they are stored, and the right to run their
 //! handlers.
 
+#[cfg(feature = "lifecycle")]
+#[allow(unsafe_code)]
+mod build;
 #[cfg(feature = "host")]
 #[cfg_attr(loom, path = "fork_loom.rs")]
 #[allow(unsafe_code)]

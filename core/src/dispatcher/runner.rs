@@ -147,7 +147,7 @@ impl<K> Runner<K> {
     ///
     /// A runner of this kind may call and drop an `H`.
     #[inline]
-    pub(super) unsafe fn bind<M, H: 'static>(
+    pub(crate) unsafe fn bind<M, H: 'static>(
         &self,
         address: Address<M>,
         options: Options,

@@ -43,7 +43,7 @@ pub(crate) struct Header {
     capacity: AtomicCount,
     pub(super) attention: super::build::Attention,
     pub(super) right_of_way: RightOfWay,
-    /// Written only under the lock while there is no handler.
+    /// Written only under the lock, before the handler's first turn.
     pub(super) installed: UnsafeCell<Option<Installed>>,
     /// Those who wait for a free slot.
     pub(crate) room_waiters: IfAsync<WaitList>,

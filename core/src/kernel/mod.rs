@@ -45,13 +45,16 @@ mod sleep;
 pub(crate) mod slots;
 #[cfg_attr(not(feature = "sources"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod source;
+#[cfg(all(feature = "lifecycle", any(feature = "sources", feature = "async")))]
+pub(crate) mod timekeeper;
 #[allow(unsafe_code)]
 mod token;
 mod turn;
 #[allow(unsafe_code)]
 pub(crate) mod vtable;
+#[cfg(all(feature = "lifecycle", feature = "async"))]
+#[allow(unsafe_code)]
+mod wake_after;
 
-#[cfg(feature = "async")]
-pub(crate) use admission::Arrival;
-pub(crate) use admission::Attempt;
+pub(crate) use admission::{Arrival, Attempt};
 pub use pass::Status;

@@ -4,13 +4,14 @@
 //! to a block whose slots are for `M`, as many as its capacity says. With that, and with an
 //! [`Admitted`] to prove that the tail's slot is free, posting is safe.
 
+use core::convert::Infallible;
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 
 use super::admission::{Admitted, Arrival, Attempt, Capacity};
 use super::header::{Header, MailboxGuard};
-use super::lifecycle::Generation;
+use super::lifecycle::{Generation, Life};
 use super::sleep::Wake;
 use crate::error::{Refusal, Refused};
 use crate::features::{HOST, RECOVERY};
@@ -100,7 +101,7 @@ impl<M> Handle<M> {
     ///
     /// The block has slots for `M`, no fewer than its capacity says, and `M` is `Send + 'static`.
     #[inline(always)]
-    pub(super) unsafe fn from_header(header: Ref<Header>) -> Self {
+    pub(crate) unsafe fn from_header(header: Ref<Header>) -> Self {
         Self { header, message: PhantomData }
     }
 
@@ -168,6 +169,39 @@ impl<M> Handle<M> {
             }
             None => Err(message),
         }
+    }
+
+    /// Posts what `construct` makes to the handler of `generation`, and to no later one. If that
+    /// panics, the loss is counted.
+    #[inline]
+    pub(crate) fn post_to(
+        &self,
+        generation: Generation,
+        construct: impl FnOnce() -> M,
+    ) -> Result<(), Refusal> {
+        let (header, capacity) = (self.header(), self.header.capacity());
+        let Some(message) = header.construct_outcome(construct) else { return Ok(()) };
+        let admitted = match header.admit_as_usual() {
+            Some(admitted) => Ok(admitted),
+            None => header.lock_to_post().admit(capacity, Attempt::Final),
+        };
+        match admitted.and_then(|admitted| admitted.only_for(generation)) {
+            Ok(admitted) => {
+                self.write(admitted, Capacity::Stored(capacity), message).publish(Arrival::Post);
+                Ok(())
+            }
+            Err(reason) => {
+                shield(|| drop(message));
+                Err(reason)
+            }
+        }
+    }
+
+    /// A handle that can do all but post, since there is no such message. It must not be given a
+    /// handler.
+    #[inline]
+    pub(crate) fn untyped(&self) -> Handle<Infallible> {
+        Handle { header: self.header.clone(), message: PhantomData }
     }
 
     /// Puts `message` in the tail's slot. `admitted` is for this mailbox.
@@ -248,12 +282,12 @@ impl<M> Reservation<M> {
 
     /// Queues what `construct` makes. If that panics, the loss is counted and the slot is freed.
     #[inline]
-    pub(crate) fn fill_with_outcome(self, construct: impl FnOnce() -> M) {
+    pub(crate) fn fill_with(self, construct: impl FnOnce() -> M, arrival: Arrival) {
         if !RECOVERY {
-            return self.fill(construct(), Arrival::Completion);
+            return self.fill(construct(), arrival);
         }
         if let Some(message) = self.mailbox.header().construct_outcome(construct) {
-            self.fill(message, Arrival::Completion);
+            self.fill(message, arrival);
         }
     }
 
@@ -282,7 +316,18 @@ impl<M> Reservation<M> {
         Self { mailbox: ManuallyDrop::new(mailbox), generation: raw.generation }
     }
 
-    #[cfg(feature = "async")]
+    /// That of the handler that it is for.
+    #[inline(always)]
+    pub(crate) fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    /// Whether a message in it would be handled, as things stand.
+    pub(crate) fn has_receiver(&self) -> bool {
+        let mailbox = self.mailbox.header().lock();
+        !(mailbox.is_late(self.generation) || mailbox.life.get().is_some_and(Life::discards))
+    }
+
     pub(crate) fn mailbox_id(&self) -> usize {
         self.mailbox.header.id()
     }

@@ -180,6 +180,13 @@ impl<'a> Locked<'a> {
         is_held
     }
 
+    /// 6 and 4 under one lock, for the token to give up the oldest message's slot, if it rests.
+    #[inline]
+    pub(super) fn pop_while_resting(&mut self) -> Option<usize> {
+        let mut token = self.token_rests().then(|| Token(self.header()))?;
+        self.try_pop(&mut token)
+    }
+
     /// 7: the handler has been dropped.
     pub(super) fn destroy_token(&mut self, token: Token<'_>) {
         self.return_token(token);

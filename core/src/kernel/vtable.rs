@@ -1,8 +1,8 @@
 //! A handler with its types erased: how it is put in its mailbox, and the functions that reach it.
 //!
 //! A mailbox's [`HandlerVTable`] is always the one made for its message type and for the handler
-//! that is in it. Both are written here, together, while there is no token. So a [`Turn`] may read
-//! them with no lock.
+//! that is in it. Both are written here, together, under the lock, while there is no token or it
+//! rests. So a [`Turn`] may read them with no lock.
 
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
@@ -167,6 +167,13 @@ impl<M, H> Binding<M, H> {
         Self { vtable, concurrent: true, types: PhantomData }
     }
 
+    /// For what stands in for a handler, in a mailbox that is kept from making calls.
+    #[inline]
+    pub(super) fn never_called() -> Self {
+        let vtable = &const { Self::vtable(Calls::NONE, None, None) };
+        Self { vtable, concurrent: false, types: PhantomData }
+    }
+
     const fn vtable(calls: Calls, tell: Option<Tell>, restart: Option<Restart>) -> HandlerVTable {
         unsafe fn discard<M>(mailbox: MailboxGuard<'_>, index: usize) {
             // SAFETY: the slot has an `M` that nobody else will take, and the lock keeps it there.
@@ -229,13 +236,28 @@ impl<M> Handle<M> {
         options: Options,
         handler: H,
     ) -> Result<Generation, Refused<H, SetupError>> {
-        const {
-            assert!(
-                HandlerRoom::fits::<H>(),
-                "this handler is larger than two words: declare `static STATE: Pool<YourHandler, 1>` \
-                 and register what `STATE.take(handler)` returns, or register `by_ref(handler)`"
-            );
-        }
+        // Not a closure, of which each type of handler would have its own.
+        fn nothing(_: &mut Locked<'_>) {}
+
+        // SAFETY: the caller vouches for the runners.
+        unsafe { self.install_with(scheduler, binding, options, handler, nothing) }
+    }
+
+    /// The same, and `prepare` changes the mailbox before it can have a turn.
+    ///
+    /// # Safety
+    ///
+    /// As for [`install`](Self::install).
+    #[inline]
+    pub(super) unsafe fn install_with<H: 'static>(
+        &self,
+        scheduler: &Ref<Scheduler>,
+        binding: Binding<M, H>,
+        options: Options,
+        handler: H,
+        prepare: impl FnOnce(&mut Locked<'_>),
+    ) -> Result<Generation, Refused<H, SetupError>> {
+        const { assert_fits::<H>() };
         // Nothing can retire a concurrent handler: its other calls are still under way.
         let resume_after_panic = options.resume_after_panic || binding.concurrent;
         let options = Options { resume_after_panic, ..options };
@@ -245,10 +267,69 @@ impl<M> Handle<M> {
         unsafe {
             room.place::<H>().write(handler);
             let copied = (size_of::<H>() > 0).then_some(&room);
-            let installed = self.header().install(scheduler, binding.vtable, &options, copied);
-            installed.map_err(|reason| Refused::new(reason, room.place::<H>().read()))
+            self.header()
+                .install(scheduler, binding.vtable, &options, copied, prepare)
+                .map_err(|reason| Refused::new(reason, room.place::<H>().read()))
         }
     }
+}
+
+#[cfg(feature = "lifecycle")]
+impl<M> Handle<M> {
+    /// Registers the mailbox for a handler that is yet to be built. It is held until
+    /// [`install_built`](Self::install_built).
+    #[inline]
+    pub(crate) fn install_vacant(
+        &self,
+        scheduler: &Ref<Scheduler>,
+        options: Options,
+    ) -> Result<Generation, SetupError> {
+        fn hold(mailbox: &mut Locked<'_>) {
+            mailbox.add_hold();
+        }
+
+        // SAFETY: anyone may drop a `()`.
+        Ok(unsafe { self.install_with(scheduler, Binding::never_called(), options, (), hold) }?)
+    }
+
+    /// Gives the mailbox its serial handler, unless that would have been dropped by now.
+    ///
+    /// # Safety
+    ///
+    /// `generation` came from [`install_vacant`](Self::install_vacant), and is used here once. Every
+    /// runner of that scheduler may call and drop an `H`.
+    #[inline]
+    pub(crate) unsafe fn install_built<H: Serial<M> + 'static>(
+        &self,
+        generation: Generation,
+        handler: H,
+    ) -> Result<(), H> {
+        const { assert_fits::<H>() };
+        let (header, Binding { vtable, .. }) = (self.header(), Binding::<M, H>::serial(&handler));
+        let is_vacant = |it: &MailboxGuard<'_>| it.token_rests() && !it.life.discards();
+        let Some(mut mailbox) = header.lock_for(generation).ok().filter(is_vacant) else {
+            return Err(handler);
+        };
+        let installed = mailbox.installed().map(|vacant| Installed { vtable, ..vacant });
+        // SAFETY: it fits, and the room is empty. The token rests and there has been no call, so
+        // there is no turn, and the lock keeps every other reader out.
+        unsafe {
+            header.installed.with_mut(|place| place.write(installed));
+            header.handler.place::<H>().write(handler);
+        }
+        mailbox.owe_start();
+        drop(mailbox);
+        header.resume(generation);
+        Ok(())
+    }
+}
+
+const fn assert_fits<H>() {
+    assert!(
+        HandlerRoom::fits::<H>(),
+        "this handler is larger than two words: declare `static STATE: Pool<YourHandler, 1>` and \
+         register what `STATE.take(handler)` returns, or register `by_ref(handler)`"
+    );
 }
 
 impl Borrowed<'_, Header> {
@@ -262,6 +343,7 @@ impl Borrowed<'_, Header> {
         vtable: &'static HandlerVTable,
         options: &Options,
         room: Option<&HandlerRoom>,
+        prepare: impl FnOnce(&mut Locked<'_>),
     ) -> Result<Generation, SetupError> {
         // Declared first, so that the last reference to it is not dropped under the lock.
         let _previous;
@@ -290,6 +372,7 @@ impl Borrowed<'_, Header> {
         let generation = mailbox.generation();
         mailbox.create_token();
         mailbox.owe_start();
+        prepare(&mut mailbox);
         if LIFECYCLE {
             mailbox.allow_interrupts();
         }
@@ -316,7 +399,7 @@ impl Locked<'_> {
 impl super::token::Token<'_> {
     #[inline(always)]
     pub(super) fn installed(&self) -> Installed {
-        // SAFETY: it is written only before a token is made.
+        // SAFETY: it is written only while nobody holds the token.
         self.header().installed.with(|installed| unsafe { (*installed).unwrap_unchecked() })
     }
 }
@@ -324,8 +407,8 @@ impl super::token::Token<'_> {
 impl<'a> Turn<'a> {
     #[inline(always)]
     pub(super) fn installed(&self) -> Installed {
-        // SAFETY: it is written only before a token is made, and a turn's token or batch keeps the
-        // handler there.
+        // SAFETY: it is written only before the handler's first turn, and a turn's token or batch
+        // keeps the handler there.
         self.header.installed.with(|installed| unsafe { (*installed).unwrap_unchecked() })
     }
 

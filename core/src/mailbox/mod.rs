@@ -1,13 +1,14 @@
 //! Mailboxes as applications see them: their storage, their addresses, and room set aside in them.
 
+#[allow(unsafe_code)]
+mod adapted;
 mod address;
-#[cfg(feature = "async")]
 mod permit;
 
 use core::fmt;
 
+pub use adapted::{AdaptedAddress, AdaptedPermit};
 pub use address::Address;
-#[cfg(feature = "async")]
 pub use permit::Permit;
 
 use crate::error::Refused;

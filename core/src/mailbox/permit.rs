@@ -1,4 +1,4 @@
-//! Waiting for room in a mailbox.
+//! Room in a mailbox, taken before there is a message for it.
 
 use core::fmt;
 
@@ -6,16 +6,17 @@ use super::address::Address;
 use crate::error::Refusal;
 use crate::kernel::slots::Reservation;
 use crate::kernel::{Arrival, Attempt};
-use crate::wait_list::Slots;
 
 /// One slot of a mailbox, kept free for a post that cannot fail. Dropping it frees the slot.
 ///
 /// ```
 /// # use postlude_core::*;
-/// async fn forward(line: &'static str, log: &Address<&'static str>) -> Result<(), Refusal> {
-///     log.room().await?.post(line);
-///     Ok(())
-/// }
+/// static LOG: Mailbox<&str, 1> = Mailbox::new();
+///
+/// let permit = LOG.address().permit()?;
+/// assert!(LOG.post("there is no room for this").is_err());
+/// permit.post("but there is for this");
+/// # Ok::<(), Refusal>(())
 /// ```
 #[must_use = "dropping a permit gives its slot back"]
 pub struct Permit<M> {
@@ -24,6 +25,17 @@ pub struct Permit<M> {
 }
 
 impl<M> Address<M> {
+    /// Takes a free slot now. A handler that wants to hear when there is one calls
+    /// `Spawner::when_room`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`post`](Self::post).
+    #[inline]
+    pub fn permit(&self) -> Result<Permit<M>, Refusal> {
+        self.mailbox.reserve(Attempt::Final, |slot| Permit { slot: Some(slot) })
+    }
+
     /// Waits for a free slot. Any number may wait, and the future may be dropped at any point.
     ///
     /// On a host, a waiter that is woken for a slot and finds it gone has the next one kept for it,
@@ -32,12 +44,14 @@ impl<M> Address<M> {
     /// # Errors
     ///
     /// The handler has gone, or its dispatcher is shutting down.
+    #[cfg(feature = "async")]
     pub async fn room(&self) -> Result<Permit<M>, Refusal> {
         self.mailbox.header().get().room_waiters.until_room(self).await
     }
 }
 
-impl<M> Slots for Address<M> {
+#[cfg(feature = "async")]
+impl<M> crate::wait_list::Slots for Address<M> {
     type Taken = Result<Permit<M>, Refusal>;
 
     #[inline]

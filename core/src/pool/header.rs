@@ -37,7 +37,6 @@ pub(super) struct State {
     pub(super) out: Count,
     refused: Counter,
     accepted: Counter<{ FIGURES as usize }>,
-    #[cfg_attr(not(feature = "async"), allow(dead_code, reason = "it is empty"))]
     discarded: Counter<{ ASYNC as usize }>,
 }
 
@@ -84,7 +83,6 @@ impl Header {
         state.out - self.releases.count()
     }
 
-    #[cfg(feature = "async")]
     pub(super) fn count_discarded(&self) {
         self.state.lock().discarded.add(1);
     }

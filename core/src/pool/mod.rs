@@ -17,6 +17,7 @@ use core::fmt;
 
 pub use handle::PoolHandle;
 use header::Header;
+pub(crate) use packet::has_other_handles;
 pub use packet::{Owned, Shared, Vacancy};
 use slot::Slot;
 

@@ -139,8 +139,14 @@ impl<T> Shared<T> {
     }
 }
 
-#[cfg(feature = "async")]
 impl<T> Shared<T> {
+    /// Gives the handle up. Of all that do so, the last gets the value.
+    #[inline]
+    pub(crate) fn release(this: Self) -> Option<Owned<T>> {
+        let this = ManuallyDrop::new(this);
+        this.slot().tag.refs.release().then(|| Owned(this.0))
+    }
+
     pub(crate) fn into_raw(this: Self) -> NonNull<()> {
         ManuallyDrop::new(this).0.cast()
     }
@@ -156,6 +162,16 @@ impl<T> Shared<T> {
         // SAFETY: `this` keeps the slot in use.
         unsafe { Tag::pool(this.0.cast()) }.count_discarded();
     }
+}
+
+/// Whether a [`Shared`] of any type has other handles.
+///
+/// # Safety
+///
+/// `raw` came from [`Shared::into_raw`], and has not been given up.
+pub(crate) unsafe fn has_other_handles(raw: NonNull<()>) -> bool {
+    // SAFETY: a slot starts with its tag, and the caller's handle keeps it in use.
+    !unsafe { raw.cast::<Tag>().as_ref() }.refs.is_unique()
 }
 
 impl<T> Clone for Shared<T> {

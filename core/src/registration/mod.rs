@@ -4,6 +4,8 @@
 pub(crate) mod control;
 #[cfg(feature = "lifecycle")]
 pub(crate) mod keep_alive;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+mod second;
 
 use core::fmt;
 use core::ops::Deref;

@@ -80,6 +80,29 @@ impl<M> Address<M> {
     }
 }
 
+/// The short forms, for a handler whose message is a [`Tick`] or can be made from one.
+impl<M: From<Tick>> Address<M> {
+    /// Short for [`after(delay, 0, M::from)`](Self::after).
+    ///
+    /// # Errors
+    ///
+    /// As for `after`.
+    #[inline]
+    pub fn tick_after(&self, delay: Duration) -> Result<Timer, SourceError> {
+        self.after(delay, 0, M::from)
+    }
+
+    /// Short for [`every(period, 0, M::from)`](Self::every).
+    ///
+    /// # Errors
+    ///
+    /// As for `every`.
+    #[inline]
+    pub fn tick_every(&self, period: Duration) -> Result<Timer, SourceError> {
+        self.every(period, 0, M::from)
+    }
+}
+
 impl Timer {
     /// Ends the timer, even if it has fallen due and waits to be delivered.
     #[inline]

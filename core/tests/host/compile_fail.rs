@@ -46,6 +46,17 @@ rules! {
             let handler = Box::leak(Box::new(move |()| drop(state.clone())));
             any::<Runner>().register(any::<Address<()>>(), by_ref(handler));
         }
+        #[cfg(all(feature = "async", feature = "lifecycle"))]
+        a_future_is_send_unless_its_spawner_is_local {
+            any::<Spawner<256, Local>>().spawn(std::future::ready(Rc::new(())), any());
+            any::<Spawner>().spawn(std::future::ready(any::<T>()), any());
+        }
+        #[cfg(feature = "lifecycle")]
+        a_handler_that_is_built_from_its_registration_is_send {
+            let state = any::<T>();
+            let handler = move |()| drop(state.clone());
+            any::<Runner>().register_from(any::<Address<()>>(), "", |_| Ok::<_, SetupError>(handler));
+        }
         a_task_is_send { let state = any::<T>(); Task::new(move || drop(state)); }
         a_static_pools_values_are_send { sync::<Pool<T, 1>>(); }
         a_pool_handle_is_send_only_if_its_values_are { send::<PoolHandle<T>>(); }
@@ -59,6 +70,7 @@ rules! {
         a_mailbox_is_made_only_for_messages_that_are_send { Mailbox::<T, 1>::new(); }
         #[cfg(feature = "host")]
         a_heap_mailboxs_messages_are_send { fn make<A: Heap>() { Address::<T>::new_in::<A>(1); } }
+        a_joins_values_are_send { any::<Vacancy<Join<T, 1>>>().first(any()); }
         #[cfg(feature = "async")]
         a_replys_value_is_send { any::<Vacancy<Reply<T>>>().reply(); }
     }
@@ -75,6 +87,10 @@ rules! {
     Anywhere, Local => "between threads safely" {
         a_local_runner_is_not_send { send::<Runner<T>>(); }
         a_local_runner_is_not_sync { sync::<Runner<T>>(); }
+        #[cfg(all(feature = "async", feature = "lifecycle"))]
+        a_local_spawner_is_not_send { send::<Spawner<256, T>>(); }
+        #[cfg(all(feature = "async", feature = "lifecycle"))]
+        a_local_spawner_is_not_sync { sync::<Spawner<256, T>>(); }
     }
     [usize; 2], [usize; 3] => "this handler is larger than two words" {
         a_handler_fits_in_two_words {
@@ -87,6 +103,19 @@ rules! {
             let state = any::<T>();
             any::<Runner>().register(any::<Address<()>>(), move |()| drop(state));
         }
+    }
+    [u8; 200], [u8; 300] => "larger than its spawner's BYTES" {
+        #[cfg(all(feature = "async", feature = "lifecycle"))]
+        a_future_fits_its_spawner { any::<Spawner>().spawn(std::future::ready(any::<T>()), any()); }
+    }
+    (), u8 => "a closure that captures nothing" {
+        an_adapted_address_stores_no_constructor {
+            let state = any::<T>();
+            any::<Address<T>>().adapt(move |()| state);
+        }
+    }
+    Topic<u8, 1024>, Topic<u8, 1025> => "from 1 to 1,024" {
+        a_topics_round_fits_on_a_stack { T::new(); }
     }
     [u8; 48], [u8; 49] => "captures too much for a Task" {
         a_task_fits_its_capacity { let state = any::<T>(); Task::new(move || drop(state)); }
@@ -115,8 +144,9 @@ fn check_lifetime(error: &str, body: &str) {
 
 #[test]
 fn handles_are_invariant() {
-    let always = "Address Registration Completion Loan PoolHandle Vacancy Owned Shared".split(' ');
-    let of_futures = ["Permit", "Pending"].into_iter().filter(|_| cfg!(feature = "async"));
+    let always =
+        "Address Registration Completion Loan PoolHandle Vacancy Owned Shared Permit".split(' ');
+    let of_futures = ["Pending"].into_iter().filter(|_| cfg!(feature = "async"));
     let casts = always.chain(of_futures).flat_map(|handle| {
         let (long, short) = (format!("{handle}<&'static u8>"), format!("{handle}<T<'a>>"));
         [format!("(it: {long}) -> {short}"), format!("(it: {short}) -> {long}")]
@@ -146,4 +176,21 @@ fn a_handler_borrows_nothing_even_on_a_local_runner() {
 #[test]
 fn a_task_borrows_nothing() {
     check_lifetime("escapes", "{ fn lend<'a>(it: T<'a>) { Task::new(move || drop(it)); } }");
+}
+
+#[test]
+fn a_closure_that_takes_the_context_is_told_what_to_wrap_it_in() {
+    for (register, wrapper) in
+        [("register_with", "with_context"), ("register_concurrent", "concurrent_with_context")]
+    {
+        let good = format!("use postlude_core::{wrapper} as wrap;");
+        let body = format!(
+            r#"{{ any::<Runner>().{register}(any::<Address<u8>>(), "", wrap(|_, _| {{}})); }}"#
+        );
+        check(
+            [&good, "use std::convert::identity as wrap;"],
+            &format!("goes in `{wrapper}`"),
+            &body,
+        );
+    }
 }

@@ -52,7 +52,7 @@ pub fn build(definition: &str, body: &str) -> Result<(), String> {
     let name = thread::current().name().unwrap_or("case").replace(':', "_");
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
         .current_dir(&*LIBRARY)
-        .args(["-", "--edition=2024", "--emit=obj", "--error-format=short", "-Ldependency=deps"])
+        .args(["-", "--edition=2024", "--emit=obj", "-Ldependency=deps"])
         .args(["--extern=postlude_core=libpostlude_core.rlib", "--crate-name", &name])
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())

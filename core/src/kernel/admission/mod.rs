@@ -8,6 +8,7 @@
 mod reservations;
 
 use super::header::{Header, Locked, MailboxGuard};
+use super::lifecycle::Generation;
 use super::metrics::trace;
 use super::sleep::{Rouse, Wake};
 use crate::error::Refusal;
@@ -113,6 +114,15 @@ impl<'a> Admitted<'a> {
     #[inline(always)]
     pub(super) fn into_guard(self) -> MailboxGuard<'a> {
         self.0
+    }
+
+    /// Gives the slot up again if the handler of `generation` has gone.
+    #[inline(always)]
+    pub(super) fn only_for(self, generation: Generation) -> Result<Self, Refusal> {
+        match self.0.is_late(generation) {
+            true => Err(self.0.refuse(Refusal::Removed, Attempt::Tentative)),
+            false => Ok(self),
+        }
     }
 }
 

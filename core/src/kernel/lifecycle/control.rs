@@ -17,7 +17,8 @@ use crate::kernel::token::Place;
 use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
 
-static HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
+pub(in crate::kernel) const USUAL_HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
+static HOOKS: Hooks = USUAL_HOOKS;
 
 /// During shutdown handlers may still post, so that pipelines finish. So may a draining handler to
 /// itself, while it is kept alive.
@@ -44,7 +45,14 @@ fn takes_handlers_posts(mailbox: &Locked<'_>) -> bool {
     mailbox.life.gate() == Gate::Closing || mailbox.takes_own_posts()
 }
 
-fn settle(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
+fn settle(mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
+    match mailbox.hooks_of_second() {
+        Some(hooks) => (hooks.settle)(mailbox, rouse),
+        None => place_token(mailbox, rouse),
+    }
+}
+
+pub(in crate::kernel) fn place_token(mut mailbox: MailboxGuard<'_>, rouse: Rouse) -> Wake {
     // A drain can get here after its handler has gone and another has come.
     mailbox.note_lane();
     // Only a static mailbox is sure to outlive its lock.
@@ -143,13 +151,21 @@ impl Locked<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn set_hooks(&mut self) {
+    pub(in crate::kernel) fn set_hooks(&mut self) {
         self.note_lane();
         self.recall_credits();
-        self.hooks.set(Some(&HOOKS));
+        if !self.is_second() {
+            self.hooks.set(Some(&HOOKS));
+        }
     }
 
-    pub(super) fn advance(&mut self, gate: Gate, cause: Refusal) {
+    /// Returns whether the count had room for it. The caller then settles the mailbox.
+    #[inline(always)]
+    pub(in crate::kernel) fn add_hold(&mut self) -> bool {
+        self.life.add_hold().then(|| self.set_hooks()).is_some()
+    }
+
+    pub(in crate::kernel) fn advance(&mut self, gate: Gate, cause: Refusal) {
         self.life.advance(gate, cause);
         self.set_hooks();
     }
@@ -167,7 +183,7 @@ impl Locked<'_> {
 
     /// Whether a draining removal has nothing left to wait for.
     #[inline(always)]
-    pub(super) fn is_drained(&self) -> bool {
+    pub(in crate::kernel) fn is_drained(&self) -> bool {
         self.life.is_drained(work_of(self))
     }
 
@@ -220,7 +236,7 @@ impl Locked<'_> {
 impl MailboxGuard<'_> {
     /// Acts on a change to the gate or the holds, and tells whoever waits for one. The caller keeps
     /// the mailbox alive.
-    pub(super) fn apply(self) {
+    pub(in crate::kernel) fn apply(self) {
         let (header, open) = (self.header(), self.is_open());
         settle(self, Rouse::Sleeper).fire();
         header.tell_of_change(open);
@@ -237,7 +253,10 @@ impl Header {
 }
 
 impl<'a> Borrowed<'a, Header> {
-    pub(super) fn lock_for(self, generation: Generation) -> Result<MailboxGuard<'a>, ControlError> {
+    pub(in crate::kernel) fn lock_for(
+        self,
+        generation: Generation,
+    ) -> Result<MailboxGuard<'a>, ControlError> {
         Some(self.lock()).filter(|mailbox| mailbox.has(generation)).ok_or(ControlError::Stale)
     }
 
@@ -251,10 +270,9 @@ impl<'a> Borrowed<'a, Header> {
 
     pub(crate) fn hold(self, generation: Generation) -> Result<(), ControlError> {
         let mut mailbox = self.lock_for(generation)?;
-        if !mailbox.life.add_hold() {
+        if !mailbox.add_hold() {
             return Err(ControlError::TooManyHolds);
         }
-        mailbox.set_hooks();
         mailbox.apply();
         Ok(())
     }
@@ -294,9 +312,11 @@ impl Turn<'_> {
         let Some(token) = self.token.take() else { return };
         let reserved = mailbox.room.reserved();
         mailbox.life.close(reserved);
+        let second = mailbox.part_from_second();
         let (observers, cause) = (mailbox.take_observers(), mailbox.life.cause());
         let header = mailbox.retire(token, self.scheduler);
         drop(mailbox);
+        second.into_iter().for_each(|second| second.borrow().lock().apply());
         observers.tell(self.scheduler, cause);
         header.tell_of_change(false);
     }

@@ -16,6 +16,10 @@ use crate::time::nanos;
 
 impl Borrowed<'_, Header> {
     pub(crate) fn drain(self, generation: Generation, limit: Duration) -> Result<(), ControlError> {
+        // First, so that it accepts nothing once this handler may have finished.
+        if let Some((second, generation)) = self.second(generation) {
+            let _ = second.borrow().drain(generation, limit);
+        }
         // If the handler is still there below, it was there now, so this is its scheduler.
         let scheduler = self.scheduler().ok_or(ControlError::Stale)?;
         let limit = scheduler.deadline_in(nanos(limit));

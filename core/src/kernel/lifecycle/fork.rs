@@ -134,6 +134,13 @@ impl Scheduler {
         ready.activity.shutdown.request(Phase::Stopped);
         ready.publish_shutdown();
         drop(ready);
+        // The same goes for futures that wait for a time.
+        let mut deadlines = self.lock_deadlines();
+        while deadlines.store.first().is_some() {
+            // SAFETY: a heap is always in order, and whatever was in it may be left out of it.
+            unsafe { deadlines.store.remove_first() };
+        }
+        drop(deadlines);
 
         for header in Walk::new(self) {
             header.wait_lists().into_iter().for_each(WaitList::forget_waiters);

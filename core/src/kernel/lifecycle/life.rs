@@ -150,7 +150,7 @@ impl Life {
     }
 
     #[inline]
-    pub(super) fn may_call(&self) -> bool {
+    pub(in crate::kernel) fn may_call(&self) -> bool {
         !self.is_held() && !self.discards()
     }
 
@@ -215,11 +215,11 @@ impl Life {
         self.holds -= 1;
     }
 
-    pub(super) fn add_guard(&mut self) {
+    pub(in crate::kernel) fn add_guard(&mut self) {
         self.guards = self.guards.saturating_add(1);
     }
 
-    pub(super) fn end_guard(&mut self) {
+    pub(in crate::kernel) fn end_guard(&mut self) {
         self.guards -= Count::from(self.guards < Count::MAX);
     }
 

@@ -44,7 +44,7 @@ pub(crate) struct Hooks {
     pub(super) settle: fn(MailboxGuard<'_>, Rouse) -> Wake,
     pub(super) end_turn: for<'a> fn(&mut Turn<'a>, MailboxGuard<'a>),
     /// Forgets the last handler, as the next is registered.
-    reopen: fn(&mut Locked<'_>),
+    pub(super) reopen: fn(&mut Locked<'_>),
 }
 
 /// What the rest of the kernel asks of a handler's life. Without the feature, it is open for ever.
@@ -61,14 +61,14 @@ impl Locked<'_> {
 
     /// Why posts are refused, if they are.
     #[inline(always)]
-    pub(super) fn refusal(&self) -> Option<Refusal> {
+    pub(crate) fn refusal(&self) -> Option<Refusal> {
         (!self.is_open()).then(|| self.life.cause())
     }
 
     /// Whether its timers and flags may be made, set and delivered.
     #[inline(always)]
     pub(super) fn hears_sources(&self) -> bool {
-        self.is_open() || self.is_kept_alive()
+        !LIFECYCLE || (self.is_open() || self.is_kept_alive()) && !self.is_second()
     }
 
     /// Why they may not, if so.
@@ -91,7 +91,7 @@ impl Locked<'_> {
 
     /// Whether a reservation from `generation` has lost its receiver.
     #[inline(always)]
-    pub(super) fn is_late(&self, generation: Generation) -> bool {
+    pub(crate) fn is_late(&self, generation: Generation) -> bool {
         LIFECYCLE && self.life.is_late(generation, self.generation())
     }
 }

@@ -82,6 +82,7 @@ impl Locked<'_> {
         }
         if self.notice() == Notice::Backlog
             && !self.is_waiting(self.life.last_before_stop)
+            && !self.second_comes_before_stop()
             && !self.token_is_held()
         {
             self.life.notice = Notice::Stop;

@@ -33,6 +33,10 @@ pub(super) enum Taking {
 }
 
 impl Calls {
+    /// For a mailbox whose turns never come to a call.
+    pub(in crate::kernel) const NONE: Self =
+        Self { taking: Taking::Serial(|_, _, _, _| {}), run_one: None, call: |_, _| {} };
+
     pub(in crate::kernel) const fn serial<M, H: Serial<M>>() -> Self {
         let taking = Taking::Serial(run_serially::<M, H>);
         Self { taking, run_one: Some(run_one::<M, H>), call: call_serial::<M, H> }

@@ -33,6 +33,9 @@ type Base = Optional<*const u8, { (SOURCES || LIFECYCLE) as usize }>;
 pub(crate) struct Calls(CallHandler);
 
 impl Calls {
+    /// For a mailbox whose turns never come to a call.
+    pub(in crate::kernel) const NONE: Self = Self(|_, _, _, _| {});
+
     pub(in crate::kernel) const fn serial<M, H: Serial<M>>() -> Self {
         Self(call_serial::<M, H>)
     }

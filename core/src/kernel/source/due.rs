@@ -102,7 +102,8 @@ pub(crate) struct DueSources {
     ready: List<Source>,
     /// One-shot timers that have expired, in order, behind messages.
     timeouts: List<Source>,
-    /// The handler's [observers], and then every source that is to end with it.
+    /// The source of its second mailbox, the handler's [observers], and then every source that is to
+    /// end with it.
     all: IfLifecycle<Siblings>,
     /// How many in the first two lists are timers.
     timers: IfLifecycle<u32>,
@@ -173,7 +174,7 @@ impl Locked<'_> {
     /// Puts a source that is in no list at the back of the one for `stage`.
     #[inline]
     pub(super) fn queue(&mut self, source: SourcePtr, stage: Stage) {
-        debug_assert!(source.mailbox.get() == Some(self.header().as_raw()));
+        debug_assert!(source.mailbox.get().is_none_or(|own| own == self.header().as_raw()));
         source.stage.set(stage);
         if let Some(list) = self.list_for(stage) {
             // SAFETY: its links were free. It is valid, and is unqueued before its entry is freed.
@@ -253,17 +254,37 @@ impl Locked<'_> {
         }
     }
 
-    /// The next to end with the handler. Its observers' entries outlast it, so they are left out.
+    /// The next to end with the handler. Entries with no mailbox outlast it, so they are left out.
     #[inline(always)]
     pub(super) fn first_source(&self) -> Option<SourcePtr> {
-        match observers::is_linked() {
+        match observers::is_linked() || self.source_of_second().is_some() {
             true => self.due.all.last().map(SourcePtr).filter(|it| it.mailbox.get().is_some()),
-            false => self.due.all.first().map(SourcePtr),
+            false => self.front_sibling(),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn front_sibling(&self) -> Option<SourcePtr> {
+        self.due.all.first().map(SourcePtr)
+    }
+
+    /// Lists the source of a second mailbox, which stays ahead of all the others.
+    pub(super) fn adopt_second(&mut self, source: SourcePtr) {
+        IN_USE.link(&());
+        self.adopt_in_front(source);
     }
 
     /// Lists an observer's entry, which has no mailbox, ahead of the sources.
     pub(super) fn adopt_observer(&mut self, entry: SourcePtr) {
+        let second = self.source_of_second();
+        self.adopt_in_front(entry);
+        if let Some(second) = second {
+            self.disown(second);
+            self.adopt_in_front(second);
+        }
+    }
+
+    fn adopt_in_front(&mut self, entry: SourcePtr) {
         debug_assert!(entry.mailbox.get().is_none() && !entry.siblings.is_linked());
         // SAFETY: its links are free. It is valid, and is disowned before it is freed.
         unsafe { self.due.all.push_front(entry.0) };

@@ -50,7 +50,9 @@ impl MailboxGuard<'_> {
         flags: SourcePtr,
         change: Change,
     ) -> Result<u32, SourceError> {
-        if let Some(reason) = self.source_refusal() {
+        if self.is_second() {
+            return Err(SourceError::Unregistered);
+        } else if let Some(reason) = self.source_refusal() {
             return Err(SourceError::Closed(reason));
         }
         self.adopt(flags);

@@ -9,9 +9,11 @@
 //!
 //! - No code from outside this crate runs under a lock that guards data, so none is re-entered.
 //! - A nested lock is let go before the section that it was taken in.
-//! - Locks nest in this order only: deadlines or router, mailbox or pool, registry, ready queue,
-//!   shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none inside.
-//!   Only a thread that forks holds two of the outer kinds, and it waits for no second mailbox.
+//! - Locks nest in this order only: deadlines or router, join, mailbox or pool, registry, ready
+//!   queue, shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none
+//!   inside. A join comes before one that it is a part of, and a second mailbox before its first. A
+//!   topic, a reply and a spawned future have none inside.
+//!   Only a thread that forks holds any other two of the outer kinds, and it only tries mailboxes.
 //!   Joining a group holds two registries, and only tries the second.
 
 use core::cell::UnsafeCell;
@@ -95,6 +97,11 @@ impl<T> Lock<T> {
     #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, &Self> {
         Guard::new(self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_inner(self) -> T {
+        self.value.into_inner()
     }
 
     #[inline(always)]

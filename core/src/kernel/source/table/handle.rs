@@ -84,7 +84,8 @@ fn add_to<const IS_TIMER: bool>(
     plan: &Plan,
 ) -> Result<(), SourceError> {
     let mailbox = header.lock();
-    let scheduler = mailbox.scheduler.clone().ok_or(SourceError::Unregistered)?;
+    let scheduler = mailbox.scheduler.as_ref().filter(|_| !mailbox.is_second());
+    let scheduler = scheduler.cloned().ok_or(SourceError::Unregistered)?;
     let clock = scheduler.platform_under(&mailbox);
     drop(mailbox);
     let at = match IS_TIMER {

@@ -5,8 +5,12 @@
 
 mod deliver;
 pub(crate) mod handle;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+pub(crate) mod limit;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod observers;
+#[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
+mod second;
 
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
@@ -31,8 +35,8 @@ use crate::sync::{CacheLine, Count};
 pub(crate) struct Entry {
     _aligned: CacheLine,
     source: Source,
-    generation: Cell<Packed<u64>>,
     recipe: Cell<Recipe>,
+    generation: Cell<Packed<u64>>,
 }
 
 // SAFETY: its cells are reached only under the deadlines' lock, or its mailbox's.

@@ -5,7 +5,7 @@
 //! dispatchers, and no two mailboxes are ever locked together.
 //!
 //! That entry belongs to the list while the observed handler is there, and then to the turn that
-//! closes its mailbox. It has no `mailbox`, so nothing takes it for a source.
+//! closes its mailbox. It has no `mailbox` and no `deliver`, so nothing takes it for a source.
 
 use core::ptr::{self, NonNull};
 
@@ -63,6 +63,7 @@ impl Observation {
             return Ok(this);
         }
         let entry = deadlines.table.allocate(scheduler.borrow()).ok_or(SourceError::TableFull)?;
+        entry.deliver.set(None);
         // SAFETY: it has just been allocated.
         unsafe { entry.put_handle(this.flags.clone()) };
         mailbox.adopt_observer(entry);

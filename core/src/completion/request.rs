@@ -1,0 +1,147 @@
+//! Completions that time out, and that their asker can withdraw.
+
+use core::fmt;
+use core::time::Duration;
+
+use super::{Completion, Done, Failure, Promise};
+use crate::error::{Refusal, Refused, SourceError};
+use crate::kernel::source::Race;
+use crate::kernel::source::table::limit::{Ending, Limit, Owed};
+use crate::mailbox::Address;
+use crate::time::nanos;
+
+/// The asker's end of a [`Completion`] that has a time limit. Dropping it changes nothing.
+///
+/// The asker hears one outcome: the worker's, [`Failure::TimedOut`], or [`Failure::Cancelled`] if
+/// it withdraws. An answer that is given before the deadline always wins. After that it wins only
+/// until the dispatcher notices the time, and is then dropped by whoever gives it. Once there is an
+/// outcome, the worker's completion takes up no room anywhere, however long it is kept.
+///
+/// Until then a request has the room of one timer in its dispatcher. Unlike a timer, it also times
+/// out while its handler is leaving, so a silent worker holds up a shutdown for no longer than that.
+///
+/// # Interrupts
+///
+/// A request may be made, answered and withdrawn in one, in the time that a timer takes.
+///
+/// ```
+/// # use postlude_core::*;
+/// # use core::time::Duration;
+/// # static CLOCK: fn() -> Instant = || Instant::ZERO;
+/// static ANSWERS: Mailbox<Done<u16>, 1> = Mailbox::new();
+/// static DISPATCHER: Dispatcher<1> = Dispatcher::new();
+/// # DISPATCHER.attach(&CLOCK)?;
+///
+/// let asker = DISPATCHER.register(&ANSWERS, |done: Done<u16>| {
+///     assert_eq!(done.result, Err(Failure::Cancelled));
+/// })?;
+/// let (for_the_worker, request) = asker.request(Duration::from_millis(50), 0, Done::from)?;
+/// assert_eq!(request.withdraw(), Race::Won);
+/// assert!(!for_the_worker.is_wanted());
+/// DISPATCHER.poll();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Request(Limit);
+
+impl<M> Address<M> {
+    /// Like [`reserve`](Self::reserve), for an outcome that is [`Failure::TimedOut`] unless it is
+    /// given within `limit`. With [`Duration::MAX`], it can only be withdrawn.
+    ///
+    /// # Errors
+    ///
+    /// Any [`RequestError`]. Nothing is then heard.
+    #[inline]
+    pub fn request<T>(
+        &self,
+        limit: Duration,
+        key: u64,
+        constructor: fn(Done<T>) -> M,
+    ) -> Result<(Completion<T>, Request), RequestError> {
+        self.time_limit(self.reserve(key, constructor)?, limit).map_err(|refused| {
+            refused.payload.cancel();
+            RequestError::Timer(refused.reason)
+        })
+    }
+
+    /// Makes a [`Request`] of any completion: a join's part, a future's, or one that is being
+    /// passed on. This mailbox's dispatcher keeps the time, and so must go on running.
+    ///
+    /// # Errors
+    ///
+    /// The completion comes back if this mailbox has no handler, or its dispatcher has no clock or
+    /// no room for another timer.
+    #[inline]
+    pub fn time_limit<T>(
+        &self,
+        mut completion: Completion<T>,
+        limit: Duration,
+    ) -> Result<(Completion<T>, Request), Refused<Completion<T>, SourceError>> {
+        // SAFETY: it is taken only by what ends a completion.
+        let promise = unsafe { completion.promise.take().unwrap_unchecked() };
+        let key = promise.key();
+        match Limit::new(self.mailbox.header(), nanos(limit), promise) {
+            Ok(limit) => {
+                // SAFETY: it has just been made with that type.
+                let promise = Some(unsafe { Promise::to_limit(limit.clone(), key) });
+                Ok((Completion { promise }, Request(limit)))
+            }
+            Err(Refused { reason, payload }) => {
+                Err(Refused::new(reason, Completion { promise: Some(payload) }))
+            }
+        }
+    }
+}
+
+impl<T> Owed for Promise<Done<T>> {
+    fn end(self, ending: Ending) {
+        let failure = match ending {
+            Ending::TimedOut => Failure::TimedOut,
+            Ending::Withdrawn => Failure::Cancelled,
+        };
+        let key = self.key();
+        self.keep(Done { key, result: Err(failure) });
+    }
+}
+
+impl Request {
+    /// Makes [`Failure::Cancelled`] the outcome, and tells the worker through
+    /// [`Completion::is_wanted`]. It says [`Race::TooLate`] if there was an outcome already.
+    pub fn withdraw(&self) -> Race {
+        if self.0.withdraw() { Race::Won } else { Race::TooLate }
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").finish_non_exhaustive()
+    }
+}
+
+/// Why a [`Request`] could not be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum RequestError {
+    /// The asker's mailbox would not keep a slot for the outcome.
+    Mailbox(Refusal),
+    /// Its dispatcher could not keep the time.
+    Timer(SourceError),
+}
+
+impl From<Refusal> for RequestError {
+    fn from(reason: Refusal) -> Self {
+        Self::Mailbox(reason)
+    }
+}
+
+impl fmt::Display for RequestError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mailbox(reason) => reason.fmt(f),
+            Self::Timer(reason) => reason.fmt(f),
+        }
+    }
+}
+
+impl core::error::Error for RequestError {}

@@ -1,0 +1,87 @@
+//! Registering a handler that is built from its own registration.
+
+use super::runner::{Admits, Runner};
+use crate::error::SetupError;
+use crate::handler::Handler;
+use crate::mailbox::Address;
+use crate::options::Options;
+use crate::registration::Registration;
+use crate::registration::control::Removal;
+
+impl<K> Runner<K> {
+    /// Like [`register_with`](Self::register_with), for a handler that owns its timers, flags,
+    /// watches or second mailbox. Those need a registration, so `build` is given that, and returns
+    /// the handler. Whatever arrives meanwhile waits.
+    ///
+    /// # Errors
+    ///
+    /// As for [`register`](Self::register), or whatever `build` says. If that fails or panics, the
+    /// registration is removed, and its backlog discarded. One that has been removed or shut down
+    /// before `build` returns gives [`SetupError::ShuttingDown`].
+    ///
+    /// ```
+    /// # use postlude_core::*;
+    /// # #[cfg(feature = "sources")] {
+    /// # static DISPATCHER: Dispatcher<1> = Dispatcher::new();
+    /// static CHORES: Mailbox<Raised, 1> = Mailbox::new();
+    /// static STATE: Pool<Janitor, 1> = Pool::new();
+    ///
+    /// struct Janitor {
+    ///     again: Flags,
+    /// }
+    /// # impl Handler<Raised> for Janitor { fn handle(&mut self, _: Raised, _: &Context<Raised>) {} }
+    ///
+    /// DISPATCHER.runner().register_from(&CHORES, "janitor", |me| {
+    ///     let janitor = Janitor { again: me.flags(0, Raised::from)? };
+    ///     Ok::<_, Box<dyn std::error::Error>>(STATE.take(janitor)?)
+    /// })?;
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn register_from<M, H, E>(
+        &self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        build: impl FnOnce(&Registration<M>) -> Result<H, E>,
+    ) -> Result<Registration<M>, E>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+        E: From<SetupError>,
+    {
+        // SAFETY: `K` admits the handler.
+        unsafe { self.bind_from(mailbox.into(), options.into().named_after::<H>(), build) }
+    }
+
+    /// # Safety
+    ///
+    /// A runner of this kind may call and drop an `H`.
+    #[inline]
+    pub(super) unsafe fn bind_from<M, H: Handler<M> + 'static, E: From<SetupError>>(
+        &self,
+        address: Address<M>,
+        options: Options,
+        build: impl FnOnce(&Registration<M>) -> Result<H, E>,
+    ) -> Result<Registration<M>, E> {
+        let generation = address.mailbox.install_vacant(&self.scheduler, options)?;
+        let registration = Registration::new(address, generation);
+        let unbuilt = Unbuilt(&registration);
+        let handler = build(&registration)?;
+        // SAFETY: it was just left vacant. The caller vouches for this kind of runner, and all the
+        // others are of that kind.
+        unsafe { registration.mailbox.install_built(generation, handler) }
+            .map_err(|_| SetupError::ShuttingDown)?;
+        core::mem::forget(unbuilt);
+        Ok(registration)
+    }
+}
+
+/// Removes a registration that is not going to get its handler.
+struct Unbuilt<'a, M>(&'a Registration<M>);
+
+impl<M> Drop for Unbuilt<'_, M> {
+    fn drop(&mut self) {
+        let _ = self.0.remove(Removal::Discard);
+    }
+}

@@ -1,0 +1,28 @@
+//! Deadlines that are no handler's timers, and so go on while its sources are silent.
+
+use super::header::Header;
+use super::ready::bits;
+use super::scheduler::Scheduler;
+use crate::error::SourceError;
+use crate::storage::counted::{Borrowed, Ref};
+
+/// A dispatcher that has a clock, and how urgent its deadlines for some mailbox are.
+#[derive(Clone)]
+pub(crate) struct Timekeeper {
+    pub(super) scheduler: Ref<Scheduler>,
+    /// The summary's bit for that mailbox's lane.
+    pub(super) rank: u8,
+}
+
+impl Timekeeper {
+    #[inline]
+    pub(crate) fn of(mailbox: Borrowed<'_, Header>) -> Result<Self, SourceError> {
+        let mailbox = mailbox.lock();
+        let scheduler = mailbox.scheduler.as_ref().ok_or(SourceError::Unregistered)?;
+        if let Some(reason) = mailbox.refusal().filter(|_| mailbox.life.discards()) {
+            return Err(SourceError::Closed(reason));
+        }
+        scheduler.platform_under(&mailbox).ok_or(SourceError::NoClock)?;
+        Ok(Self { scheduler: scheduler.clone(), rank: bits::lane(mailbox.priority) })
+    }
+}

@@ -1,0 +1,200 @@
+//! One value for each of a changing set of subscribers.
+
+#[allow(unsafe_code)]
+mod round;
+mod table;
+
+use core::fmt;
+
+use round::Round;
+use table::Table;
+
+use crate::error::{Refusal, Refused};
+use crate::mailbox::AdaptedAddress;
+use crate::sync::lock::Lock;
+
+/// Up to `N` subscribers, each of which gets a clone of every `T` that is published: a small value,
+/// or a [`Shared`](crate::Shared) packet. `N` is from 1 to 1,024; any other does not compile.
+///
+/// Each subscriber has its own message type, and its own rule for [when it is full](WhenFull). One
+/// publisher's values reach it in order. It drops out when its handler is removed.
+///
+/// # Interrupts
+///
+/// Every method that is not `async` may be called from one. Publishing takes a post for each
+/// subscriber, lets interrupts in between them, and needs about 13 words of stack for each of `N`.
+///
+/// ```
+/// # use postlude_core::*;
+/// enum Panel {
+///     Temperature(Published<i16>),
+/// }
+/// static TEMPERATURES: Topic<i16, 4> = Topic::new();
+/// static PANEL: Mailbox<Panel, 1> = Mailbox::new();
+/// static LOG: Mailbox<i16, 8> = Mailbox::new();
+///
+/// TEMPERATURES.subscribe(PANEL.address().adapt(Panel::Temperature), WhenFull::Miss)?;
+/// TEMPERATURES.subscribe(LOG.address().adapt(|it: Published<_>| it.value), WhenFull::Refuse)?;
+///
+/// assert_eq!(TEMPERATURES.publish(21)?.reached, 2);
+/// assert_eq!(TEMPERATURES.publish(22)?.missed, 1); // the panel is full
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Topic<T: 'static, const N: usize> {
+    table: Lock<Table<T, N>>,
+}
+
+/// What a [`Topic`] does when a subscriber cannot take a value. It never waits.
+///
+/// See `Topic` for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// That subscriber misses it, and the next value that it gets says how many it has missed.
+    Miss,
+    /// The publisher is refused, and nobody gets it.
+    Refuse,
+}
+
+/// A value from a [`Topic`].
+///
+/// See `Topic` for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Published<T> {
+    /// A clone of what was published.
+    pub value: T,
+    /// How many this subscriber has missed, and has not been told of. It stops at `u32::MAX`.
+    pub missed: u32,
+}
+
+/// How many of a [`Topic`]'s subscribers got a value.
+///
+/// See `Topic` for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Reach {
+    /// Those that it was posted to.
+    pub reached: usize,
+    /// Those that could not take it.
+    pub missed: usize,
+}
+
+/// One subscriber's place in one [`Topic`]. Once that has ended it is stale, whoever has the place.
+///
+/// ```
+/// # use postlude_core::*;
+/// # static NEWS: Topic<u8, 1> = Topic::new();
+/// # static INBOX: Mailbox<Published<u8>, 1> = Mailbox::new();
+/// let subscription = NEWS.subscribe(INBOX.address(), WhenFull::Miss)?;
+/// assert_eq!(NEWS.unsubscribe(subscription), Some(0));
+/// assert_eq!(NEWS.unsubscribe(subscription), None);
+/// # Ok::<(), Refusal>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Subscription {
+    index: u16,
+    serial: u64,
+}
+
+impl<T, const N: usize> Topic<T, N> {
+    const_fn! {
+        /// A topic with no subscribers.
+        pub const fn new() -> Self {
+            const { assert!(N >= 1 && N <= 1024, "a Topic's capacity is from 1 to 1,024") };
+            Self { table: Lock::new(Table::new()) }
+        }
+    }
+
+    /// Subscribes the handler that `to` has now, or if it has never had one, its first.
+    ///
+    /// # Errors
+    ///
+    /// [`Refusal::Full`] if the topic has `N` subscribers, or why that handler has gone.
+    pub fn subscribe(
+        &self,
+        to: impl Into<AdaptedAddress<Published<T>>>,
+        when_full: WhenFull,
+    ) -> Result<Subscription, Refusal> {
+        self.add(&to.into(), when_full)
+    }
+
+    fn add(
+        &self,
+        to: &AdaptedAddress<Published<T>>,
+        when_full: WhenFull,
+    ) -> Result<Subscription, Refusal> {
+        let mailbox = to.address.mailbox.header().lock();
+        let generation = mailbox.generation();
+        if let Some(reason) = mailbox.refusal().filter(|_| mailbox.is_late(generation)) {
+            return Err(reason);
+        }
+        drop(mailbox);
+        // Otherwise only a publisher would notice that a subscriber has gone.
+        if !self.table.lock().has_unused_place() {
+            Round::begin(&self.table).drop_the_gone();
+        }
+        Table::add(self.table.lock(), to, generation, when_full).ok_or(Refusal::Full)
+    }
+
+    /// Ends a subscription, and returns how many values it has missed since it was last told. That
+    /// is `None` if it had ended already.
+    ///
+    /// What was posted stays queued, and a value that is being published may still be posted.
+    pub fn unsubscribe(&self, subscription: Subscription) -> Option<u32> {
+        // The address is dropped after the lock, as it may be its mailbox's last.
+        let (missed, _address) = self.table.lock().end(subscription)?;
+        Some(missed)
+    }
+
+    /// How many values a subscriber has missed since it was last told, unless it has dropped out.
+    pub fn missed(&self, subscription: Subscription) -> Option<u32> {
+        self.table.lock().find(subscription).map(|subscriber| subscriber.missed)
+    }
+
+    /// Posts a clone of `value` to each subscriber. It never waits or allocates.
+    ///
+    /// # Errors
+    ///
+    /// The value comes back, and nobody gets it, if a subscriber whose rule is
+    /// [`WhenFull::Refuse`] is full or its dispatcher is shutting down.
+    #[inline]
+    pub fn publish(&self, value: T) -> Result<Reach, Refused<T>>
+    where
+        T: Clone,
+    {
+        let mut round = Round::begin(&self.table);
+        match round.take_permits() {
+            Ok(()) => Ok(round.post(&value)),
+            Err(reason) => Err(Refused::new(reason, value)),
+        }
+    }
+
+    /// Waits until each subscriber that would refuse has had a free slot. None is kept, so another
+    /// poster to its mailbox may be there first.
+    #[cfg(feature = "async")]
+    pub async fn room(&self) {
+        for index in 0..N {
+            let refuser = self.table.lock().refuser_at(index);
+            if let Some((to, _)) = refuser.filter(|(to, generation)| !to.has_lost(*generation)) {
+                drop(to.address.room().await);
+            }
+        }
+    }
+}
+
+impl<T, const N: usize> Default for Topic<T, N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, const N: usize> fmt::Debug for Topic<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Topic").field("capacity", &N).finish_non_exhaustive()
+    }
+}
