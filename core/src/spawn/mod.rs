@@ -12,6 +12,7 @@ mod slot;
 
 use core::fmt;
 use core::marker::PhantomData;
+use core::mem::replace;
 
 pub use delay::AsyncDelay;
 use poller::{Poller, Wakeup};
@@ -25,6 +26,7 @@ use crate::error::{Refusal, Refused, SetupError};
 use crate::mailbox::{Address, Mailbox, Permit};
 use crate::options::Options;
 use crate::pool::{Pool, PoolHandle, Vacancy};
+use crate::sync::lock::Lock;
 
 /// Static storage for `N` futures at once, each of up to `BYTES`. A larger one does not compile.
 ///
@@ -32,13 +34,16 @@ use crate::pool::{Pool, PoolHandle, Vacancy};
 pub struct Futures<const N: usize, const BYTES: usize = 256> {
     wakeups: Mailbox<Wakeup, N>,
     slots: Pool<Slot<BYTES>, N>,
+    /// It stays so after a shutdown. An old spawner, which may be a local one, would otherwise
+    /// reach the next dispatcher's runners.
+    is_taken: Lock<bool>,
 }
 
 impl<const N: usize, const BYTES: usize> Futures<N, BYTES> {
     const_fn! {
         /// Storage with every place free.
         pub const fn new() -> Self {
-            Self { wakeups: Mailbox::new(), slots: Pool::new() }
+            Self { wakeups: Mailbox::new(), slots: Pool::new(), is_taken: Lock::new(false) }
         }
     }
 }
@@ -88,14 +93,19 @@ impl<K> Runner<K> {
     ///
     /// # Errors
     ///
-    /// The storage is in use, or the dispatcher is shutting down.
+    /// The storage has been given to a dispatcher before, even one that has stopped. Or this one is
+    /// shutting down.
     #[inline]
     pub fn spawner<const N: usize, const BYTES: usize>(
         &self,
         storage: &'static Futures<N, BYTES>,
         options: impl Into<Options>,
     ) -> Result<Spawner<BYTES, K>, SetupError> {
+        if replace(&mut **storage.is_taken.lock(), true) {
+            return Err(SetupError::Occupied);
+        }
         self.spawner_of(storage.wakeups.address(), storage.slots.handle(), options.into())
+            .inspect_err(|_| **storage.is_taken.lock() = false)
     }
 
     /// Like [`spawner`](Self::spawner), with room for `futures` allocated from `A`.

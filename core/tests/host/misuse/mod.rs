@@ -2,6 +2,8 @@
 
 #[cfg(feature = "lifecycle")]
 mod removal;
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+mod spawners;
 #[cfg(feature = "stream")]
 mod streams;
 #[cfg(feature = "lifecycle")]
