@@ -15,9 +15,11 @@ mod completions;
 mod credits;
 #[cfg(feature = "host")]
 mod direct;
+mod futures;
 mod holds;
 #[cfg(feature = "host")]
 mod idleness;
+mod joins;
 mod life;
 #[cfg(feature = "host")]
 mod limits;
@@ -26,6 +28,7 @@ mod posting;
 #[cfg(feature = "host")]
 mod priorities;
 mod removal;
+mod requests;
 mod rig;
 mod shutdown;
 mod sleeping;
@@ -33,4 +36,5 @@ mod sources;
 mod statics;
 #[cfg(feature = "host")]
 mod stealing;
+mod topics;
 mod waiting;

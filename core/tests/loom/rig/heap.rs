@@ -57,6 +57,10 @@ pub(super) fn register_concurrent<M>(
     runner.register_concurrent_in::<Watched, _, _>(mailbox, Options::new(), handler).unwrap()
 }
 
+pub(super) fn spawner(runner: &Runner) -> Spawner {
+    runner.spawner_in::<Watched, _>(1, Options::new()).unwrap()
+}
+
 impl Rig {
     /// Like [`serial`](Self::serial), with a priority.
     pub fn ranked<M: Send + 'static>(

@@ -42,6 +42,10 @@ pub(super) fn register_concurrent<M>(
     runner.register_concurrent(mailbox, Options::new(), Boxed(Box::new(handler))).unwrap()
 }
 
+pub(super) fn spawner(runner: &Runner) -> Spawner {
+    runner.spawner(keep(Futures::<1>::new()), Options::new()).unwrap()
+}
+
 /// A handler of any size, in one word.
 struct Boxed<H>(Box<H>);
 

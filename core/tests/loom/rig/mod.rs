@@ -8,9 +8,10 @@ mod storage;
 mod workers;
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
@@ -24,7 +25,7 @@ pub use storage::{mailbox, pool};
 pub use workers::Temper;
 
 /// Room for timers and flags.
-const SOURCES: usize = 2;
+pub const SOURCES: usize = 2;
 
 /// The clock stands still unless a model moves it, so this never passes.
 pub const AGES: Duration = Duration::from_secs(1);
@@ -98,6 +99,18 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
             Poll::Ready(output) => return output,
             Poll::Pending => bell.wait(),
         }
+    }
+}
+
+/// Lends `future` to `user`, drops it, and spoils its place, so that a later use of that goes wrong.
+pub fn use_and_spoil<F, R>(future: F, user: impl FnOnce(Pin<&mut F>) -> R) -> R {
+    let place = Box::leak(Box::new(MaybeUninit::new(future)));
+    // SAFETY: the place holds the future, which never moves, and is dropped once and not used again.
+    unsafe {
+        let result = user(Pin::new_unchecked(place.assume_init_mut()));
+        place.assume_init_drop();
+        place.as_mut_ptr().write_bytes(0xA5, 1);
+        result
     }
 }
 
@@ -189,6 +202,18 @@ impl Rig {
         storage::register_concurrent(self, mailbox(capacity), handler)
     }
 
+    /// It has room for one future.
+    pub fn spawner(&self) -> Spawner {
+        storage::spawner(self)
+    }
+
+    /// How many entries of the table of sources are free.
+    pub fn free_entries(&self) -> usize {
+        let inbox = self.serial(1, drop);
+        let flags: Vec<_> = (0..=SOURCES).flat_map(|_| inbox.flags(0, |raised| raised)).collect();
+        flags.iter().filter(|flags| flags.cancel() == Race::Won).count()
+    }
+
     pub fn spawn<R: 'static>(&self, body: impl FnOnce(&Self) -> R + 'static) -> JoinHandle<R> {
         let rig = self.clone();
         loom::thread::spawn(move || body(&rig))
@@ -211,6 +236,7 @@ impl Rig {
             }
             match self.prepare_to_sleep() {
                 Status::Busy => {}
+                Status::IdleUntil(alarm) if alarm <= NOW.get() && self.cancel_sleep() => {}
                 Status::Idle | Status::IdleUntil(_) => self.bell.wait(),
                 Status::Stopped => return,
             }
