@@ -292,7 +292,8 @@ impl<M> Handle<M> {
         Ok(unsafe { self.install_with(scheduler, Binding::never_called(), options, (), hold) }?)
     }
 
-    /// Gives the mailbox its serial handler, unless that would have been dropped by now.
+    /// Gives the mailbox its serial handler, unless it has begun to leave. A shutdown does not wait
+    /// for a vacant mailbox, so it might be too late to tell the handler of its start.
     ///
     /// # Safety
     ///
@@ -306,7 +307,7 @@ impl<M> Handle<M> {
     ) -> Result<(), H> {
         const { assert_fits::<H>() };
         let (header, Binding { vtable, .. }) = (self.header(), Binding::<M, H>::serial(&handler));
-        let is_vacant = |it: &MailboxGuard<'_>| it.token_rests() && !it.life.discards();
+        let is_vacant = |it: &MailboxGuard<'_>| it.token_rests() && it.is_open();
         let Some(mut mailbox) = header.lock_for(generation).ok().filter(is_vacant) else {
             return Err(handler);
         };

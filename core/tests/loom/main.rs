@@ -8,6 +8,7 @@
 
 #[cfg(feature = "host")]
 mod batching;
+mod building;
 #[cfg(feature = "host")]
 mod claims;
 mod completions;
