@@ -31,6 +31,7 @@ mod priorities;
 mod removal;
 mod requests;
 mod rig;
+mod second;
 mod shutdown;
 mod sleeping;
 mod sources;

@@ -58,6 +58,10 @@ pub(in crate::kernel) fn place_token(mut mailbox: MailboxGuard<'_>, rouse: Rouse
     // Only a static mailbox is sure to outlive its lock.
     if !HOST {
         mailbox.allow_interrupts();
+        // It may have become one meanwhile, and whoever made it so has settled it.
+        if mailbox.is_resting_second() {
+            return Wake::NONE;
+        }
     }
     if start_stop::is_linked() {
         mailbox.approach_stop();
@@ -285,6 +289,10 @@ impl<'a> Borrowed<'a, Header> {
     }
 
     pub(crate) fn discard(self, generation: Generation) -> Result<(), ControlError> {
+        // First, so that the guard for its backlog is not taken for the handler's own.
+        if let Some((second, generation)) = self.second(generation) {
+            let _ = second.borrow().discard(generation);
+        }
         let mut mailbox = self.lock_for(generation)?;
         let (scheduler, overdue) = match mailbox.has_guards() {
             true => (mailbox.scheduler.clone(), mailbox.overdue()),

@@ -91,7 +91,7 @@ pub(crate) struct Life {
     /// mailbox has hooks.
     pub(in crate::kernel) lane: Priority,
     /// Whether the latest plan for a resting token was to queue it.
-    pub(super) wants_turn: bool,
+    pub(in crate::kernel) wants_turn: bool,
     pub(super) notice: Notice,
     /// There was a handler before this one. If not, this one gets what was reserved before it came.
     has_predecessor: bool,

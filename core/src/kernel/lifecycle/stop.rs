@@ -82,6 +82,9 @@ impl Scheduler {
     /// Moves every mailbox on to `gate`. Several may do this at once.
     pub(super) fn sweep(&self, gate: Gate) {
         for header in Walk::new(self) {
+            if gate == Gate::Closing {
+                header.borrow().seal_second(self);
+            }
             let mut mailbox = header.borrow().lock();
             if mailbox.is_served_by(self) {
                 let overdue =

@@ -89,6 +89,8 @@ impl<M> Handle<M> {
 fn mark_as_second(mailbox: &mut Locked<'_>) {
     mailbox.set_hooks();
     mailbox.hooks.set(Some(&HOOKS));
+    // Someone who has let interrupts in may still be about to act on a plan for its last handler.
+    mailbox.life.wants_turn = false;
 }
 
 impl Link {
@@ -109,7 +111,7 @@ impl Link {
             return Err(SourceError::Closed(reason));
         } else if mailbox.is_second() {
             return Err(SourceError::Unregistered);
-        } else if mailbox.source_of_second().is_some() {
+        } else if mailbox.source_of_second().is_some() || first.id() == second.id() {
             return Err(SourceError::Occupied);
         }
         let source = deadlines.table.allocate(scheduler.borrow()).ok_or(SourceError::TableFull)?;
@@ -171,6 +173,12 @@ impl<'a> Locked<'a> {
     #[inline(always)]
     pub(in crate::kernel) fn is_second(&self) -> bool {
         self.hooks_of_second().is_some()
+    }
+
+    /// Whether it is a second mailbox that is not on its way out, and so must have no turn.
+    #[inline(always)]
+    pub(in crate::kernel) fn is_resting_second(&self) -> bool {
+        self.is_second() && !self.life.discards() && !self.is_drained()
     }
 
     /// The source that stands for its second mailbox, if it has one.
@@ -266,6 +274,20 @@ impl Borrowed<'_, Header> {
         drop(second);
         is_ours.then_some((header, generation))
     }
+
+    /// Closes its second mailbox to outsiders, for `scheduler`'s shutdown. Do that before closing
+    /// this one, so that no post that is accepted there comes after the handler's stop.
+    #[inline(always)]
+    pub(in crate::kernel) fn seal_second(self, scheduler: &Scheduler) {
+        let Some(first) = hooks_if_linked().map(|_| self.lock()) else { return };
+        let Some(header) = first.source_of_second().map(SourcePtr::second) else { return };
+        drop(first);
+        let mut second = header.borrow().lock();
+        if second.is_served_by(scheduler) {
+            second.advance(Gate::Closing, Refusal::ShuttingDown);
+            second.apply();
+        }
+    }
 }
 
 fn settle(mut second: MailboxGuard<'_>, rouse: Rouse) -> Wake {
@@ -274,7 +296,7 @@ fn settle(mut second: MailboxGuard<'_>, rouse: Rouse) -> Wake {
         second.allow_interrupts();
     }
     let first = second.tell_first();
-    let wake = if !second.is_second() || second.life.discards() || second.is_drained() {
+    let wake = if !second.is_resting_second() {
         control::place_token(second, rouse)
     } else {
         let is_owed = second.is_owed_to_first();
