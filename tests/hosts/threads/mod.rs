@@ -6,8 +6,11 @@ mod control;
 mod idle;
 #[cfg(target_os = "linux")]
 mod one_cpu;
+mod requests;
+mod second_mailboxes;
 mod sharing;
 mod shutdown;
+mod topics;
 mod workers;
 
 use std::sync::mpsc::{self, Receiver, Sender};

@@ -342,8 +342,14 @@ unsafe fn deliver<'a, D, M>(first: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Take
         let message = read::<D>(second.header().slot::<D>(index));
         let is_marked = second.sampler.get().is_some_and(|it| it.next_mark() == Some(position));
         second.life.begin_batch();
+        let has_more = second.has_message_for_first();
         let mut first = second.nest(turn.header);
         turn.count_delivery(&mut first);
+        // Not only after the call, or a concurrent handler would get these one at a time.
+        if has_more && source.siblings.is_linked() && !source.is_pending() {
+            first.queue(source, Stage::Due);
+            first.publish_attention();
+        }
         let constructor = transmute::<*const (), fn(D) -> M>(source.recipe().constructor);
         drop((first, second));
 
