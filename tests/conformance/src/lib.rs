@@ -7,6 +7,7 @@
 
 #[doc(hidden)]
 pub mod cases;
+mod either;
 mod list;
 mod probe;
 mod rig;

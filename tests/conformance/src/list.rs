@@ -25,7 +25,7 @@ pub struct Case<R> {
 }
 
 /// Every case.
-pub fn cases<R: Rig + 'static>() -> &'static [Case<R>] {
+pub const fn cases<R: Rig + 'static>() -> &'static [Case<R>] {
     crate::with_names!(table)
 }
 
@@ -203,6 +203,79 @@ macro_rules! with_names {
                 a_monitor_that_is_dropped_is_silent_and_gives_its_room_back
                 a_monitor_hears_of_a_handler_on_another_dispatcher
                 a_monitor_holds_up_no_shutdown_and_may_outlast_both_handlers
+                unanswered_requests_fill_neither_the_mailbox_nor_the_table
+                an_answer_in_time_wins_though_its_asker_is_held_past_the_deadline
+                a_late_answer_wins_only_until_the_dispatcher_notices_the_time
+                a_request_passes_on_its_key_and_whatever_its_worker_does
+                a_withdrawn_request_is_heard_once_and_its_answer_is_dropped_by_the_giver
+                a_worker_sees_which_of_its_queued_requests_are_still_wanted
+                running_work_sees_its_deadline_though_no_runner_is_free_to_serve_it
+                a_completion_is_wanted_until_its_receiver_has_gone
+                a_completion_with_two_limits_ends_at_the_first
+                a_silent_worker_holds_up_a_drain_or_a_shutdown_only_until_the_timeout
+                a_stale_request_or_its_completion_never_reaches_its_places_next_owner
+                a_request_that_cannot_be_made_says_why_and_is_not_heard
+                a_join_gives_every_outcome_once_in_the_order_of_its_parts
+                a_join_tells_of_parts_that_were_cancelled_refused_dropped_or_timed_out
+                a_join_refuses_one_part_too_many_and_keeps_the_rest
+                a_join_with_no_parts_gives_no_outcomes_or_is_abandoned
+                the_first_value_answers_a_join_and_the_other_parts_are_not_wanted
+                a_join_whose_parts_all_fail_gives_the_failure_of_the_one_made_first
+                a_joins_slot_is_free_before_its_outcome_is_given
+                a_joins_parts_are_not_wanted_once_the_join_is_not
+                each_subscriber_gets_every_value_in_order_as_its_own_message
+                a_full_subscriber_is_told_how_many_it_missed_and_blocks_no_other
+                a_subscriber_that_refuses_leaves_the_value_with_its_publisher_and_nobody_else
+                a_subscription_ends_once_and_never_reaches_its_places_next_owner
+                a_removed_subscriber_drops_out_and_its_mailboxs_next_handler_hears_nothing
+                subscribers_that_have_gone_make_room_though_nothing_is_published
+                during_shutdown_an_outsiders_value_is_refused_or_missed_and_a_handlers_arrives
+                a_published_packet_is_freed_by_its_last_subscriber
+                a_clone_or_a_constructor_may_use_the_topic_that_called_it
+                a_topics_room_waits_for_those_that_would_refuse_and_keeps_no_slot
+                an_adapted_address_shares_its_mailboxs_order_and_hands_a_refused_value_back
+                an_adapted_constructor_runs_in_the_poster_once_there_is_room
+                a_permit_keeps_a_slot_for_a_post_or_an_outcome_until_it_is_dropped
+                a_permit_outlasts_the_start_of_a_shutdown_but_not_its_handler
+                the_room_that_is_heard_of_in_a_mailbox_is_the_hearers_own
+                each_slot_that_a_pool_frees_goes_to_one_who_waits_for_it
+                a_wait_for_room_ends_when_it_is_cancelled_or_its_mailbox_closes
+                a_wait_for_room_that_ends_unheard_leaves_the_slot_to_the_next
+                a_producer_that_waits_for_room_finishes_through_a_shutdown
+                data_waits_in_a_held_second_mailbox_while_control_goes_on
+                a_handler_that_holds_its_second_mailbox_gets_no_more_from_it
+                two_mailboxes_take_turns_and_a_timeout_waits_only_for_the_first
+                a_second_mailbox_has_its_handlers_name_and_priority_and_its_own_figures
+                those_who_wait_at_a_second_mailbox_hear_of_room_and_of_its_end
+                a_drain_handles_both_backlogs_and_the_seconds_outcomes
+                a_discard_or_a_drains_limit_drops_the_second_mailboxs_backlog
+                at_shutdown_the_stop_comes_after_the_second_mailboxs_backlog
+                a_held_second_mailbox_lets_the_stop_by_and_keeps_its_handler_alive
+                at_shutdowns_limit_a_second_mailboxs_backlog_is_discarded
+                removing_a_second_mailbox_leaves_its_handler_as_it_was
+                a_mailbox_that_was_a_second_can_have_a_handler_of_its_own
+                a_monitor_of_either_mailbox_tells_when_that_one_has_gone
+                a_concurrent_handler_gets_each_of_its_second_mailboxs_messages_once
+                a_second_mailbox_that_cannot_be_added_says_why
+                a_future_is_polled_when_it_is_woken_and_dropped_before_its_output_is_heard
+                a_future_that_wakes_itself_is_polled_once_more_and_starves_no_other
+                a_future_can_be_cancelled_asleep_or_in_the_poll_that_ends_it
+                a_future_that_is_cancelled_in_line_is_not_polled
+                a_future_that_is_woken_when_it_is_not_wanted_is_dropped_unpolled
+                a_full_spawner_hands_both_back_and_has_room_when_an_outcome_is_heard
+                a_futures_place_is_free_before_its_outcome_is_given
+                a_stale_waker_or_handle_does_its_places_next_future_no_harm
+                a_delay_is_never_early_counts_from_its_first_poll_and_needs_no_room
+                shutdown_waits_for_futures_whose_wakers_and_delays_go_on_working
+                at_shutdowns_limit_a_future_is_dropped_and_says_so
+                a_future_outlives_its_spawner_and_its_handle
+                a_spawner_has_one_line_of_figures_and_its_storage_to_itself
+                what_arrives_while_a_handler_is_built_waits_for_its_start
+                a_build_that_fails_leaves_no_registration_backlog_or_source
+                a_handler_that_is_removed_or_shut_down_as_it_is_built_is_never_called
+                the_short_forms_convert_what_is_heard_and_give_it_the_key_zero
+                dropping_a_refusals_payload_keeps_its_reason
+                a_concurrent_closure_can_have_its_context
             ]
             [
                 higher_priorities_go_first
@@ -212,6 +285,8 @@ macro_rules! with_names {
                 a_hold_stops_a_handler_that_is_already_in_line
                 a_handler_that_is_removed_while_in_line_is_not_called
                 a_concurrent_handlers_timeout_starts_after_what_came_before_it
+                a_second_mailbox_is_served_at_its_handlers_priority
+                futures_are_polled_at_their_spawners_priority
             ]
             [
                 a_panic_retires_a_serial_handler_and_tells_every_sender
@@ -227,6 +302,10 @@ macro_rules! with_names {
                 a_restarted_handler_is_told_of_its_life_afresh_and_has_no_old_sources
                 a_handler_that_panics_as_it_starts_or_stops_holds_nothing_up
                 a_restart_outlasts_a_panicking_destructor_and_ends_if_nothing_can_be_made
+                a_panic_in_an_adapted_constructor_is_counted_at_the_mailbox
+                a_second_mailbox_stays_through_a_restart_and_leaves_with_a_retired_handler
+                a_second_mailboxs_constructor_that_panics_costs_one_message
+                a_panic_in_a_future_costs_no_place_and_no_other_future
             ]
         }
     };

@@ -2,6 +2,7 @@
 
 use portable_atomic::Ordering::SeqCst;
 use portable_atomic::{AtomicU8, AtomicUsize};
+use postlude_core::{Done, Failure, Refusal};
 
 const ROOM: usize = 96;
 
@@ -91,19 +92,30 @@ pub(crate) fn mortal(log: &'static Log) -> impl Fn(u8) + Send + Sync {
 }
 
 /// An outcome as a number that a [`Log`] can hold.
-pub(crate) fn code(result: Result<u8, postlude_core::Failure>) -> u8 {
-    use postlude_core::Failure;
-
+pub(crate) fn code(result: Result<u8, Failure>) -> u8 {
     match result {
         Ok(value) => value,
         Err(Failure::Abandoned) => ABANDONED,
         Err(Failure::Discarded) => DISCARDED,
         Err(Failure::Panicked) => PANICKED,
+        Err(Failure::Cancelled) => CANCELLED,
+        Err(Failure::TimedOut) => TIMED_OUT,
+        Err(Failure::ShuttingDown) => SHUTTING_DOWN,
+        Err(Failure::Refused(Refusal::Full)) => FULL,
         Err(Failure::Code(code)) => code as u8,
         Err(_) => u8::MAX,
     }
 }
 
+/// A constructor for a handler that logs its messages.
+pub(crate) fn outcome(done: Done<u8>) -> u8 {
+    code(done.result)
+}
+
 pub(crate) const ABANDONED: u8 = 201;
 pub(crate) const DISCARDED: u8 = 202;
 pub(crate) const PANICKED: u8 = 203;
+pub(crate) const CANCELLED: u8 = 204;
+pub(crate) const TIMED_OUT: u8 = 205;
+pub(crate) const SHUTTING_DOWN: u8 = 206;
+pub(crate) const FULL: u8 = 207;

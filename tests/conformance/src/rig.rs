@@ -4,9 +4,10 @@ use core::pin::pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
+use postlude_core::backend::Local;
 use postlude_core::{
-    Address, ConcurrentHandler, Handler, Mailbox, Options, Owned, Pool, PoolHandle, Priority,
-    Refused, Registration, Runner, Scheduler, SetupError, Tick,
+    Address, Completion, ConcurrentHandler, Handler, Mailbox, Options, Owned, Pending, Pool,
+    PoolHandle, Priority, Refused, Registration, Reply, Runner, Scheduler, SetupError, Tick,
 };
 
 use crate::probe::Log;
@@ -60,6 +61,18 @@ pub trait Rig: Sized {
         None
     }
 
+    /// The dispatcher's runner, if any thread may have it. Without this or
+    /// [`local_runner`](Self::local_runner), the cases that spawn futures or call
+    /// [`Runner::register_from`] check nothing.
+    fn send_runner(&self) -> Option<&Runner> {
+        None
+    }
+
+    /// The dispatcher's runner, if it stays on one thread.
+    fn local_runner(&self) -> Option<&Runner<Local>> {
+        None
+    }
+
     /// A mailbox for `N` messages. By default it is [kept](Self::keep).
     fn mailbox<M: Send + 'static, const N: usize>(&self) -> Address<M> {
         self.keep(Mailbox::<M, N>::new()).address()
@@ -101,6 +114,11 @@ pub(crate) trait Steps: Rig {
         handler: impl Handler<M> + Send + 'static,
     ) -> Registration<M> {
         self.register_with(self.mailbox::<M, 8>(), options.into(), handler).unwrap()
+    }
+
+    /// A completion, and the future of its outcome.
+    fn reply<T: Send + 'static>(&self) -> (Completion<T>, Pending<T>) {
+        self.pool::<Reply<T>, 1>().vacancy().unwrap().reply()
     }
 
     fn until(&self, mut done: impl FnMut() -> bool) {

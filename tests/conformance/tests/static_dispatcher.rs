@@ -88,6 +88,10 @@ impl Rig for Static {
         Some(self.runner.shut_down_with(other))
     }
 
+    fn send_runner(&self) -> Option<&Runner> {
+        Some(&self.runner)
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let mut status = Status::Busy;
         for _ in 0..PASSES {

@@ -18,6 +18,10 @@ impl OnTheCallersThread {
 impl Rig for OnTheCallersThread {
     runtime_rig!();
 
+    fn local_runner(&self) -> Option<&Runner<backend::Local>> {
+        Some(self.0.runner())
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let done = poll_fn(|_| if done() { Poll::Ready(()) } else { Poll::Pending });
         self.0.wait(done, crate::PATIENCE).unwrap();
@@ -34,6 +38,10 @@ impl OnItsOwnThread {
 
 impl Rig for OnItsOwnThread {
     runtime_rig!();
+
+    fn send_runner(&self) -> Option<&Runner> {
+        Some(self.0.runner())
+    }
 
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         super::watch_until(done);

@@ -17,6 +17,10 @@ impl Simulated {
 impl Rig for Simulated {
     runtime_rig!();
 
+    fn local_runner(&self) -> Option<&Runner<backend::Local>> {
+        Some(self.0.runner())
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let done = poll_fn(|_| if done() { Poll::Ready(()) } else { Poll::Pending });
         self.0.wait(done, crate::PATIENCE).unwrap();

@@ -12,6 +12,10 @@ impl Workers {
 impl Rig for Workers {
     runtime_rig!();
 
+    fn send_runner(&self) -> Option<&Runner> {
+        Some(self.0.runner())
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         super::watch_until(done);
     }

@@ -9,7 +9,7 @@ pub(super) fn life(event: LifeEvent) -> u8 {
 }
 
 /// Logs all that it hears, and then its own end.
-struct Listener(Token);
+pub(super) struct Listener(pub(super) Token);
 
 impl Handler<u8> for Listener {
     fn life_events(&self) -> Option<fn(LifeEvent) -> u8> {

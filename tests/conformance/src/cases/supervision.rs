@@ -1,10 +1,10 @@
 use super::life::{START, STOP, life};
 use super::prelude::*;
 
-const POISON: u8 = 99;
+pub(super) const POISON: u8 = 99;
 
 /// Logs each key, and then 1 for a removal, 2 for a panic or 3 for a shutdown.
-fn supervisor(rig: &impl Rig, log: &'static Log) -> Registration<Gone> {
+pub(super) fn supervisor(rig: &impl Rig, log: &'static Log) -> Registration<Gone> {
     rig.serve(|gone: Gone| {
         let reasons = [Refusal::Removed, Refusal::Panicked, Refusal::ShuttingDown];
         log.push(gone.key as u8);
@@ -13,7 +13,7 @@ fn supervisor(rig: &impl Rig, log: &'static Log) -> Registration<Gone> {
 }
 
 /// Like [`mortal`], and it panics at [`POISON`].
-fn fragile(log: &'static Log) -> impl Fn(u8) + Send + Sync {
+pub(super) fn fragile(log: &'static Log) -> impl Fn(u8) + Send + Sync {
     let mortal = mortal(log);
     move |entry| {
         assert_ne!(entry, POISON, "a handler that is meant to panic");

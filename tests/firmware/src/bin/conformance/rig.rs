@@ -1,6 +1,6 @@
 //! The conformance suite, on the board's clock and the backend's idle step.
-#![no_std]
-#![no_main]
+//!
+//! It is too large for a micro:bit's flash, so each of two programs links and runs half.
 
 use core::cell::Cell;
 use core::mem::MaybeUninit;
@@ -11,8 +11,8 @@ use postlude::{
     Address, ConcurrentHandler, Dispatcher, Handler, Instant, Options, Platform, Refused,
     Registration, Runner, Scheduler, SetupError, Status,
 };
-use postlude_boards::{Interrupt, Timer, enable, entry, on_interrupt, wfi};
-use postlude_conformance::{Need, Rig, cases};
+use postlude_boards::{Interrupt, Timer, enable, on_interrupt, wfi};
+use postlude_conformance::{Case, Need, Rig, cases};
 use postlude_firmware_tests::{pass, println};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -85,6 +85,10 @@ impl Rig for Firmware {
         Some(self.runner.shut_down_with(other))
     }
 
+    fn send_runner(&self) -> Option<&Runner> {
+        Some(&self.runner)
+    }
+
     fn run_until(&self, done: &mut dyn FnMut() -> bool) {
         let limit: Instant = CLOCK.now() + PATIENCE;
         let mut status = Status::Busy;
@@ -103,28 +107,38 @@ impl Rig for Firmware {
     }
 }
 
-#[entry]
-fn main() -> ! {
+const CASES: &[Case<Firmware>] = cases();
+const HALF: usize = CASES.len().div_ceil(2);
+
+/// One half of the cases, less those that need unwinding: here a panic ends the program.
+const fn half(which: usize) -> [Option<fn(&Firmware)>; HALF] {
+    let (mut half, mut index) = ([None; HALF], 0);
+    while index < CASES.len() {
+        if index / HALF == which && !matches!(CASES[index].need, Some(Need::Unwinding)) {
+            half[index % HALF] = Some(CASES[index].run);
+        }
+        index += 1;
+    }
+    half
+}
+
+pub fn run_half<const WHICH: usize>() -> ! {
     Timer::start();
     CLOCK.start();
     enable(Interrupt::Alarm);
 
     let mut passed = 0;
-    for case in cases::<Firmware>() {
-        if case.need == Some(Need::Unwinding) {
-            println!("skipped, as a panic ends the program: {}", case.name);
-            continue;
-        }
+    for case in const { &half(WHICH) }.iter().flatten() {
         // SAFETY: the last case has returned, and its dispatcher has dropped every handler.
         let arena = unsafe { Arena::new() };
         let runner = arena.keep(Dispatcher::<{ Firmware::SOURCES }>::new()).runner();
         runner.attach(&CLOCK).unwrap();
         let rig = Firmware { arena, runner };
-        (case.run)(&rig);
+        case(&rig);
         rig.runner.request_shutdown(Duration::ZERO);
         rig.run_until(&mut || rig.runner.is_stopped());
         passed += 1;
     }
-    println!("conformance: {passed} cases passed");
+    println!("conformance: {passed} cases passed, of {} in all", CASES.len());
     pass()
 }

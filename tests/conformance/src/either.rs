@@ -1,0 +1,47 @@
+//! A rig's runner and its spawners, whichever of the two kinds they are.
+
+use postlude_core::backend::Local;
+use postlude_core::{Completion, Futures, Options, Runner, Spawned, Spawner};
+
+use crate::Rig;
+
+pub(crate) enum Either<S, L> {
+    Send(S),
+    Local(L),
+}
+
+/// Runs the body on whichever it is.
+macro_rules! either {
+    ($either:expr, |$it:ident| $body:expr) => {
+        match $either {
+            Either::Send($it) => $body,
+            Either::Local($it) => $body,
+        }
+    };
+}
+pub(crate) use either;
+
+pub(crate) type AnySpawner = Either<Spawner, Spawner<256, Local>>;
+
+pub(crate) fn runner(rig: &impl Rig) -> Option<Either<&Runner, &Runner<Local>>> {
+    rig.send_runner().map(Either::Send).or_else(|| rig.local_runner().map(Either::Local))
+}
+
+/// A spawner with two places.
+pub(crate) fn spawner(rig: &impl Rig, options: impl Into<Options>) -> Option<AnySpawner> {
+    let storage = rig.keep(Futures::<2>::new());
+    Some(match runner(rig)? {
+        Either::Send(runner) => Either::Send(runner.spawner(storage, options).unwrap()),
+        Either::Local(runner) => Either::Local(runner.spawner(storage, options).unwrap()),
+    })
+}
+
+impl AnySpawner {
+    #[track_caller]
+    pub(crate) fn start<F>(&self, future: F, completion: Completion<F::Output>) -> Spawned
+    where
+        F: Future + Send + 'static,
+    {
+        either!(self, |it| it.spawn(future, completion)).unwrap()
+    }
+}
