@@ -50,8 +50,9 @@ pub struct Event {
     /// "copy", "launch", "fence", "wait" or "report".
     pub handler: &'static str,
     /// The message's wrapping position in the mailbox, which ties a call to the post or completion
-    /// that caused it. Refusals, panics, timers and flags have none. A stream numbers its
-    /// operations in the same way.
+    /// that caused it. Refusals, panics, timers and flags have none. Nor has the call for a second
+    /// mailbox's message, which is traced at the first. A stream numbers its operations in the same
+    /// way.
     pub sequence: Option<u32>,
 }
 

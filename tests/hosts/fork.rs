@@ -291,6 +291,48 @@ fn a_child_wakes_no_future_that_waited_in_its_parent() {
 }
 
 #[test]
+fn a_childs_copies_of_requests_futures_and_second_mailboxes_are_inert() {
+    alone_within(PATIENCE, || {
+        let sim = Sim::new();
+        let (inbox, spawner) =
+            (sim.register(8, Noisy).unwrap(), sim.spawner::<256>(2, "").unwrap());
+        let second = inbox.add_mailbox(mailbox(2).unwrap(), |_: Noisy| ()).unwrap();
+        let (hold, delay) = (second.hold().unwrap(), spawner.delay().unwrap());
+        assert!(second.post(Noisy).is_ok());
+        let requests = [(); 3].map(|()| inbox.request::<()>(HOUR, 0, drop).unwrap());
+        let (own, noisy) = (delay.clone(), Noisy);
+        let sleeper = async move { (own.sleep(HOUR).await, drop(noisy)).0 };
+        let spawned = spawner.spawn(sleeper, inbox.reserve(0, drop).unwrap()).unwrap();
+        sim.run_until_idle();
+        let (mut sleep, waker) = (Box::pin(delay.sleep(HOUR)), Waker::from(Arc::new(Noisy)));
+        assert!(sleep.as_mut().poll(&mut task::Context::from_waker(&waker)).is_pending());
+
+        let kept = in_quiet_child(
+            (requests, sleep, hold),
+            |([answered, withdrawn, left], sleep, hold)| {
+                assert!(!answered.0.is_wanted());
+                answered.0.complete(());
+                let _ = (withdrawn.1.withdraw(), spawned.cancel());
+                assert!(inbox.request::<()>(HOUR, 0, drop).is_err() && second.permit().is_err());
+                let reply = pool(1).unwrap().vacancy().unwrap().reply().0;
+                let reply = inbox.time_limit(reply, HOUR).unwrap_err().payload;
+                let refused = spawner.spawn(pending::<()>(), reply).unwrap_err();
+                assert_eq!(refused.reason, Refusal::ShuttingDown);
+                drop(hold);
+                sim.advance(2 * HOUR);
+                drop((left, withdrawn, sleep));
+                assert_empty(sim.shutdown(HOUR));
+            },
+        );
+        let (_requests, mut sleep, hold) = kept;
+        drop(hold);
+        sim.advance(2 * HOUR);
+        assert_eq!(sim.wait(sleep.as_mut(), Duration::ZERO), Ok(()));
+        assert_eq!((inbox.figures().handled, sim.shutdown(HOUR).is_clean()), (5, true));
+    });
+}
+
+#[test]
 fn a_child_that_returns_from_the_handler_that_forked_gets_no_further_call() {
     alone_within(PATIENCE, || {
         let event_loop = EventLoop::builder().build().unwrap();

@@ -1,6 +1,7 @@
 //! The conformance suite on each host backend, and the cases that need an OS.
 
 mod batching;
+mod boxed;
 mod conformance;
 #[cfg(target_os = "linux")]
 mod epoll;
@@ -9,6 +10,7 @@ mod fairness;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod fork;
+mod futures;
 mod life;
 #[cfg(target_os = "linux")]
 mod limits;
@@ -21,6 +23,8 @@ mod process;
 mod regions;
 mod sim;
 mod threads;
+#[cfg(target_os = "linux")]
+mod trace;
 
 use std::time::Duration;
 

@@ -282,3 +282,87 @@ fn a_platform_that_panics_costs_no_wake_up_message_or_timer() {
     let Figures { handled, refused, panicked, .. } = DISPATCHER.figures();
     assert_eq!((handled, refused, panicked), (10, 0, 0));
 }
+
+#[test]
+fn a_subscribers_constructor_or_a_missed_value_that_panics_costs_the_others_nothing() {
+    #[derive(Clone)]
+    struct Value(bool);
+
+    let (topic, [fragile, full, last]) =
+        (Topic::<Value, 4>::new(), [(); 3].map(|()| mailbox(2).unwrap()));
+    for rule in [WhenFull::Miss, WhenFull::Refuse] {
+        topic.subscribe(fragile.adapt(|_| panic_silently()), rule).unwrap();
+    }
+    let _permits = [full.permit(), full.permit()];
+    topic.subscribe(full.adapt(|_| Some(Bomb)), WhenFull::Miss).unwrap();
+    topic
+        .subscribe(last.adapt(|it: Published<Value>| it.value.0.then(|| Bomb)), WhenFull::Miss)
+        .unwrap();
+    assert_eq!(topic.publish(Value(false)).unwrap().missed, 1);
+    let Figures { panicked, reserved, .. } = fragile.figures();
+    assert_eq!((panicked, reserved, last.figures().depth), (2, 0, 1));
+}
+
+#[test]
+fn a_late_answer_that_panics_as_it_is_dropped_harms_nobody() {
+    let (sim, joins) = (Sim::new(), pool::<Join<Option<Bomb>, 3>>(1).unwrap());
+    let asker = sim.register(2, |_: Done<Option<Bomb>>| {}).unwrap();
+    let (late, request) = asker.request(PATIENCE, 0, Done::from).unwrap();
+    request.withdraw();
+    late.complete(Some(Bomb));
+    let scatter = joins.vacancy().unwrap().first(asker.completion().unwrap());
+    [None, Some(Bomb)].into_iter().for_each(|value| scatter.part().unwrap().complete(value));
+    drop_while_unwinding((scatter.part(), scatter));
+    assert!(sim.shutdown(PATIENCE).is_clean());
+    assert_eq!((asker.figures().handled, joins.figures().depth), (2, 0));
+}
+
+#[test]
+fn a_timeouts_constructor_that_panics_costs_no_slot_entry_or_other_timer() {
+    let (sim, (heard, keys)) = (Sim::with_sources(2).unwrap(), mpsc::channel());
+    sim.allow_panics();
+    let asker = sim.register(2, move |key: u64| heard.send(key).unwrap()).unwrap();
+    for _ in 0..2 {
+        let _fragile = asker.request::<()>(Duration::ZERO, 0, |_| panic_silently()).unwrap();
+        let _sound = asker.request::<()>(Duration::ZERO, 1, |done| done.key).unwrap();
+        sim.wait_idle(PATIENCE).unwrap();
+    }
+    assert!(keys.try_iter().eq([1, 1]) && asker.figures().panicked == 2);
+}
+
+#[test]
+fn a_future_whose_destructor_panics_still_has_its_outcome_and_frees_its_place() {
+    let (sim, replies) = (Sim::new(), pool(1).unwrap());
+    sim.allow_panics();
+    let spawner = sim.spawner::<256>(1, Options::new()).unwrap();
+    for expected in
+        [Ok(()), Err(Failure::Panicked), Err(Failure::Cancelled), Err(Failure::ShuttingDown)]
+    {
+        let (bomb, (completion, outcome)) = (Bomb, replies.vacancy().unwrap().reply());
+        let future = std::future::poll_fn(move |_| match (expected, &bomb).0 {
+            Ok(()) => Poll::Ready(()),
+            Err(Failure::Panicked) => panic_silently(),
+            Err(_) => Poll::Pending,
+        });
+        let spawned = spawner.spawn(future, completion).unwrap();
+        sim.run_until_idle();
+        match expected {
+            Err(Failure::ShuttingDown) => drop(sim.shutdown(Duration::ZERO)),
+            _ => _ = (spawned.cancel(), sim.run_until_idle()),
+        }
+        assert_eq!(wait(outcome, Duration::ZERO), Ok(expected));
+    }
+}
+
+#[test]
+fn a_build_that_panics_leaves_its_mailbox_free() {
+    let (sim, inbox) = (Sim::new(), mailbox::<u8>(1).unwrap());
+    let build = |me: &Registration<u8>| -> Result<fn(u8), SetupError> {
+        me.post(1).unwrap();
+        panic_silently()
+    };
+    assert!(catch_unwind(AssertUnwindSafe(|| sim.register_from(&inbox, "", build))).is_err());
+    sim.run_until_idle();
+    assert_eq!(inbox.figures().discarded, 1);
+    sim.register(inbox, drop).unwrap();
+}
