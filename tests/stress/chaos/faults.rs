@@ -26,11 +26,12 @@ sites! {
     IN_TURNS: [
         Message, Start, Stop, LifeEvents, RestartFactory, HandlerDrop,
         LifeConstructor, TimerConstructor, FlagsConstructor, MonitorConstructor,
-        Kernel, EngineCheck,
+        SecondConstructor, FuturePoll, FutureDrop, Kernel, EngineCheck,
     ],
     /// Those that anyone may end up calling, and so any thread that is unwinding.
     ANYWHERE: [
-        CompletionConstructor, LoanConstructor, PoolConstructor,
+        CompletionConstructor, LoanConstructor, PoolConstructor, AdapterConstructor,
+        ValueClone, Build,
         MessageDrop, OutcomeDrop, PoolValueDrop, KeptValueDrop,
         WakerWake, WakerClone, WakerDrop,
         EngineClone, EngineQueue, EngineLocation, EngineCanCopy, EnginePrepare, EngineSubmit,

@@ -14,18 +14,22 @@
 mod actor;
 mod board;
 mod books;
+mod cases;
 mod device;
 #[allow(unsafe_code)]
 mod engine;
 mod faults;
+mod futures;
 mod hosts;
 #[cfg(target_os = "linux")]
 mod loops;
 mod message;
+mod news;
 mod platform;
 mod round;
 #[path = "../setting.rs"]
 mod setting;
+mod sights;
 mod staff;
 #[allow(unsafe_code)]
 mod wakers;
@@ -41,8 +45,9 @@ use hosts::Host;
 use postlude::{Sim, ThreadPool, trace};
 use setting::setting;
 
-const MESSAGES: u64 = 150_000;
-/// A run of at least the default size goes on, up to this, until every kind of panic has happened.
+const MESSAGES: u64 = 100_000;
+/// A run of at least the default size goes on, up to this, until every kind of panic has happened
+/// and every sight has been seen.
 const MOST_ROUNDS_FOR_PANICS: u64 = 5000;
 
 #[test]
@@ -100,6 +105,7 @@ fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     faults::forget_hits();
+    sights::forget();
     turn
 }
 
@@ -112,8 +118,11 @@ fn run<H: Host>() {
     let (messages, first) = (setting("POSTLUDE_MESSAGES", MESSAGES), setting("POSTLUDE_SEED", 1));
     let (start, mut rounds, mut handled, mut discarded, mut panicked) =
         (Instant::now(), 0, 0, 0, 0);
-    let missing = || if messages < MESSAGES { vec![] } else { missing_panics::<H>(is_traced) };
-    while handled < messages || rounds < MOST_ROUNDS_FOR_PANICS && !missing().is_empty() {
+    let missing = || match messages {
+        ..MESSAGES => (vec![], vec![]),
+        _ => (missing_panics::<H>(is_traced), sights::missing()),
+    };
+    while handled < messages || rounds < MOST_ROUNDS_FOR_PANICS && missing() != (vec![], vec![]) {
         let seed = first.wrapping_add(rounds);
         let totals = panic::catch_unwind(|| round::play::<H>(seed))
             .unwrap_or_else(|_| panic!("the round with POSTLUDE_SEED={seed} failed"));
@@ -127,7 +136,8 @@ fn run<H: Host>() {
         std::any::type_name::<H>(),
         start.elapsed()
     );
-    assert_eq!(missing(), [], "these never panicked");
+    println!("{:?}", sights::counts());
+    assert_eq!(missing(), (vec![], vec![]), "these never happened");
 }
 
 /// The kinds of panic that could have happened, and have not. `true` is on a thread that unwinds.

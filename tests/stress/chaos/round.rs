@@ -12,8 +12,10 @@ use postlude::{Figures, Report, Scheduler};
 
 use crate::actor::Actor;
 use crate::books::{self, Column, lock, total};
+use crate::cases;
 use crate::faults::{self, maybe_unwinding};
 use crate::hosts::{Host, StreamHost};
+use crate::news::News;
 use crate::world::{STATIONS, World};
 
 /// The limit of a wait that should succeed.
@@ -29,6 +31,7 @@ pub fn promptly<T>(what: &str, wait: impl FnOnce() -> T) -> T {
 
 pub fn play<H: Host>(seed: u64) -> Figures {
     books::open();
+    cases::open();
     let rng = &mut Rng::with_seed(seed);
     faults::seed(rng.u64(..));
     let (host, streams) = (H::start(rng), H::Streams::start(rng));
@@ -40,8 +43,8 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     // Rounds may grow with their seed, so that even a short run has many shutdowns.
     let scale = seed.clamp(16, 1 << 10).ilog2();
     let (burst, longest) = (1 << rng.u32(4..=scale), 4 << rng.u32(2..=scale));
-    let polled = H::HAS_OWN_PLATFORM.then(|| host.runtime().runner().remote());
-    let world = World::new(host.runtime(), polled, streams.device(rng), burst, leaky, rng);
+    let device = streams.device(rng);
+    let world = World::new(host.runtime(), H::HAS_OWN_PLATFORM, device, burst, leaky, rng);
     let crowd = Crowd::start(&host, &world, rng);
 
     let mut actor = Actor::new(world.clone(), STATIONS, host.remote().is_some(), rng.fork());
@@ -116,6 +119,7 @@ fn await_stragglers(scheduler: &Scheduler, report: &Report) {
 
 fn audit(scheduler: &Scheduler, world: &World) -> Figures {
     world.device.audit();
+    drop(mem::take(&mut *lock(&world.ignored)));
     let leaks = world.leaks.as_ref().map(|leaks| mem::take(&mut *lock(leaks))).unwrap_or_default();
     assert_eq!(scheduler.figures().reserved, leaks.completions.len(), "leaked completions");
     assert_eq!(world.packets.figures().depth, leaks.packets.len(), "leaked packets");
@@ -124,9 +128,25 @@ fn audit(scheduler: &Scheduler, world: &World) -> Figures {
     let totals = scheduler.figures();
     assert_eq!(totals.panicked, total(Column::Panics), "panics");
     assert_eq!(totals.accepted, totals.handled + totals.discarded);
-    assert_eq!(totals.accepted, total(Column::Accepted), "accepted");
-    assert_eq!(totals.handled, total(Column::Calls), "handled");
-    assert_eq!(totals.refused, total(Column::Refused), "refused");
+    // Futures' wake-ups are messages too. Nobody is told of the refusal that ends a subscription,
+    // nor whom a value reached before its clone panicked.
+    let (futures, news) = (world.futures.as_ref(), world.news.as_ref());
+    let all_posts_are_seen = futures.is_none() && news.is_none_or(News::is_counted);
+    for (figure, column, is_exact) in [
+        (totals.accepted, Column::Accepted, all_posts_are_seen),
+        (totals.handled, Column::Calls, futures.is_none()),
+        (totals.refused, Column::Refused, futures.is_none() && news.is_none()),
+    ] {
+        let counted = total(column);
+        assert!(
+            figure == counted || figure > counted && !is_exact,
+            "{figure}, {counted} {column:?}"
+        );
+    }
+    cases::audit();
+    news.inspect(|news| news.audit());
+    let tickets = futures.map_or(0, |futures| futures.tickets.figures().depth);
+    assert_eq!((world.joins.figures().depth, tickets), (0, 0));
     assert_eq!((totals.depth, totals.reserved), (0, 0));
     assert_eq!((world.packets.figures().depth, world.replies.figures().depth), (0, 0));
     assert_eq!((world.bombs.figures().depth, world.bomb_replies.figures().depth), (0, 0));

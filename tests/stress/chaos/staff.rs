@@ -1,7 +1,7 @@
 //! The handlers. They check what they get, and now and then act as any thread does.
 
 use std::mem;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::books::{self, Column, lock};
 use crate::faults::Site;
 use crate::message::Message;
 use crate::round::LONG;
-use crate::world::{Probe, World};
+use crate::world::{Probe, Station, World};
 
 /// What a handler is registered to do.
 pub struct Job {
@@ -30,8 +30,8 @@ pub struct Job {
 pub struct Serial {
     actor: Actor,
     probe: Arc<Probe>,
-    /// The last letter from each sender, where order is promised.
-    latest: Option<[u64; SENDERS]>,
+    /// The last letter or story from each sender in each mailbox, where order is promised.
+    latest: Option<[[u64; SENDERS]; 2]>,
     burst: u32,
     called: bool,
     is_told: bool,
@@ -49,7 +49,7 @@ impl Serial {
         Self {
             actor: Actor::new(job.world.clone(), job.station, false, rng),
             probe: job.probe.clone(),
-            latest: Some([0; SENDERS]),
+            latest: Some([[0; SENDERS]; 2]),
             burst: job.world.burst,
             called: false,
             is_told: job.is_told,
@@ -59,8 +59,16 @@ impl Serial {
         }
     }
 
-    fn check_not_held(&self) {
+    fn check_not_held(&self, second: Option<&Station>) {
         assert_eq!(self.probe.settled_holds.load(SeqCst), 0, "a held handler is running");
+        let holds = second.map_or(0, |second| second.probe.settled_holds.load(SeqCst));
+        assert_eq!(holds, 0, "a message has left a second mailbox that is held");
+    }
+
+    /// Notes `id` as the latest from `sender`, and returns the one before.
+    fn follow(&mut self, is_second: bool, sender: usize, id: u64) -> u64 {
+        let latest = self.latest.as_mut().map(|both| &mut both[usize::from(is_second)][sender]);
+        latest.map_or(0, |latest| mem::replace(latest, id))
     }
 
     fn hear_of_life(&mut self, event: LifeEvent, is_first: bool, cx: &Context<Message>) {
@@ -94,6 +102,22 @@ impl Serial {
     }
 }
 
+/// Lasts as long as a call, to show that no other overlaps it.
+struct Call(Arc<Probe>);
+
+impl Call {
+    fn begin(probe: Arc<Probe>) -> Self {
+        assert!(!probe.is_in_call.swap(true, Relaxed), "a serial handler overlaps itself");
+        Self(probe)
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.is_in_call.store(false, Relaxed);
+    }
+}
+
 /// The answer of a handler that may have asked to be told of its life.
 fn life_events(is_told: bool) -> Option<fn(LifeEvent) -> Message> {
     // Inside a handler it is the start of a call. Elsewhere a panic is just the registrar's own.
@@ -112,23 +136,39 @@ impl Handler<Message> for Serial {
     fn handle(&mut self, message: Message, cx: &Context<Message>) {
         let is_first = !mem::replace(&mut self.called, true);
         self.actor.sheet.add(Column::Calls, 1);
-        self.check_not_held();
+        let _call = Call::begin(self.probe.clone());
+        let (message, second) = match message {
+            Message::Second(message) => (*message, self.probe.second()),
+            message => (message, None),
+        };
+        self.check_not_held(second.as_ref());
         if is_first && self.needs_start {
             assert!(matches!(message, Message::Life(LifeEvent::Start)), "it was never started");
         }
         match message {
             Message::Letter { sender, token } => {
-                if let Some(latest) = &mut self.latest {
-                    let before = mem::replace(&mut latest[sender], token.0);
-                    assert!(before < token.0, "a sender's letters are out of order");
-                }
+                let before = self.follow(second.is_some(), sender, token.0);
+                assert!(before < token.0, "a sender's letters are out of order");
                 self.actor.sheet.settle(token);
             }
+            Message::News(issue) => {
+                let story = &issue.published.value;
+                // It gets each twice if it has subscribed twice.
+                let before = self.follow(second.is_some(), story.sender, story.packet.0);
+                assert!(before <= story.packet.0, "a publisher's stories are out of order");
+            }
+            Message::Second(_) => unreachable!("a second mailbox has no second"),
+            Message::Limited(limited) => self.actor.serve(limited),
+            Message::Slot(_key, permit) => permit.into_iter().for_each(|it| self.actor.redeem(it)),
+            Message::Ticket(key, vacancy) => drop(vacancy.map(|vacancy| vacancy.fill(key))),
             Message::Packet(packet) => assert_ne!(packet.0, 0),
             Message::Request(completion) => {
                 Site::Message.maybe_panic(64);
                 match self.actor.rng.u8(..8) {
-                    0 => completion.fail(Failure::Code(0)),
+                    0 => {
+                        let code = Failure::Code(completion.key() as u32);
+                        completion.fail(code);
+                    }
                     1 => drop(completion),
                     _ => completion.complete(self.actor.token()),
                 }
@@ -154,7 +194,7 @@ impl Handler<Message> for Serial {
         if self.actor.one_in(self.burst) {
             self.actor.act();
         }
-        self.check_not_held();
+        self.check_not_held(second.as_ref());
     }
 }
 

@@ -1,6 +1,7 @@
 //! Everything that a thread or a handler may do, chosen at random.
 
 mod bombs;
+mod cases;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,9 +14,11 @@ use fastrand::Rng;
 use postlude::*;
 
 use crate::books::{self, Column, Mint, Sheet, Token, lock};
-use crate::faults::maybe_unwinding;
+use crate::faults::{Site, maybe_unwinding};
 use crate::message::Message;
+use crate::news::SEATS;
 use crate::round::{LONG, THREADS, promptly};
+use crate::sights::Sight;
 use crate::wakers::{poll_fragilely, wait_fragilely};
 use crate::world::{STATIONS, Station, World};
 
@@ -33,6 +36,8 @@ pub struct Actor {
     timer: Option<(Timer, Option<u64>)>,
     flags: Option<Flags>,
     monitor: Option<Monitor>,
+    recall: Option<cases::Recall>,
+    subscription: Option<Subscription>,
     /// A wait that it leaves pending, so that whoever ends it meets a waker that may panic.
     waiting: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
@@ -50,6 +55,8 @@ impl Actor {
             timer: None,
             flags: None,
             monitor: None,
+            recall: None,
+            subscription: None,
             waiting: None,
         }
     }
@@ -61,7 +68,11 @@ impl Actor {
     fn do_anything(&mut self) {
         let station = self.any_station();
         match self.rng.u32(..1000) {
-            0..490 => self.send_letters(&station),
+            0..290 => self.send_letters(&station),
+            290..310 => self.send_adapted(&station),
+            310..350 => self.publish(),
+            350..370 => self.subscribe(&station),
+            370..490 => self.open_case(&station),
             490..530 => self.go_on_waiting(&station),
             530..550 => self.monitor(&station),
             550..570 => self.bomb(&station),
@@ -103,8 +114,16 @@ impl Actor {
         self.world.leaks.iter().for_each(|leaks| lock(leaks).guards.push(cx.keep_alive()));
     }
 
+    /// Uses a slot that it has been told is its own.
+    pub fn redeem(&mut self, permit: Permit<Message>) {
+        permit.post(self.letter());
+        self.sheet.add(Column::Accepted, 1);
+    }
+
+    /// A second mailbox gets all that a first does.
     fn any_station(&mut self) -> Station {
-        self.world.station(self.rng.usize(..STATIONS))
+        let station = self.world.station(self.rng.usize(..STATIONS));
+        self.one_in(4).then(|| station.probe.second()).flatten().unwrap_or(station)
     }
 
     fn a_moment(&mut self) -> Duration {
@@ -143,6 +162,42 @@ impl Actor {
         }
     }
 
+    fn send_adapted(&mut self, to: &Station) {
+        let to = to.inbox.adapt(|(sender, token)| {
+            Site::AdapterConstructor.maybe_panic(16);
+            Message::Letter { sender, token }
+        });
+        for _ in 0..self.rng.u32(1..=8) {
+            let posted = to.post((self.sender, self.token()));
+            self.sheet.add(if posted.is_ok() { Column::Accepted } else { Column::Refused }, 1);
+        }
+    }
+
+    fn publish(&mut self) {
+        let world = self.world.clone();
+        let Some(news) = &world.news else { return };
+        for _ in 0..self.rng.u32(1..=4) {
+            let Ok(packet) = world.packets.take(self.token()) else { return };
+            match news.publish(self.sender, packet.share()) {
+                Some(Ok(Reach { reached, missed, .. })) => {
+                    self.sheet.add(Column::Accepted, reached as i64);
+                    self.sheet.add(Column::Refused, missed as i64);
+                }
+                Some(Err(_)) => self.sheet.add(Column::Refused, 1),
+                None => {}
+            }
+        }
+    }
+
+    fn subscribe(&mut self, Station { inbox, .. }: &Station) {
+        let when_full = if self.one_in(4) { WhenFull::Refuse } else { WhenFull::Miss };
+        let Some(news) = &self.world.news else { return };
+        match self.rng.usize(..=SEATS) {
+            SEATS => self.subscription = news.pass_by(self.subscription, inbox, when_full),
+            seat => news.reseat(seat, inbox, when_full),
+        }
+    }
+
     fn send_by_id(&mut self) {
         for _ in 0..self.rng.u32(1..=8) {
             let letter = self.letter();
@@ -161,8 +216,17 @@ impl Actor {
 
     /// Its key is a token's id, so that its outcome is in the books.
     fn reserve<T>(&mut self, constructor: fn(Done<T>) -> Message) -> Option<Completion<T>> {
+        let asker = self.any_station();
+        self.reserve_at(&asker, constructor)
+    }
+
+    fn reserve_at<T>(
+        &mut self,
+        asker: &Station,
+        constructor: fn(Done<T>) -> Message,
+    ) -> Option<Completion<T>> {
         let key = self.token();
-        let reserved = self.any_station().inbox.reserve(key.0, constructor);
+        let reserved = asker.inbox.reserve(key.0, constructor);
         self.sheet.add(Column::Refused, reserved.is_err().into());
         reserved.ok().inspect(|_| _ = key.into_id())
     }
@@ -239,6 +303,9 @@ impl Actor {
             promptly("a hold", || wait_fragilely(|| hold.settled(), LONG).unwrap());
         }
         let settled = u32::from(hold.is_settled());
+        if settled > 0 && station.is_second {
+            Sight::HeldSecond.note();
+        }
         station.probe.settled_holds.fetch_add(settled, SeqCst);
         self.send_letters(station);
         station.probe.settled_holds.fetch_sub(settled, SeqCst);
@@ -267,7 +334,9 @@ impl Actor {
     fn go_on_waiting(&mut self, station: &Station) {
         if self.waiting.is_none() || self.one_in(4) {
             let (inbox, world) = (station.inbox.clone(), self.world.clone());
-            self.waiting = Some(match self.rng.u8(..4) {
+            // A wait that is left pending keeps its wake-up, which a spawned one may need.
+            let kinds = if world.futures.is_some() { 3 } else { 4 };
+            self.waiting = Some(match self.rng.u8(..kinds) {
                 0 => Box::pin(async move { inbox.removed().await }),
                 1 => Box::pin(async move { drop(world.packets.room().await) }),
                 2 => Box::pin(async move { drop(world.replies.room().await) }),
