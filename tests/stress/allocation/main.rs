@@ -2,12 +2,14 @@
 
 #[allow(unsafe_code)]
 mod counter;
+mod patterns;
 mod workload;
 
 use std::hint::black_box;
 use std::time::Duration;
 
 use counter::{allocations, leaked_bytes};
+use patterns::Patterns;
 use postlude::stream::{Allocate, HostKernel, Stream};
 use postlude::{AddressExt, PoolExt, Sim, ThreadPool, wait};
 use workload::{LONG, Workload};
@@ -45,9 +47,11 @@ macro_rules! check {
         let leaked = leaked_bytes(|| {
             let backend = $backend;
             let workload = Workload::set_up(&backend);
+            let patterns = Patterns::set_up(&backend);
             let run = |future: workload::Wait<'_>| backend.wait(future, LONG).unwrap();
             assert_eq!(allocations(|| workload.run(&backend, run)), 0);
-            let _hold = workload.strand_a_backlog();
+            assert_eq!(allocations(|| patterns.run(&backend, run)), 0);
+            let _stranded = (workload.strand_a_backlog(), patterns.strand_one_of_each());
             assert!(backend.shutdown(Duration::from_millis(1)).totals.discarded > 0);
         });
         assert_eq!(leaked, 0);
