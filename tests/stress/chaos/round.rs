@@ -51,6 +51,7 @@ pub fn play<H: Host>(seed: u64) -> Figures {
     for _ in 0..rng.u32(..longest) {
         actor.act();
         actor.staff(host.runtime());
+        let _held = actor.maybe_hold();
         maybe_unwinding(16, || {
             host.serve(&world, rng);
             streams.serve(&world, rng);

@@ -217,6 +217,8 @@ impl World {
                 let route = self.router.bind(number as u32, inbox.address()).unwrap();
                 *place = Some((Station { inbox, probe, is_second: false }, route));
             }
+            // A build that shutdown cut short has the mailbox until its removal is carried out.
+            Err(SetupError::Occupied) if self.dispatcher.shutdown_deadline() < Instant::MAX => {}
             Err(reason) => assert_eq!(reason, SetupError::ShuttingDown),
         }
     }

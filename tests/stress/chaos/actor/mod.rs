@@ -20,7 +20,7 @@ use crate::news::SEATS;
 use crate::round::{LONG, THREADS, promptly};
 use crate::sights::Sight;
 use crate::wakers::{poll_fragilely, wait_fragilely};
-use crate::world::{STATIONS, Station, World};
+use crate::world::{Probe, STATIONS, Station, World};
 
 /// Each station's handler, each thread, and the test's own.
 pub const SENDERS: usize = STATIONS + THREADS + 1;
@@ -40,6 +40,18 @@ pub struct Actor {
     subscription: Option<Subscription>,
     /// A wait that it leaves pending, so that whoever ends it meets a waker that may panic.
     waiting: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+}
+
+/// A hold, which its handler's probe knows of if it has settled.
+pub struct Held {
+    settled: Option<Arc<Probe>>,
+    _hold: Hold,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.settled.iter().for_each(|probe| _ = probe.settled_holds.fetch_sub(1, SeqCst));
+    }
 }
 
 impl Actor {
@@ -83,7 +95,7 @@ impl Actor {
             800..820 => self.ask(&station),
             820..860 => self.raise(&station),
             860..900 => self.set_timer(&station),
-            900..920 => self.hold(&station),
+            900..920 => drop(self.hold(&station)),
             920..970 => self.use_device(),
             970..990 => self.read_figures(&station),
             990..997 => self.remove(&station),
@@ -94,6 +106,12 @@ impl Actor {
     /// Gives a station a handler, if it has lost its own.
     pub fn staff(&mut self, runtime: &Runtime<impl crate::world::Kind>) {
         self.world.staff(self.rng.usize(..STATIONS), runtime, &mut self.rng);
+    }
+
+    /// For a thread that is about to run the handlers itself.
+    pub fn maybe_hold(&mut self) -> Option<Held> {
+        let station = self.any_station();
+        self.one_in(16).then(|| self.hold(&station)).flatten()
     }
 
     pub fn ask_a_handler_to_stop(&mut self) {
@@ -297,18 +315,22 @@ impl Actor {
         };
     }
 
-    fn hold(&mut self, station: &Station) {
-        let Ok(hold) = station.inbox.hold() else { return };
+    /// Holds a mailbox, and sends it letters that must then wait.
+    fn hold(&mut self, station: &Station) -> Option<Held> {
+        let hold = station.inbox.hold().ok()?;
         if self.may_block && self.one_in(4) {
             promptly("a hold", || wait_fragilely(|| hold.settled(), LONG).unwrap());
         }
-        let settled = u32::from(hold.is_settled());
-        if settled > 0 && station.is_second {
-            Sight::HeldSecond.note();
+        let settled = hold.is_settled().then(|| station.probe.clone());
+        if let Some(probe) = &settled {
+            probe.settled_holds.fetch_add(1, SeqCst);
+            if station.is_second {
+                Sight::HeldSecond.note();
+            }
         }
-        station.probe.settled_holds.fetch_add(settled, SeqCst);
+        let held = Held { settled, _hold: hold };
         self.send_letters(station);
-        station.probe.settled_holds.fetch_sub(settled, SeqCst);
+        Some(held)
     }
 
     fn read_figures(&mut self, station: &Station) {
