@@ -218,7 +218,7 @@ impl World {
                 *place = Some((Station { inbox, probe, is_second: false }, route));
             }
             // A build that shutdown cut short has the mailbox until its removal is carried out.
-            Err(SetupError::Occupied) if self.dispatcher.shutdown_deadline() < Instant::MAX => {}
+            Err(SetupError::Occupied) if self.dispatcher.is_shutting_down() => {}
             Err(reason) => assert_eq!(reason, SetupError::ShuttingDown),
         }
     }
