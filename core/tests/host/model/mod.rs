@@ -2,10 +2,17 @@
 //! After each one the two must agree.
 
 mod dispatcher;
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+mod futures;
 #[cfg_attr(not(feature = "lifecycle"), expect(dead_code, reason = "no handler is ever removed"))]
 mod mailboxes;
+mod outcomes;
 mod pool;
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+mod room;
 mod router;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+mod second;
 #[cfg(feature = "sources")]
 mod sources;
 

@@ -35,6 +35,10 @@ pub fn dispatcher<const SOURCES: usize>(platform: impl Platform + Send + 'static
     Runner::new_in::<System, _>(platform, settings).unwrap()
 }
 
+pub fn spawner<const N: usize>(runner: &Runner<Local>, priority: Priority) -> Spawner<256, Local> {
+    runner.spawner_in::<System, _>(N, priority.into()).unwrap()
+}
+
 /// Registers a handler of any size.
 pub fn register<M>(
     runner: &Runner<Local>,

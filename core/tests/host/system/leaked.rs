@@ -25,6 +25,11 @@ pub fn dispatcher<const SOURCES: usize>(_: super::Clock) -> Runner<Local> {
     keep(LocalDispatcher::<SOURCES>::new()).claim().unwrap()
 }
 
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+pub fn spawner<const N: usize>(runner: &Runner<Local>, priority: Priority) -> Spawner<256, Local> {
+    runner.spawner(keep(Futures::<N>::new()), priority).unwrap()
+}
+
 /// Registers a handler of any size.
 pub fn register<M>(
     runner: &Runner<Local>,

@@ -1,7 +1,8 @@
-//! Posts, priorities, turns, reservations and figures.
+//! Posts, adapted or not, priorities, turns, reservations, permits and figures.
 
 #[cfg(feature = "lifecycle")]
 mod control;
+mod topic;
 
 use std::cell::RefCell;
 use std::num::NonZeroU8;
@@ -11,6 +12,7 @@ use fastrand::Rng;
 use postlude_core::backend::Local;
 use postlude_core::*;
 
+use self::topic::Topics;
 use super::mailboxes::{Message, Model, Stage};
 use super::{OPERATIONS, for_each_seed, take_any};
 use crate::system::{Clock, dispatcher, mailbox, register, run};
@@ -20,6 +22,17 @@ const MAILBOXES: usize = 4;
 /// A handle, with its mailbox's index and the generation that it belongs to.
 type Tagged<T> = (usize, u32, T);
 
+/// The ways to have a slot. Each is for the message with its number.
+enum Reserved {
+    Completion(Completion<()>),
+    Permit(u64, Permit<Message>),
+    Adapted(u64, AdaptedPermit<u64>),
+}
+
+fn plain(number: u64) -> Message {
+    Message { number, forward: None }
+}
+
 struct Twins {
     model: Model,
     runner: Runner<Local>,
@@ -28,7 +41,8 @@ struct Twins {
     /// Each live handler has a clone.
     calls: Rc<RefCell<Vec<(usize, u64)>>>,
     registrations: Vec<Tagged<Registration<Message>>>,
-    completions: Vec<Tagged<Completion<()>>>,
+    reservations: Vec<Tagged<Reserved>>,
+    topics: Topics,
     #[cfg(feature = "lifecycle")]
     holds: Vec<Tagged<Hold>>,
 }
@@ -60,7 +74,8 @@ impl Twins {
             addresses: sizes.map(|size| make[size]()),
             calls: Rc::default(),
             registrations: vec![],
-            completions: vec![],
+            reservations: vec![],
+            topics: Topics::default(),
             #[cfg(feature = "lifecycle")]
             holds: vec![],
         }
@@ -68,10 +83,11 @@ impl Twins {
 
     fn operate(&mut self, number: u64, rng: &mut Rng) {
         let at = rng.usize(..MAILBOXES);
-        match rng.u8(..100) {
+        match rng.u8(..120) {
+            100.. => self.use_topic(at, number, rng),
             0..35 => self.post(at, number, 1, rng),
             35..38 => self.post(at, number, 40, rng),
-            38..46 => self.reserve(at, number),
+            38..46 => self.reserve(at, number, rng),
             46..54 => self.finish(rng),
             #[cfg(feature = "lifecycle")]
             54..70 => self.control(rng),
@@ -94,32 +110,53 @@ impl Twins {
     }
 
     fn post(&mut self, at: usize, number: u64, times: u64, rng: &mut Rng) {
+        let address = &self.addresses[at];
         for repeat in 0..times {
             let forward = (rng.u8(..8) == 0).then(|| rng.usize(..MAILBOXES));
             let message = Message { number: number + 1000 * repeat, forward };
             let expected = self.model.post(at, message).map_err(|why| Refused::new(why, message));
-            assert_eq!(self.addresses[at].post(message), expected);
+            match rng.u8(..4) {
+                0 => assert_eq!(AdaptedAddress::from(address.clone()).post(message), expected),
+                _ => assert_eq!(address.post(message), expected),
+            }
         }
     }
 
-    fn reserve(&mut self, at: usize, key: u64) {
-        let outcome = |done: Done<()>| Message { number: done.key, forward: None };
-        match (self.addresses[at].reserve(key, outcome), self.model.reserve(at)) {
-            (Ok(completion), Ok(generation)) => self.completions.push((at, generation, completion)),
+    fn reserve(&mut self, at: usize, key: u64, rng: &mut Rng) {
+        let (address, outcome) = (&self.addresses[at], |done: Done<()>| plain(done.key));
+        let reserved = match rng.u8(..5) {
+            0 => address.permit().map(|permit| Reserved::Permit(key, permit)),
+            1 => address.adapt(plain).permit().map(|permit| Reserved::Adapted(key, permit)),
+            2 => address.permit().map(|permit| Reserved::Completion(permit.reserve(key, outcome))),
+            _ => address.reserve(key, outcome).map(Reserved::Completion),
+        };
+        match (reserved, self.model.reserve(at)) {
+            (Ok(reserved), Ok(generation)) => self.reservations.push((at, generation, reserved)),
             (real, modelled) => assert_eq!(real.err(), modelled.err()),
         }
     }
 
     fn finish(&mut self, rng: &mut Rng) {
-        let Some((at, generation, completion)) = take_any(&mut self.completions, rng) else {
+        let Some((at, generation, reserved)) = take_any(&mut self.reservations, rng) else {
             return;
         };
-        let outcome = rng.bool().then_some(Message { number: completion.key(), forward: None });
-        self.model.finish(at, generation, outcome);
-        match outcome {
-            Some(_) if rng.bool() => completion.complete(()),
-            Some(_) => drop(completion),
-            None => completion.cancel(),
+        let (is_used, mailbox) = (rng.bool(), &self.model.mailboxes[at]);
+        let key = match &reserved {
+            Reserved::Completion(completion) => {
+                let is_wanted =
+                    mailbox.generation == generation && mailbox.stage != Stage::Discarding;
+                assert_eq!(completion.is_wanted(), is_wanted);
+                completion.key()
+            }
+            Reserved::Permit(key, _) | Reserved::Adapted(key, _) => *key,
+        };
+        self.model.finish(at, generation, is_used.then_some(plain(key)));
+        match (reserved, is_used) {
+            (Reserved::Completion(completion), true) if rng.bool() => completion.complete(()),
+            (Reserved::Completion(completion), false) => completion.cancel(),
+            (Reserved::Permit(_, permit), true) => permit.post(plain(key)),
+            (Reserved::Adapted(_, permit), true) => permit.post(key),
+            (dropped, _) => drop(dropped),
         }
     }
 
@@ -158,6 +195,7 @@ impl Twins {
     }
 
     fn compare(&self) {
+        self.topics.compare();
         assert_eq!(*self.calls.borrow(), self.model.calls);
         for (address, mailbox) in self.addresses.iter().zip(&self.model.mailboxes) {
             assert_eq!(untimed(address.figures()), mailbox.figures());
