@@ -17,7 +17,7 @@ fn play(build: &str, features: &str) -> Vec<String> {
 
 #[test]
 fn both_builds_deliver_the_same_for_the_same_script() {
-    let (small, multicore) = (play("small", "sources,figures"), play("multicore", "host"));
+    let (small, multicore) = (play("small", "sources,figures,async"), play("multicore", "host"));
     assert_eq!(small.len(), multicore.len());
     for (seed, (small, multicore)) in small.iter().zip(&multicore).enumerate() {
         let pairs = || small.lines().zip(multicore.lines());
@@ -30,8 +30,10 @@ fn both_builds_deliver_the_same_for_the_same_script() {
 
     let outcomes = "Posted( Finished( Tick( Raised( Abandoned Err(Full) Err(Removed) TableFull \
         Err(ShuttingDown) Occupied Stale Won TooLate Overlapped Cancelled ZeroPeriod quit InTime \
-        Overdue Delivered Closed,";
-    for outcome in outcomes.split(' ').chain(["missed: 2", "timed out: true", "timed out: false"]) {
+        Overdue Delivered Closed, TimedOut Joined( Published( Second( Room( Output( Timer(TableFull) \
+        Mailbox(Full)";
+    let phrases = ["missed: 2", "timed out: true", "timed out: false", "wanted: false"];
+    for outcome in outcomes.split(' ').chain(phrases) {
         assert!(small.iter().any(|script| script.contains(outcome)), "no script reaches {outcome}");
     }
 }

@@ -38,6 +38,7 @@ impl Handler<Message> for Actor {
             151..180 => world.change_static(1, rng),
             180..200 => *guard = Some(cx.keep_alive()),
             200..260 => *guard = None,
+            260..320 => world.use_pattern(1, rng),
             _ => {}
         }
         let is_slow = world.has_slow_calls && *priority != Priority::High && rng.u8(..3) == 0;

@@ -2,6 +2,7 @@
 //! user would see. The `both_builds` test runs it on each, and compares the two transcripts.
 
 mod handler;
+mod patterns;
 mod player;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../host/system/mod.rs"]

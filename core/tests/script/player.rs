@@ -8,7 +8,7 @@ use postlude_core::*;
 
 use crate::handler::Actor;
 use crate::system::{register, run};
-use crate::world::{MAILBOXES, Message, World, milliseconds, recent};
+use crate::world::{MAILBOXES, Message, World, any_priority, milliseconds, recent};
 
 struct Player {
     world: Rc<World>,
@@ -31,7 +31,7 @@ pub fn play(seed: u64, operations: usize) -> String {
         monitor: None,
         leaving: vec![],
     };
-    (1..MAILBOXES).for_each(|at| player.register(at));
+    (1..MAILBOXES - 1).for_each(|at| player.register(at));
     (0..operations).for_each(|_| player.operate());
     player.request_shutdown();
     (0..operations / 10).for_each(|_| player.operate());
@@ -54,7 +54,10 @@ impl Player {
     fn operate(&mut self) {
         let (world, rng) = (&self.world, &mut self.rng);
         let at = rng.usize(..MAILBOXES);
-        match rng.u8(..100) {
+        match rng.u8(..130) {
+            100..125 => world.use_pattern(0, rng),
+            125..128 => self.add_mailbox(at),
+            128.. => world.finish(rng),
             0..15 => world.post(at),
             15 => self.monitor(at),
             16..22 => world.change_static(0, rng),
@@ -68,7 +71,7 @@ impl Player {
             56..59 => self.hold(),
             59..64 => self.resume(),
             64..66 => self.remove(),
-            66..71 => self.register(at),
+            66..71 => self.register(at % (MAILBOXES - 1)),
             71..73 => {
                 let turn = rng.choice([1, 2, 3, 32, 255]).unwrap();
                 world.runner.set_turn(NonZeroU8::new(turn).unwrap());
@@ -133,7 +136,7 @@ impl Player {
     }
 
     fn register(&mut self, at: usize) {
-        let priority = self.rng.choice([Priority::High, Priority::Normal, Priority::Low]).unwrap();
+        let priority = any_priority(&mut self.rng);
         let (world, rng) = (&self.world, self.rng.fork());
         let has_life = self.rng.bool();
         let actor = Actor { world: world.clone(), at, priority, rng, has_life, guard: None };
@@ -144,6 +147,15 @@ impl Player {
             world.priorities[at].set(Some(priority));
             self.registrations.push(inbox);
         }
+    }
+
+    fn add_mailbox(&mut self, at: usize) {
+        let (world, other) = (&self.world, self.rng.usize(..2 * MAILBOXES).min(MAILBOXES - 1));
+        let constructor = |message| Message::Second(Box::new(message));
+        let second = world.addresses[at].add_mailbox(world.addresses[other].clone(), constructor);
+        let made = second.as_ref().map(|_| self.registrations.len());
+        world.note(format_args!("add mailbox {other} to {at}: {made:?}"));
+        self.registrations.extend(second);
     }
 
     fn request_shutdown(&mut self) {

@@ -8,9 +8,11 @@ use fastrand::Rng;
 use postlude_core::backend::Local;
 use postlude_core::*;
 
+use crate::patterns::Patterns;
 use crate::system::{Clock, dispatcher, keep, mailbox};
 
-pub const MAILBOXES: usize = 4;
+/// The last is only ever a second mailbox.
+pub const MAILBOXES: usize = 5;
 pub const MILLISECOND: u64 = 1_000_000;
 
 #[derive(Debug)]
@@ -22,6 +24,11 @@ pub enum Message {
     Raised(Raised),
     Life(LifeEvent),
     Gone(Gone),
+    Joined(Done<Outcomes<(), 3>>),
+    Published(Published<u64>),
+    Second(Box<Message>),
+    Output(Done<()>),
+    Room(Done<Vacancy<()>>),
 }
 
 pub struct World {
@@ -41,6 +48,7 @@ pub struct World {
     /// That of each mailbox's latest handler.
     pub priorities: [Cell<Option<Priority>>; MAILBOXES],
     pub completions: RefCell<Vec<Completion<()>>>,
+    pub patterns: Patterns,
     pub transcript: RefCell<String>,
     keys: Cell<u64>,
 }
@@ -49,6 +57,15 @@ pub struct World {
 pub fn recent<T: Clone>(items: &[T], rng: &mut Rng) -> Option<(usize, T)> {
     let at = items.len().checked_sub(1 + rng.usize(..6))?;
     Some((at, items[at].clone()))
+}
+
+pub fn take_any<T>(items: &RefCell<Vec<T>>, rng: &mut Rng) -> Option<T> {
+    let at = rng.choice(0..items.borrow().len())?;
+    Some(items.borrow_mut().swap_remove(at))
+}
+
+pub fn any_priority(rng: &mut Rng) -> Priority {
+    rng.choice([Priority::High, Priority::Normal, Priority::Low]).unwrap()
 }
 
 pub fn milliseconds(count: u64) -> Duration {
@@ -61,10 +78,12 @@ impl World {
         let clock = Clock::default();
         let wired = keep(Mailbox::<_, 8>::new());
         let address = |at| if at == 0 { wired.address() } else { rng.choice(make).unwrap()() };
+        let (addresses, runner) = (std::array::from_fn(address), dispatcher::<12>(clock.clone()));
         Self {
-            runner: dispatcher::<12>(clock.clone()),
+            patterns: Patterns::new(&runner, any_priority(rng)),
+            runner,
             clock,
-            addresses: std::array::from_fn(address),
+            addresses,
             has_slow_calls: rng.u8(..3) == 0,
             has_limit: Cell::default(),
             timers: RefCell::default(),
@@ -105,9 +124,9 @@ impl World {
     }
 
     pub fn finish(&self, rng: &mut Rng) {
-        let Some(at) = rng.choice(0..self.completions.borrow().len()) else { return };
-        let (completion, how) = (self.completions.borrow_mut().swap_remove(at), rng.u8(..4));
-        self.note(format_args!("finish {} in way {how}", completion.key()));
+        let Some(completion) = take_any(&self.completions, rng) else { return };
+        let (key, how, is_wanted) = (completion.key(), rng.u8(..4), completion.is_wanted());
+        self.note(format_args!("finish {key} in way {how}, wanted: {is_wanted}"));
         match how {
             0 => completion.cancel(),
             1 => drop(completion),
