@@ -6,6 +6,7 @@ mod channels;
 mod event_loops;
 mod opensm;
 mod postlude;
+mod postlude_agents;
 pub mod postlude_hops;
 #[cfg(target_os = "linux")]
 mod postlude_loop;
@@ -16,6 +17,7 @@ mod stakker;
 #[cfg(target_os = "linux")]
 mod timers;
 mod tokio;
+mod tokio_agents;
 pub mod tokio_hops;
 mod tokio_probes;
 
@@ -32,6 +34,7 @@ pub fn all() -> Vec<Case> {
     };
 
     enter("postlude", postlude::entries());
+    enter("postlude", postlude_agents::entries());
     enter("postlude", postlude_hops::entries());
     enter("postlude", postlude_probes::entries());
     enter("crossbeam", channels::entries::<channels::Crossbeam>());
@@ -39,6 +42,7 @@ pub fn all() -> Vec<Case> {
     enter("std", channels::entries::<channels::Std>());
     enter("rayon", rayon::entries());
     enter("tokio", tokio::entries());
+    enter("tokio", tokio_agents::entries());
     enter("tokio", tokio_hops::entries());
     enter("tokio", tokio_probes::entries());
     enter("actix", actix::entries());

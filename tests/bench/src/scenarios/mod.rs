@@ -10,8 +10,10 @@ pub mod workers;
 
 use std::time::{Duration, Instant};
 
-use crate::case::Scenario;
-use crate::tally;
+use crate::Result;
+use crate::budget::Budget;
+use crate::case::{Sample, Scenario};
+use crate::tally::{self, Message};
 
 /// The room in every bounded queue.
 pub const CAPACITY: usize = 1024;
@@ -19,14 +21,37 @@ pub const CAPACITY: usize = 1024;
 pub const BATCH: usize = 64;
 /// How many ids `by-id` posts to in turn.
 pub const IDS: u32 = 8;
+/// How many hear each message of a topic.
+pub const SUBSCRIBERS: usize = 4;
 /// The payload of `packets`: 256 bytes.
-pub type Packet = [tally::Message; 16];
+pub type Packet = [Message; 16];
 /// Long enough for every contender's workers to fall asleep.
 const REST: Duration = Duration::from_millis(2);
 
 fn work_for(time: Duration) {
     let start = Instant::now();
     while start.elapsed() < time {}
+}
+
+/// Publishes from this thread. A topic cannot make it wait, so after each burst that would fit in
+/// the queues it waits for all the subscribers, and none misses anything.
+pub fn publish_in_step(budget: Budget, publish: impl Fn(Message) -> Result<()>) -> Result<Sample> {
+    budget.time_fan_out(SUBSCRIBERS as u64, || {
+        let (mut sequences, mut published) = (budget.sequences(), 0);
+        while sequences.batch(CAPACITY, |sequence| {
+            published = sequence + 1;
+            publish(Message::new(sequence))
+        })? {
+            let start = Instant::now();
+            while tally::count() < published * SUBSCRIBERS as u64 {
+                if start.elapsed() > tally::PATIENCE {
+                    return Err("a subscriber missed a message".into());
+                }
+                std::thread::yield_now();
+            }
+        }
+        Ok(())
+    })
 }
 
 /// One thread posts a batch to one queue, then drains it.
@@ -67,6 +92,14 @@ pub static PING_PONG: Scenario = Scenario::new("ping-pong");
 pub static ROUND_TRIP: Scenario = Scenario::new("round-trip");
 /// A thread streams requests to a worker, and a callback hears each one complete.
 pub static COMPLETIONS: Scenario = Scenario::new("completions");
+/// A handler publishes batches to four subscribers, all on one worker.
+pub static TOPIC: Scenario = Scenario::new("topic");
+/// A thread publishes to four subscribers on two workers.
+pub static TOPIC_2: Scenario = Scenario::new("topic-2");
+/// A handler asks another with a time limit, and asks again when it has the answer. One worker.
+pub static REQUEST_WITH_TIMEOUT: Scenario = Scenario::new("request-with-timeout");
+/// The same on two.
+pub static REQUEST_WITH_TIMEOUT_2: Scenario = Scenario::new("request-with-timeout-2");
 /// The time from a post to its handler, after 2 ms with no work.
 pub static WAKE: Scenario = Scenario::new("wake");
 /// The time from a lone post to its handler, while the poster streams to another on the one worker.
@@ -111,6 +144,10 @@ pub static ORDER: &[&Scenario] = &[
     &PING_PONG,
     &ROUND_TRIP,
     &COMPLETIONS,
+    &TOPIC,
+    &TOPIC_2,
+    &REQUEST_WITH_TIMEOUT,
+    &REQUEST_WITH_TIMEOUT_2,
     &WAKE,
     &BESIDE_STREAM,
     &POST_THEN_BLOCK,
