@@ -92,6 +92,14 @@ impl Deadlines {
 }
 
 impl DeadlinesHeld<'_> {
+    /// The earliest deadline, for a runner that will not look again before then.
+    #[cfg(feature = "platform")]
+    #[inline(always)]
+    pub(super) fn tell_earliest(&self) -> Instant {
+        self.owner().outlook.publish(self);
+        self.earliest()
+    }
+
     /// Notes that there is to be a deadline, on behalf of what has the summary's bit `rank`.
     #[inline(always)]
     pub(super) fn expect_deadline(&mut self, rank: u8) {
@@ -134,7 +142,10 @@ impl DeadlinesGuard<'_> {
     #[inline(never)]
     unsafe fn insert(mut self, node: NonNull<Deadline>, home: Home) {
         // SAFETY: the caller vouches for the store and the node.
-        if unsafe { node.as_ref().at() < Instant::MAX && self.store.insert(node, home) } {
+        let at = unsafe { node.as_ref() }.at();
+        // SAFETY: as above.
+        let is_first = at < Instant::MAX && unsafe { self.store.insert(node, home) };
+        if is_first && !self.owner().outlook.covers(at) {
             self.announce();
         }
     }

@@ -52,7 +52,7 @@ impl Scheduler {
             return Status::Stopped;
         }
         ready.add_sleeper();
-        Status::idle_until(deadlines.earliest())
+        Status::idle_until(deadlines.tell_earliest())
     }
 
     /// What a lone runner does next, if any interrupt ends its sleep and it has an alarm that can
@@ -82,7 +82,7 @@ impl Scheduler {
         const { assert!(bits::NUDGED >> 1 == bits::UNWATCHED) };
         let trusted = (summary & bits::NUDGED) >> 1;
         deadlines.nest(&self.ready).lower(bits::UNTOLD | trusted);
-        Status::IdleUntil(deadlines.earliest())
+        Status::IdleUntil(deadlines.tell_earliest())
     }
 
     /// For a runner that prepared to sleep, and is up again without having been woken. Returns

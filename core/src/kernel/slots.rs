@@ -181,10 +181,20 @@ impl<M> Handle<M> {
     ) -> Result<(), Refusal> {
         let (header, capacity) = (self.header(), self.header.capacity());
         let Some(message) = header.construct_outcome(construct) else { return Ok(()) };
-        let admitted = match header.admit_as_usual() {
-            Some(admitted) => Ok(admitted),
-            None => header.lock_to_post().admit(capacity, Attempt::Final),
-        };
+        match header.admit_as_usual_if(|mailbox| mailbox.generation() == generation) {
+            Some(admitted) => {
+                self.write(admitted, Capacity::Stored(capacity), message).publish(Arrival::Post);
+                Ok(())
+            }
+            None => self.post_to_out_of_line(generation, message),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn post_to_out_of_line(&self, generation: Generation, message: M) -> Result<(), Refusal> {
+        let capacity = self.header.capacity();
+        let admitted = self.header().lock_to_post().admit(capacity, Attempt::Final);
         match admitted.and_then(|admitted| admitted.only_for(generation)) {
             Ok(admitted) => {
                 self.write(admitted, Capacity::Stored(capacity), message).publish(Arrival::Post);

@@ -146,10 +146,15 @@ impl<'a> Locked<'a> {
     #[inline]
     pub(super) fn return_idle_token(&mut self, token: Token<'_>, ready: &mut Ready<'_>) {
         self.return_token(token);
-        if self.expects_outcome() {
-            self.token = Place::Expecting;
+        if self.expect_if_owed() {
             ready.count_move(Place::Out, Place::Expecting);
         }
+    }
+
+    /// For a token that has just been returned. The caller counts it, if it is now expecting.
+    #[inline(always)]
+    pub(super) fn expect_if_owed(&mut self) -> bool {
+        self.expects_outcome().then(|| self.token = Place::Expecting).is_some()
     }
 
     /// 5: takes the token out of its lane, and returns whether it was there. If a runner holds it

@@ -1,17 +1,15 @@
 //! One value for each of a changing set of subscribers.
 
+mod publish;
 #[allow(unsafe_code)]
-mod round;
 mod table;
 
 use core::fmt;
 
-use round::Round;
-use table::Table;
+use table::Subscribers;
 
 use crate::error::{Refusal, Refused};
 use crate::mailbox::AdaptedAddress;
-use crate::sync::lock::Lock;
 
 /// Up to `N` subscribers, each of which gets a clone of every `T` that is published: a small value,
 /// or a [`Shared`](crate::Shared) packet. `N` is from 1 to 1,024; any other does not compile.
@@ -22,7 +20,7 @@ use crate::sync::lock::Lock;
 /// # Interrupts
 ///
 /// Every method that is not `async` may be called from one. Publishing takes a post for each
-/// subscriber, lets interrupts in between them, and needs about 13 words of stack for each of `N`.
+/// subscriber, lets interrupts in between them, and needs up to five words of stack for each of `N`.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -41,7 +39,7 @@ use crate::sync::lock::Lock;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Topic<T: 'static, const N: usize> {
-    table: Lock<Table<T, N>>,
+    subscribers: Subscribers<T, N>,
 }
 
 /// What a [`Topic`] does when a subscriber cannot take a value. It never waits.
@@ -106,7 +104,7 @@ impl<T, const N: usize> Topic<T, N> {
         /// A topic with no subscribers.
         pub const fn new() -> Self {
             const { assert!(N >= 1 && N <= 1024, "a Topic's capacity is from 1 to 1,024") };
-            Self { table: Lock::new(Table::new()) }
+            Self { subscribers: Subscribers::new() }
         }
     }
 
@@ -134,11 +132,14 @@ impl<T, const N: usize> Topic<T, N> {
             return Err(reason);
         }
         drop(mailbox);
-        // Otherwise only a publisher would notice that a subscriber has gone.
-        if !self.table.lock().has_unused_place() {
-            Round::begin(&self.table).drop_the_gone();
+        if let Some(subscription) = self.subscribers.add(to, generation, when_full) {
+            return Ok(subscription);
         }
-        Table::add(self.table.lock(), to, generation, when_full).ok_or(Refusal::Full)
+        // Otherwise only a publisher would notice that a subscriber has gone.
+        for listed in self.subscribers.begin_round().iter() {
+            listed.drops_out(Refusal::Full);
+        }
+        self.subscribers.add(to, generation, when_full).ok_or(Refusal::Full)
     }
 
     /// Ends a subscription, and returns how many values it has missed since it was last told. That
@@ -146,14 +147,12 @@ impl<T, const N: usize> Topic<T, N> {
     ///
     /// What was posted stays queued, and a value that is being published may still be posted.
     pub fn unsubscribe(&self, subscription: Subscription) -> Option<u32> {
-        // The address is dropped after the lock, as it may be its mailbox's last.
-        let (missed, _address) = self.table.lock().end(subscription)?;
-        Some(missed)
+        self.subscribers.end(subscription)
     }
 
     /// How many values a subscriber has missed since it was last told, unless it has dropped out.
     pub fn missed(&self, subscription: Subscription) -> Option<u32> {
-        self.table.lock().find(subscription).map(|subscriber| subscriber.missed)
+        self.subscribers.missed(subscription)
     }
 
     /// Posts a clone of `value` to each subscriber. It never waits or allocates.
@@ -167,11 +166,8 @@ impl<T, const N: usize> Topic<T, N> {
     where
         T: Clone,
     {
-        let mut round = Round::begin(&self.table);
-        match round.take_permits() {
-            Ok(()) => Ok(round.post(&value)),
-            Err(reason) => Err(Refused::new(reason, value)),
-        }
+        let published = self.subscribers.begin_round().publish(&value);
+        published.map_err(|reason| Refused::new(reason, value))
     }
 
     /// Waits until each subscriber that would refuse has had a free slot. None is kept, so another
@@ -179,11 +175,17 @@ impl<T, const N: usize> Topic<T, N> {
     #[cfg(feature = "async")]
     pub async fn room(&self) {
         for index in 0..N {
-            let refuser = self.table.lock().refuser_at(index);
-            if let Some((to, _)) = refuser.filter(|(to, generation)| !to.has_lost(*generation)) {
+            if let Some(to) = self.refuser_at(index) {
                 drop(to.address.room().await);
             }
         }
+    }
+
+    #[cfg(feature = "async")]
+    fn refuser_at(&self, index: usize) -> Option<AdaptedAddress<Published<T>>> {
+        let round = self.subscribers.begin_round();
+        let listed = round.get(index).filter(|it| it.refuses && !it.drops_out(Refusal::Full))?;
+        Some(listed.subscriber.to.clone())
     }
 }
 

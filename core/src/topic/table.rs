@@ -1,100 +1,285 @@
-//! A topic's subscribers, under its lock.
+//! A topic's places, and the table that says who may read each.
 //!
 //! ```text
-//!           add                  it ends                 its last round ends
-//!   free ─────────▶ subscribed ──────────▶ ended ──────────────────────────▶ free
+//!           add                  end                 the rounds that had begun finish
+//!   free ─────────▶ subscribed ──────────▶ ended ───────────────────────────────────▶ free
 //! ```
 //!
-//! Publishers post with no lock held. So a subscriber keeps its place, and its mailbox, for as long
-//! as any [round](super::round) has it.
+//! Clones and constructors are other people's code, so a publisher posts with no lock held. Its
+//! [`Round`] copies the list of subscribers under the lock, and may read their places until it is
+//! dropped. A place is written only while it is free, which it is not while any round lists it.
+
+use core::mem::MaybeUninit;
 
 use super::{Published, Subscription, WhenFull};
 use crate::kernel::lifecycle::Generation;
 use crate::mailbox::AdaptedAddress;
 use crate::storage::Packed;
+use crate::sync::UnsafeCell;
+use crate::sync::atomic::AtomicU32;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Lock};
 
-pub(super) type To<T> = AdaptedAddress<Published<T>>;
-
-pub(super) struct Table<T: 'static, const N: usize> {
-    pub(super) places: [Option<Subscriber<T>>; N],
-    /// No place from this index on is in use.
-    pub(super) end: usize,
-    /// Counts subscriptions.
-    serial: Packed<u64>,
-}
-
 pub(super) struct Subscriber<T: 'static> {
-    pub(super) to: To<T>,
+    pub(super) to: AdaptedAddress<Published<T>>,
     pub(super) generation: Generation,
-    serial: Packed<u64>,
-    pub(super) when_full: WhenFull,
-    pub(super) has_ended: bool,
-    /// How many it has missed, less those that a round is about to tell it of.
-    pub(super) missed: u32,
-    /// How many rounds have it. Each is on a stack, so this cannot overflow.
-    pub(super) rounds: usize,
+    /// Less those that a round is about to tell it of. It is changed only under the lock.
+    missed: AtomicU32,
 }
 
-impl<T, const N: usize> Table<T, N> {
-    pub(super) const fn new() -> Self {
-        Self { places: [const { None }; N], end: 0, serial: Packed(0) }
+pub(super) struct Subscribers<T: 'static, const N: usize> {
+    table: Lock<Table<N>>,
+    places: [UnsafeCell<MaybeUninit<Subscriber<T>>>; N],
+}
+
+// SAFETY: a place is shared only while nobody writes it, and what it holds is `Send` and `Sync`.
+unsafe impl<T, const N: usize> Sync for Subscribers<T, N> {}
+
+/// Each place's rule, if it is subscribed. A new one is all zeros.
+type Rules<const N: usize> = [Rule; N];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rule {
+    Nobody,
+    Miss,
+    Refuse,
+}
+
+struct Table<const N: usize> {
+    rules: Rules<N>,
+    /// When each place was subscribed, or if it has ended, when that was.
+    serials: [Packed<u64>; N],
+    /// For each place that has ended, how many rounds may still list it.
+    readers: [usize; N],
+    /// Counts those two kinds of change.
+    serial: Packed<u64>,
+    /// The rounds under way. Each is on a stack, so this cannot overflow.
+    rounds: usize,
+    /// How many places have ended and are not yet free.
+    ended: usize,
+    /// How many subscribers would refuse.
+    refusers: usize,
+    /// No place from this index on has ever been used.
+    used: usize,
+}
+
+type Locked<'a, const N: usize> = Guard<'a, &'a Lock<Table<N>>>;
+
+impl<T, const N: usize> Subscribers<T, N> {
+    const_fn! {
+        pub(super) const fn new() -> Self {
+            let table = Table {
+                rules: [Rule::Nobody; N],
+                serials: [Packed(0); N],
+                readers: [0; N],
+                serial: Packed(0),
+                rounds: 0,
+                ended: 0,
+                refusers: 0,
+                used: 0,
+            };
+            Self { table: Lock::new(table), places: array![UnsafeCell::new(MaybeUninit::uninit()); N] }
+        }
     }
 
-    pub(super) fn has_unused_place(&self) -> bool {
-        self.end < N
-    }
-
-    pub(super) fn add<'a>(
-        mut table: Guard<'a, &'a Lock<Self>>,
-        to: &To<T>,
+    pub(super) fn add(
+        &self,
+        to: &AdaptedAddress<Published<T>>,
         generation: Generation,
         when_full: WhenFull,
     ) -> Option<Subscription> {
+        let mut table = self.table.lock();
         let index = (0..N).find(|&index| {
             table.allow_interrupts();
-            table.places[index].is_none()
+            table.rules[index] == Rule::Nobody && table.readers[index] == 0
         })?;
-        let (to, serial) = (to.clone(), Packed(table.serial.get() + 1));
-        let subscriber = Subscriber {
-            to,
-            generation,
-            serial,
-            when_full,
-            has_ended: false,
-            missed: 0,
-            rounds: 0,
-        };
-        *table.places.get_mut(index)? = Some(subscriber);
-        (table.serial, table.end) = (serial, table.end.max(index + 1));
-        Some(Subscription { index: index as u16, serial: serial.get() })
+        let subscriber = Subscriber { to: to.clone(), generation, missed: AtomicU32::new(0) };
+        // SAFETY: the place is free, and so empty and in no round's list.
+        self.places[index].with_mut(|place| unsafe { (*place).write(subscriber) });
+        let refuses = when_full == WhenFull::Refuse;
+        table.rules[index] = if refuses { Rule::Refuse } else { Rule::Miss };
+        (table.refusers, table.used) =
+            (table.refusers + usize::from(refuses), table.used.max(index + 1));
+        Some(Subscription { index: index as u16, serial: table.note_change(index) })
     }
 
-    pub(super) fn find(&mut self, subscription: Subscription) -> Option<&mut Subscriber<T>> {
-        let subscriber = self.places.get_mut(usize::from(subscription.index))?.as_mut()?;
-        (subscriber.serial.get() == subscription.serial && !subscriber.has_ended)
-            .then_some(subscriber)
+    pub(super) fn missed(&self, subscription: Subscription) -> Option<u32> {
+        let table = self.table.lock();
+        // SAFETY: it is subscribed, and stays so under the lock.
+        table.index_of(subscription).map(|index| unsafe { self.get(index) }.missed.load(Relaxed))
     }
 
-    /// Returns what it had missed, and whatever the caller is to drop once it has unlocked.
-    pub(super) fn end(&mut self, subscription: Subscription) -> Option<(u32, Option<To<T>>)> {
-        let subscriber = self.find(subscription)?;
-        subscriber.has_ended = true;
-        Some((subscriber.missed, self.free_if_unused(subscription.index.into())))
+    /// Returns what it had missed.
+    pub(super) fn end(&self, subscription: Subscription) -> Option<u32> {
+        let table = self.table.lock();
+        let index = table.index_of(subscription)?;
+        // SAFETY: as in `missed`.
+        let missed = unsafe { self.get(index) }.missed.load(Relaxed);
+        self.end_at(table, index);
+        Some(missed)
     }
 
-    /// Returns the address of a subscriber that has ended and that no round has.
-    #[inline]
-    pub(super) fn free_if_unused(&mut self, index: usize) -> Option<To<T>> {
-        let freed = self.places.get_mut(index)?.take_if(|it| it.has_ended && it.rounds == 0)?;
-        self.end -= usize::from(index + 1 == self.end);
-        Some(freed.to)
+    /// Adds to the count, or with `None` clears it. Returns what it was.
+    #[cold]
+    fn change_missed(&self, subscriber: &Subscriber<T>, more: Option<u32>) -> u32 {
+        let _table = self.table.lock();
+        let before = subscriber.missed.load(Relaxed);
+        subscriber.missed.store(more.map_or(0, |more| before.saturating_add(more)), Relaxed);
+        before
     }
 
-    #[cfg(feature = "async")]
-    pub(super) fn refuser_at(&self, index: usize) -> Option<(To<T>, Generation)> {
-        let subscriber = self.places.get(index)?.as_ref()?;
-        (subscriber.when_full == WhenFull::Refuse && !subscriber.has_ended)
-            .then(|| (subscriber.to.clone(), subscriber.generation))
+    /// For a place that is subscribed.
+    #[cold]
+    fn end_at(&self, mut table: Locked<'_, N>, index: usize) {
+        let rule = core::mem::replace(&mut table.rules[index], Rule::Nobody);
+        table.refusers -= usize::from(rule == Rule::Refuse);
+        table.note_change(index);
+        (table.readers[index], table.ended) = (table.rounds, table.ended + 1);
+        if table.rounds == 0 {
+            self.free(table, index);
+        }
+    }
+
+    /// For a place that has ended, and has just been found to have no readers.
+    fn free(&self, mut table: Locked<'_, N>, index: usize) {
+        table.ended -= 1;
+        // SAFETY: so it has its subscriber, and is in no round's list. It counts as empty from here.
+        let subscriber = self.places[index].with_mut(|it| unsafe { (*it).assume_init_read() });
+        // It may free its mailbox, and drop what is in that.
+        drop((table, subscriber));
+    }
+
+    /// # Safety
+    ///
+    /// The place is not free, and stays so while the result is used.
+    #[inline(always)]
+    unsafe fn get(&self, index: usize) -> &Subscriber<T> {
+        // SAFETY: so it has its subscriber, and nobody writes it.
+        self.places[index].with(|place| unsafe { (*place).assume_init_ref() })
+    }
+
+    #[inline(always)]
+    pub(super) fn begin_round(&self) -> Round<'_, T, N> {
+        let mut table = self.table.lock();
+        table.rounds += 1;
+        let Table { rules, serial, used, refusers, .. } = **table;
+        Round { subscribers: self, rules, serial, used, has_refusers: refusers > 0 }
+    }
+
+    /// A round that began at `serial` is counted by each place that has ended since.
+    #[cold]
+    fn leave_ended<'a>(
+        &'a self,
+        mut table: Locked<'a, N>,
+        serial: Packed<u64>,
+        until: Packed<u64>,
+    ) {
+        for index in 0..N {
+            table.allow_interrupts();
+            let ended = table.serials[index];
+            if table.readers[index] > 0 && serial < ended && ended <= until {
+                table.readers[index] -= 1;
+                if table.readers[index] == 0 {
+                    self.free(table, index);
+                    table = self.table.lock();
+                }
+            }
+        }
+    }
+}
+
+impl<T, const N: usize> Drop for Subscribers<T, N> {
+    fn drop(&mut self) {
+        for index in 0..N {
+            let table = self.table.lock();
+            if table.rules[index] != Rule::Nobody {
+                self.end_at(table, index);
+            }
+        }
+    }
+}
+
+impl<const N: usize> Table<N> {
+    #[inline(always)]
+    fn note_change(&mut self, index: usize) -> u64 {
+        self.serial = Packed(self.serial.get() + 1);
+        self.serials[index] = self.serial;
+        self.serial.get()
+    }
+
+    #[inline(always)]
+    fn index_of(&self, Subscription { index, serial }: Subscription) -> Option<usize> {
+        let index = usize::from(index);
+        (*self.rules.get(index)? != Rule::Nobody && self.serials[index].get() == serial)
+            .then_some(index)
+    }
+}
+
+/// The subscribers that there were at one instant.
+pub(super) struct Round<'a, T: 'static, const N: usize> {
+    subscribers: &'a Subscribers<T, N>,
+    rules: Rules<N>,
+    serial: Packed<u64>,
+    used: usize,
+    pub(super) has_refusers: bool,
+}
+
+/// One of a round's subscribers.
+pub(super) struct Listed<'a, T: 'static, const N: usize> {
+    subscribers: &'a Subscribers<T, N>,
+    pub(super) subscriber: &'a Subscriber<T>,
+    pub(super) index: usize,
+    pub(super) refuses: bool,
+}
+
+impl<T, const N: usize> Round<'_, T, N> {
+    #[inline(always)]
+    pub(super) fn get(&self, index: usize) -> Option<Listed<'_, T, N>> {
+        let rule = *self.rules.get(index).filter(|&&rule| rule != Rule::Nobody)?;
+        // SAFETY: it is in this round's list.
+        let (subscribers, subscriber) = (self.subscribers, unsafe { self.subscribers.get(index) });
+        Some(Listed { subscribers, subscriber, index, refuses: rule == Rule::Refuse })
+    }
+
+    #[inline(always)]
+    pub(super) fn iter(&self) -> impl Iterator<Item = Listed<'_, T, N>> {
+        (0..self.used.min(N)).filter_map(|index| self.get(index))
+    }
+}
+
+impl<T, const N: usize> Drop for Round<'_, T, N> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let mut table = self.subscribers.table.lock();
+        table.rounds -= 1;
+        if table.ended > 0 {
+            let until = table.serial;
+            self.subscribers.leave_ended(table, self.serial, until);
+        }
+    }
+}
+
+impl<T, const N: usize> Listed<'_, T, N> {
+    /// How many it has missed, which the caller is to tell it of.
+    #[inline(always)]
+    pub(super) fn take_missed(&self) -> u32 {
+        match self.subscriber.missed.load(Relaxed) {
+            0 => 0,
+            _ => self.subscribers.change_missed(self.subscriber, None),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_missed(&self, more: u32) {
+        self.subscribers.change_missed(self.subscriber, Some(more));
+    }
+
+    /// Ends its subscription, unless that has been done.
+    #[inline(always)]
+    pub(super) fn end(&self) {
+        let table = self.subscribers.table.lock();
+        if table.rules[self.index] != Rule::Nobody {
+            self.subscribers.end_at(table, self.index);
+        }
     }
 }

@@ -15,7 +15,7 @@ pub fn tsv(rows: &[Row]) -> String {
 /// A table for people, with each median as a multiple of its scenario's best.
 pub fn table(rows: &[Row]) -> String {
     let mut text = format!(
-        "{:<20}{:<11}{:>11}{:>11}{:>11}{:>9}\n",
+        "{:<24}{:<11}{:>11}{:>11}{:>11}{:>9}\n",
         "scenario", "contender", "median ns", "min", "max", "x best"
     );
     for scenario in rows.chunk_by(|a, b| a.scenario == b.scenario) {
@@ -24,7 +24,7 @@ pub fn table(rows: &[Row]) -> String {
         text += "\n";
         for row in scenario {
             text += &format!(
-                "{:<20}{:<11}{:>11.1}{:>11.1}{:>11.1}",
+                "{:<24}{:<11}{:>11.1}{:>11.1}{:>11.1}",
                 row.scenario, row.contender, row.median, row.min, row.max
             );
             if best > 0.0 {

@@ -310,12 +310,22 @@ impl<'a> Borrowed<'a, Header> {
     /// Admits a post that waits for no lock or runner, and needs no sample, refusal or new peak.
     #[inline(always)]
     pub(super) fn admit_as_usual(self) -> Option<Admitted<'a>> {
+        self.admit_as_usual_if(|_| true)
+    }
+
+    #[inline(always)]
+    pub(super) fn admit_as_usual_if(
+        self,
+        is_right: impl FnOnce(&Locked<'a>) -> bool,
+    ) -> Option<Admitted<'a>> {
         if self.right_of_way.is_claimed() {
             return None;
         }
         let mut mailbox = MailboxGuard::try_new(self)?;
-        let is_usual =
-            mailbox.hooks().is_none() && mailbox.has_usual_slot() && mailbox.lets_post_by();
+        let is_usual = mailbox.hooks().is_none()
+            && is_right(&mailbox)
+            && mailbox.has_usual_slot()
+            && mailbox.lets_post_by();
         is_usual.then_some(Admitted(mailbox))
     }
 }

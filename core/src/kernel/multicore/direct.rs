@@ -93,6 +93,6 @@ impl Turn<'_> {
         mailbox.return_idle_token(token, &mut ready);
         ready.activity.end_pass();
         ready.add_sleeper();
-        Some(deadlines.as_ref().map_or(Status::Idle, |it| Status::idle_until(it.earliest())))
+        Some(deadlines.as_ref().map_or(Status::Idle, |it| Status::idle_until(it.tell_earliest())))
     }
 }

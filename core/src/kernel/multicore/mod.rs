@@ -10,12 +10,13 @@
 //! | `pass`, `plain`, `direct` | Picking turns; the short way through most; the event loop's shorter one |
 //! | `turn`, `concurrent`, `batching` | Any turn; a concurrent handler's; pauses that form batches |
 //! | `worker`, `stealing`, `here` | A runner with a shard of its own, what it takes from others, and how a post finds it |
-//! | `outlook`, `heap`, `pairing_heap` | When to look at the clock and for events, and the stores of deadlines |
+//! | `outlook`, `clock_pace`, `heap`, `pairing_heap` | When to look at the clock and for events, and the stores of deadlines |
 //! | `samples` | The latest sample of a wait, in each shard |
 
 mod batching;
 #[allow(unsafe_code)]
 mod calls;
+mod clock_pace;
 #[allow(unsafe_code)]
 mod concurrent;
 mod credits;

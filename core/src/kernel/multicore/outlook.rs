@@ -65,8 +65,8 @@ impl Outlook {
         }
     }
 
-    /// Call it when the earliest deadline has come nearer, and when those that had come have been
-    /// served.
+    /// Call it when the earliest deadline has come nearer, when those that had come have been
+    /// served, and when a runner is told how long it may sleep.
     #[inline]
     pub(in crate::kernel) fn publish(&self, deadlines: &Deadlines) {
         if !deadlines.has_any() {
@@ -74,6 +74,13 @@ impl Outlook {
         }
         // A runner that finds nothing due here must see what the limit that has just passed did.
         self.earliest.store(!deadlines.earliest().as_nanos(), Release);
+    }
+
+    /// Whether the runners are to look at the deadlines by `at` in any case, if only for one that has
+    /// been cancelled. So a stream of timeouts that never fire wakes nobody.
+    #[inline(always)]
+    pub(in crate::kernel) fn covers(&self, at: Instant) -> bool {
+        self.is_due(at)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 
 use super::batching::Traffic;
 use super::calls::Taking;
+use super::clock_pace::ClockPace;
 use super::pass::{Pass, Picked};
 use super::shard::Shard;
 use super::turn::Pace;
@@ -43,6 +44,9 @@ struct Series<'a> {
     token: Option<Token<'a>>,
     /// Where its head was.
     start: Count,
+    clock: ClockPace,
+    /// How many tokens it has left expecting. Nobody reads the shard's count during a pass.
+    expecting: usize,
 }
 
 impl<'a> Begun<'a> {
@@ -84,7 +88,17 @@ impl<'a> Pass<'a> {
         }
         let (turn, left) = (self.turn as Count, (budget - self.spent) as isize);
         let (start, token) = (token.head(), Some(token));
-        let mut series = Series { scheduler, shard, lane, turn, left, token, start };
+        let mut series = Series {
+            scheduler,
+            shard,
+            lane,
+            turn,
+            left,
+            token,
+            start,
+            clock: ClockPace::NEW,
+            expecting: 0,
+        };
         let serve = |series: &mut Series<'a>| scheduler.contain(|| _ = series.serve());
         let returned = guarded(&mut series, serve, |series| series.abandon(self));
         self.spent += (left - series.left) as usize;
@@ -95,6 +109,10 @@ impl<'a> Pass<'a> {
 impl<'a> Series<'a> {
     #[inline(always)]
     fn unfinished(&mut self, panicked: bool) -> Option<Begun<'a>> {
+        if self.expecting > 0 {
+            let mut shard = self.shard.lock();
+            shard.expecting = shard.expecting.wrapping_add(core::mem::take(&mut self.expecting));
+        }
         let token = self.token.take()?;
         // Other runners move a concurrent handler's head.
         let start = token.installed().vtable.calls.is_serial().then_some(self.start);
@@ -122,6 +140,10 @@ impl<'a> Series<'a> {
             let mut mailbox = Guard::try_new(header).filter(MailboxGuard::may_rest_plainly)?;
             let taken = mailbox.tail_position().wrapping_sub(start);
             mailbox.rest_plainly(self.token.take()?, taken, shard);
+            if mailbox.room.reserved() != 0 {
+                core::hint::cold_path();
+                self.expecting += usize::from(mailbox.expect_if_owed());
+            }
             drop(mailbox);
             shard.note_progress(1);
             self.left -= taken as isize;
@@ -134,11 +156,23 @@ impl<'a> Series<'a> {
 
     /// Whether the summary tells of more than a deadline that is still to come.
     #[inline(never)]
-    fn must_look_up(&self) -> bool {
+    fn must_look_up(&mut self) -> bool {
         let Self { scheduler, lane, .. } = *self;
-        scheduler.has_due_deadline()
+        self.finds_deadline_due()
             || scheduler.ready.has(bits::outranking(lane))
             || scheduler.outlook.polls_above(lane)
+    }
+
+    /// While there is a deadline, each plain turn is one call.
+    #[inline(always)]
+    fn finds_deadline_due(&mut self) -> bool {
+        let outlook = &self.scheduler.outlook;
+        if !outlook.may_have_deadline() || !outlook.times_above(self.lane) && self.clock.skips() {
+            return false;
+        }
+        let now = self.scheduler.read_clock();
+        self.clock.note_reading(now);
+        outlook.is_due(now)
     }
 }
 
@@ -192,7 +226,6 @@ impl<'a> MailboxGuard<'a> {
         self.depth() == 0
             && header.attention.get() == 0
             && self.hooks().is_none()
-            && self.room.reserved() == 0
             // With no hooks there is no hold or removal for anyone else to wait for.
             && !header.room_waiters.is_occupied()
     }

@@ -8,6 +8,7 @@ use core::ptr::NonNull;
 
 use super::batching::Batching;
 use super::calls::{Run, Taking};
+use super::clock_pace::ClockPace;
 use super::shard::Shard;
 use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::ready::bits;
@@ -16,13 +17,6 @@ use crate::kernel::slots::Slot;
 use crate::kernel::token::Token;
 use crate::kernel::turn::Turn;
 use crate::sync::Count;
-use crate::time::Instant;
-
-/// While calls are shorter than this, the clock is read after ever fewer of them.
-const SHORT_CALL_NANOS: u64 = 3_000;
-/// How many calls go by unchecked after so many short stretches in a row. The last is the most slow
-/// calls that can hold up a timer. One short call says little: it may be a tick among slow messages.
-const UNCHECKED: [u8; 5] = [0, 0, 1, 3, 7];
 
 /// How far a turn has got.
 pub(crate) struct Pace<'a> {
@@ -36,12 +30,7 @@ pub(crate) struct Pace<'a> {
     /// Where the head was, when calls began that the tally has yet to count.
     uncounted_from: Option<Count>,
     pub(super) batching: Batching,
-    /// When the turn last read the clock.
-    last_look: Option<Instant>,
-    /// How many stretches between readings have been short in a row, as an index into `UNCHECKED`.
-    short_stretches: u8,
-    /// How many more calls may go by unchecked.
-    unchecked: u8,
+    clock: ClockPace,
 }
 
 impl<'a> Pace<'a> {
@@ -59,9 +48,7 @@ impl<'a> Pace<'a> {
             tail: head,
             uncounted_from: None,
             batching: Batching::new(scheduler.ready.shards.linger, token.traffic(), turn),
-            last_look: None,
-            short_stretches: 0,
-            unchecked: 0,
+            clock: ClockPace::NEW,
         }
     }
 
@@ -234,8 +221,7 @@ impl<'a> Turn<'a> {
         if !polls && !scheduler.ready.has(bits::UNWATCHED | bits::SWEEP) {
             return;
         }
-        if pace.unchecked > 0 && !polls && !scheduler.outlook.times_above(self.lane) {
-            pace.unchecked -= 1;
+        if !polls && !scheduler.outlook.times_above(self.lane) && pace.clock.skips() {
             return;
         }
         let now = scheduler.read_clock();
@@ -243,16 +229,12 @@ impl<'a> Turn<'a> {
         if polls {
             scheduler.poll_events_now_and_then(now);
         }
-        let stretches = usize::from(pace.short_stretches);
-        let longest = SHORT_CALL_NANOS * (u64::from(UNCHECKED[stretches]) + 1);
-        let short = pace.last_look.replace(now).is_some_and(|then| now.nanos_since(then) < longest);
-        let stretches = if short { (stretches + 1).min(UNCHECKED.len() - 1) } else { 0 };
-        (pace.short_stretches, pace.unchecked) = (stretches as u8, UNCHECKED[stretches]);
+        pace.clock.note_reading(now);
     }
 
     /// Looks at the clock however short the calls have been.
     pub(super) fn look_at_clock_afresh(&mut self) {
-        self.pace.unchecked = 0;
+        self.pace.clock.stop_skipping();
         self.look_at_clock();
     }
 

@@ -204,6 +204,6 @@ impl Working {
             ready.set_lookout(true);
         }
         ready.add_sleeper();
-        Status::idle_until(deadlines.earliest().min(nap_end.unwrap_or(Instant::MAX)))
+        Status::idle_until(deadlines.tell_earliest().min(nap_end.unwrap_or(Instant::MAX)))
     }
 }

@@ -24,6 +24,7 @@ use super::header::{Header, Locked, MailboxGuard};
 use super::token::Token;
 use crate::storage::counted::Borrowed;
 use crate::sync::Count;
+use crate::time::Instant;
 
 // Everything is read under a lock, so these have nothing to hold.
 
@@ -92,6 +93,11 @@ impl Outlook {
 
     #[inline(always)]
     pub(super) fn publish(&self, _: &Deadlines) {}
+
+    #[inline(always)]
+    pub(super) fn covers(&self, _: Instant) -> bool {
+        false
+    }
 
     #[inline(always)]
     pub(super) fn may_have_deadline(&self) -> bool {
