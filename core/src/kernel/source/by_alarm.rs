@@ -15,6 +15,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::due::{SourcePtr, expect_timer, is_one_shot};
 use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
+use super::timer::Unsettled;
 use super::{Event, Firing, Race, Source, Stage};
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::{lag_for, read};
@@ -78,23 +79,23 @@ impl<C: AlarmClock> ByAlarm<C> {
         let is_put_off = stage == Stage::Armed && source.deadline.at() <= at;
         source.set_value(period);
         source.deadline.set_at(at);
-        if !is_put_off {
+        let unsettled = (stage != Stage::Armed).then(|| {
             mailbox.adopt(source);
             mailbox.unqueue(source);
             source.stage.set(Stage::Armed);
-            let unsettled = mailbox.unsettled();
-            self.unlock_and_wake_by(mailbox, at);
-            unsettled.settle();
-        }
+            mailbox.unsettled()
+        });
+        self.unlock_and_wake_by(mailbox, (!is_put_off).then_some(at));
+        unsettled.into_iter().for_each(Unsettled::settle);
         if is_ahead { Rearm::InTime } else { stage.standing() }
     }
 
     /// Interrupts stay masked meanwhile, so that one which puts the timer off can rely on the
     /// alarm.
     #[inline(always)]
-    fn unlock_and_wake_by(&self, mailbox: MailboxGuard<'_>, deadline: Instant) {
+    fn unlock_and_wake_by(&self, mailbox: MailboxGuard<'_>, deadline: Option<Instant>) {
         let _masked = mailbox.into_section();
-        insist(|| self.clock.wake_by(deadline));
+        deadline.and_then(|deadline| insist(|| self.clock.wake_by(deadline)));
     }
 
     /// Serves its deadlines up to `now`, each under a lock of its own, and returns the next.
@@ -177,7 +178,7 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
                     self.timer.kind.add(missed);
                 }
                 let next = source.next_expiry().unwrap_or(Instant::MAX);
-                return self.unlock_and_wake_by(mailbox, next);
+                return self.unlock_and_wake_by(mailbox, Some(next));
             }
         }
     }
