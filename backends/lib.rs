@@ -9,7 +9,7 @@
 //! let doubler = pool.register(16, |(n, done): (u32, Completion<u32>)| done.complete(2 * n))?;
 //! let checker = pool.register(16, |done: Done<u32>| assert_eq!(done.result, Ok(42)))?;
 //!
-//! doubler.post((21, checker.reserve(0, |done| done)?))?;
+//! doubler.post((21, checker.completion()?))?;
 //! assert!(pool.shutdown(std::time::Duration::from_secs(60)).is_clean());
 //! # }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -22,6 +22,9 @@
 //! | post a message | [`Address`], [`Mailbox`], and [`Router`] to post by id |
 //! | handle one | [`Handler`], [`ConcurrentHandler`], [`Context`], [`Options`] |
 //! | hear back | [`Completion`], [`Loan`] |
+//! | time out, or ask several | `Request`, [`Join`] |
+//! | tell several, or any type of handler | [`Topic`], [`AdaptedAddress`] |
+//! | wait for room, or run a future | [`Permit`], `Spawner` |
 //! | pass large payloads with no copy | [`Pool`], [`Owned`], [`Shared`] |
 //! | hold or remove a handler | [`Registration`] |
 //! | start, finish and supervise | `LifeEvent`, `KeepAlive`, `Monitor`, `restarting`, `Group` |
@@ -46,10 +49,11 @@
 //! | `sources` | Timers and flags of every kind |
 //! | `lifecycle` | Holds, removal, shutdown, and a handler's start, stop and restart |
 //! | `figures` | Peaks, totals and waits |
-//! | `async` | Futures for room, replies and the dispatcher itself |
+//! | `async` | Futures for room, replies and the dispatcher itself; with `lifecycle`, `Spawner` |
 //! | `stream` | In-order queues of copies and kernels |
 //! | `regions` | Atomic words in memory that processes share, on Linux |
 //! | `embedded-hal` | Pin and delay adapters |
+//! | `embedded-hal-async` | A `DelayNs` for async drivers |
 //! | `trace` | One hook that sees every event |
 //! | `tracing`, `defmt` | That hook's events, on a host or in firmware |
 //!

@@ -26,7 +26,7 @@ const ENDED_LOW: u32 = 16;
 /// fn watch(pin: Pin, panel: &Address<PinEvent>) -> Result<Timer, Box<dyn std::error::Error>> {
 ///     let button = BUTTON.take(Debounced::new(pin, 4, panel, 0, |event| event)?)?;
 ///     let sampling = DISPATCHER.register_with(&SAMPLING, Priority::Low, button)?;
-///     Ok(sampling.every(Duration::from_millis(5), 0, |tick| tick)?)
+///     Ok(sampling.tick_every(Duration::from_millis(5))?)
 /// }
 /// ```
 #[derive(Debug)]

@@ -35,7 +35,7 @@ use crate::{Builder, Watcher};
 /// let stop = event_loop.register(1, with_context(|_: Tick, cx| {
 ///     cx.scheduler().request_shutdown(Duration::from_secs(5));
 /// }))?;
-/// stop.after(Duration::from_micros(250), 0, |tick| tick)?;
+/// stop.tick_after(Duration::from_micros(250))?;
 /// assert_eq!(event_loop.run()?.totals.handled, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

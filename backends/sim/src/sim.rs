@@ -35,7 +35,7 @@ const MOST_PASSES: usize = 1 << 15;
 /// let ticks = Rc::new(Cell::new(0));
 /// let seen = ticks.clone();
 /// let counter = sim.register(1, move |_: Tick| seen.set(seen.get() + 1))?;
-/// counter.every(Duration::from_secs(1), 0, |tick| tick)?;
+/// counter.tick_every(Duration::from_secs(1))?;
 ///
 /// sim.advance(Duration::from_secs(3600));
 /// assert_eq!(ticks.get(), 3600);

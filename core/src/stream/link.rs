@@ -22,7 +22,7 @@ use crate::pool::Owned;
 ///     packet: Owned<Buffer>,
 ///     next_stage: &Address<Done<Owned<Buffer>>>,
 /// ) -> Result<(), StreamError> {
-///     Ok(link.send(packet, next_stage.reserve(0, |done| done)?)?)
+///     Ok(link.send(packet, next_stage.completion()?)?)
 /// }
 /// ```
 #[derive(Clone, Debug)]
