@@ -1,13 +1,27 @@
-//! The main loop and two nested interrupts all post, complete, release, remove and set timers at
-//! random, while two dispatchers run. At the end, the totals must add up.
+//! The main loop and two nested interrupts all post, complete, release, remove, set timers, make
+//! requests and joins, publish, hold a second mailbox and drive futures at random, while two
+//! dispatchers run. At the end, the totals must add up.
 #![no_std]
 #![no_main]
 
+#[cfg(feature = "full")]
+mod futures;
+mod handover;
+#[cfg(feature = "full")]
+mod joins;
 mod paths;
+#[cfg(feature = "full")]
+mod requests;
+#[cfg(feature = "full")]
+mod second;
 #[cfg(feature = "full")]
 mod standing;
 #[cfg(feature = "full")]
+mod tally;
+#[cfg(feature = "full")]
 mod timers;
+#[cfg(feature = "full")]
+mod topics;
 #[cfg(feature = "full")]
 mod victim;
 mod work;
@@ -18,7 +32,9 @@ use postlude_boards::{Interrupt, Noise, enable, entry, on_interrupt};
 use postlude_firmware_tests::{Total, argument, pass, println};
 
 /// A bit for each halfword of code that was interrupted.
-static INTERRUPTED: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; 4096];
+static INTERRUPTED: [AtomicU8; MOST_CODE / 16] = [const { AtomicU8::new(0) }; _];
+/// A micro:bit has no RAM for more: its stack has under 1 KiB to spare.
+const MOST_CODE: usize = if cfg!(target_arch = "arm") { 72 << 10 } else { 128 << 10 };
 const CODE: usize = if cfg!(target_arch = "arm") { 0 } else { 0x8000_0000 };
 
 /// Nanoseconds between an actor's interrupts, for each unit of a random number. Timers make more

@@ -16,6 +16,7 @@ const PERIODIC: usize = 8;
 const SLOTS: usize = 6;
 /// Each of the three actors may hold one more, on its way into a slot or out of it.
 pub const MOST_ARMED: usize = PERIODIC + SLOTS + 3;
+pub const MOST_ARMED_ON_LEVEL: usize = 1 + 3;
 const LONGEST_DELAY: Duration = Duration::from_nanos(1 << 25);
 
 pub static CLOCK: Clock<board::Timer> = Clock::new(board::Timer);

@@ -1,4 +1,4 @@
-//! A handler that any actor may remove, and that the main loop registers again.
+//! A handler with two mailboxes that any actor may remove, and that the main loop registers again.
 
 use core::cell::RefCell;
 use core::time::Duration;
@@ -10,7 +10,7 @@ use postlude_firmware_tests::{Total, println};
 use crate::work::{MAIN, Tracked};
 use crate::{Actor, paths};
 
-static MAILBOX: Mailbox<Tracked, 3> = Mailbox::new();
+static MAILBOXES: [Mailbox<Tracked, 3>; 2] = [const { Mailbox::new() }; 2];
 static CURRENT: Mutex<RefCell<Option<Registration<Tracked>>>> = Mutex::new(RefCell::new(None));
 
 static ACCEPTED: Total = Total::new();
@@ -39,13 +39,14 @@ fn current() -> Option<Registration<Tracked>> {
 
 pub fn revive() {
     if current().is_none_or(|registration| registration.is_removed()) {
-        let registration = MAIN.register(&MAILBOX, Victim(BORN.bump())).unwrap();
+        let registration = MAIN.register(&MAILBOXES[0], Victim(BORN.bump())).unwrap();
+        registration.add_mailbox(&MAILBOXES[1], Tracked::from).unwrap();
         critical_section::with(|cs| CURRENT.replace(cs, Some(registration)));
     }
 }
 
-pub fn post() {
-    if MAILBOX.post(Tracked::new()).is_ok() {
+pub fn post(actor: Actor) {
+    if MAILBOXES[actor.random() as usize % 2].post(Tracked::new()).is_ok() {
         ACCEPTED.bump();
     }
 }

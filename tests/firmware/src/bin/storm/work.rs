@@ -1,21 +1,23 @@
 //! What the actors do, and the books that must balance afterwards.
 
-use core::cell::Cell;
-
-use critical_section::Mutex;
 use postlude::{Completion, Dispatcher, Done, Mailbox, Pool, Priority, Shared, Status};
 use postlude_boards::pend_software;
 use postlude_firmware_tests::{Total, println};
 
+use crate::handover::Handover;
 use crate::{Actor, paths};
 
+/// Each dispatcher's room for timers, requests and two second mailboxes.
 #[cfg(feature = "full")]
-const SOURCES: usize = crate::timers::MOST_ARMED;
+const SOURCES: [usize; 2] = [
+    crate::timers::MOST_ARMED + crate::requests::MOST_OPEN + 2,
+    crate::timers::MOST_ARMED_ON_LEVEL,
+];
 #[cfg(not(feature = "full"))]
-const SOURCES: usize = 0;
+const SOURCES: [usize; 2] = [0; 2];
 
-pub static MAIN: Dispatcher<SOURCES> = Dispatcher::new();
-pub static URGENT: Dispatcher<SOURCES> = Dispatcher::new();
+pub static MAIN: Dispatcher<{ SOURCES[0] }> = Dispatcher::new();
+pub static URGENT: Dispatcher<{ SOURCES[1] }> = Dispatcher::new();
 #[cfg(feature = "full")]
 static LEVEL: postlude::bare_metal::Level =
     postlude::bare_metal::Level::new(pend_software).with_clock(&crate::timers::CLOCK);
@@ -23,9 +25,8 @@ static LEVEL: postlude::bare_metal::Level =
 /// Two on the main dispatcher and one on the level, all small enough to fill.
 static INBOXES: [Inbox; 3] = [const { Inbox::new() }; 3];
 static PACKETS: Pool<Tracked, 2> = Pool::new();
-/// What one actor leaves for another to finish.
-static PROMISE: Mutex<Cell<Option<Completion<u32>>>> = Mutex::new(Cell::new(None));
-static SPARE: Mutex<Cell<Option<Shared<Tracked>>>> = Mutex::new(Cell::new(None));
+static PROMISE: Handover<Completion<u32>> = Handover::new();
+static SPARE: Handover<Shared<Tracked>> = Handover::new();
 
 static MADE: Total = Total::new();
 static DROPPED: Total = Total::new();
@@ -98,7 +99,11 @@ impl Inbox {
 }
 
 pub fn set_up() {
-    let places = [(&MAIN, Priority::High), (&MAIN, Priority::Low), (&URGENT, Priority::Normal)];
+    let places = [
+        (MAIN.runner(), Priority::High),
+        (MAIN.runner(), Priority::Low),
+        (URGENT.runner(), Priority::Normal),
+    ];
     for (inbox, (dispatcher, priority)) in INBOXES.iter().zip(places) {
         dispatcher
             .register_with(&inbox.mailbox, priority, |message| inbox.handle(message))
@@ -109,12 +114,17 @@ pub fn set_up() {
         LEVEL.start(&URGENT).unwrap();
         crate::timers::set_up();
         crate::standing::set_up();
+        crate::tally::set_up();
+        crate::topics::set_up();
+        crate::second::set_up();
+        crate::futures::set_up();
     }
 }
 
 pub fn act(actor: Actor) {
     let inbox = &INBOXES[actor.random() as usize % INBOXES.len()];
-    match actor.random() % if cfg!(feature = "full") { 7 } else { 3 } {
+    // Short paths come up twice as often, since a few instructions are a tenth of one.
+    match actor.random() % if cfg!(feature = "full") { 14 } else { 3 } {
         0 => {
             let sent = &inbox.sent[actor as usize];
             if inbox.post(Message::Numbered(actor, sent.get())) {
@@ -132,13 +142,23 @@ pub fn act(actor: Actor) {
             pass_on_a_packet(packet);
         }
         #[cfg(feature = "full")]
-        3 => crate::victim::post(),
+        3 => crate::victim::post(actor),
         #[cfg(feature = "full")]
         4 => crate::victim::remove(actor),
         #[cfg(feature = "full")]
-        5 => crate::timers::act(actor),
+        5 | 12 => crate::timers::act(actor),
         #[cfg(feature = "full")]
         6 => crate::standing::act(actor),
+        #[cfg(feature = "full")]
+        7 => crate::requests::act(actor),
+        #[cfg(feature = "full")]
+        8 => crate::joins::act(actor),
+        #[cfg(feature = "full")]
+        9 => crate::topics::act(actor),
+        #[cfg(feature = "full")]
+        10 | 13 => crate::second::act(actor),
+        #[cfg(feature = "full")]
+        11 => crate::futures::act(actor),
         _ => unreachable!(),
     }
     // The smallest build has no wake hook, so whoever posts raises the interrupt.
@@ -148,14 +168,14 @@ pub fn act(actor: Actor) {
 }
 
 fn pass_on_a_promise(next: Option<Completion<u32>>) {
-    if let Some(completion) = critical_section::with(|cs| PROMISE.borrow(cs).replace(next)) {
+    if let Some(completion) = PROMISE.swap(next) {
         let value = !completion.key() as u32;
         paths::complete(completion, value);
     }
 }
 
 fn pass_on_a_packet(next: Option<Shared<Tracked>>) {
-    if let Some(packet) = critical_section::with(|cs| SPARE.borrow(cs).replace(next)) {
+    if let Some(packet) = SPARE.swap(next) {
         paths::release(packet);
     }
 }
@@ -164,6 +184,8 @@ pub fn dispatch() {
     while paths::dispatch(&MAIN.runner()) == Status::Busy {}
     #[cfg(feature = "full")]
     {
+        crate::futures::assert_no_wake_was_lost();
+        crate::second::assert_nothing_is_stranded();
         crate::victim::revive();
         crate::timers::set_alarm();
     }
@@ -180,12 +202,25 @@ pub fn serve_level() {
 pub fn check_totals() {
     pass_on_a_promise(None);
     pass_on_a_packet(None);
+    #[cfg(feature = "full")]
+    {
+        crate::requests::finish();
+        crate::joins::finish();
+        crate::second::finish();
+        crate::futures::finish();
+    }
     while MAIN.poll() == Status::Busy || URGENT.poll() == Status::Busy {}
     #[cfg(feature = "full")]
     {
         crate::victim::check_totals();
         crate::standing::check_totals();
         crate::timers::check_totals();
+        crate::requests::check_totals();
+        crate::joins::check_totals();
+        crate::topics::check_totals();
+        crate::second::check_totals();
+        crate::futures::check_totals();
+        crate::tally::check_totals();
     }
 
     let mut refused = 0;
