@@ -284,6 +284,28 @@ fn a_platform_that_panics_costs_no_wake_up_message_or_timer() {
 }
 
 #[test]
+fn a_clone_that_panics_goes_to_the_publisher_and_costs_no_slot_place_or_count() {
+    struct Brittle(Arc<AtomicUsize>);
+
+    impl Clone for Brittle {
+        fn clone(&self) -> Self {
+            if self.0.fetch_sub(1, SeqCst) == 0 { panic_silently() } else { Self(self.0.clone()) }
+        }
+    }
+
+    let (topic, inboxes) = (Topic::<Brittle, 3>::new(), [(); 3].map(|()| mailbox(2).unwrap()));
+    let subscribe = |index: usize, rule| topic.subscribe(inboxes[index].clone(), rule).unwrap();
+    let all = [(0, WhenFull::Refuse), (1, WhenFull::Miss), (2, WhenFull::Refuse)];
+    let all = all.map(|(index, rule)| subscribe(index, rule));
+    let publish = || topic.publish(Brittle(Arc::new(AtomicUsize::new(1)))).is_ok();
+    assert!(catch_unwind(AssertUnwindSafe(publish)).is_err());
+    let load = |it: &Address<_>| (it.figures().depth, it.figures().reserved);
+    assert_eq!(inboxes.each_ref().map(load), [(1, 0), (0, 0), (0, 0)]);
+    assert_eq!(all.map(|it| topic.unsubscribe(it)), [Some(0), Some(1), Some(1)]);
+    (0..3).for_each(|index| _ = subscribe(index, WhenFull::Miss));
+}
+
+#[test]
 fn a_subscribers_constructor_or_a_missed_value_that_panics_costs_the_others_nothing() {
     #[derive(Clone)]
     struct Value(bool);

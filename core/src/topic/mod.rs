@@ -157,6 +157,9 @@ impl<T, const N: usize> Topic<T, N> {
 
     /// Posts a clone of `value` to each subscriber. It never waits or allocates.
     ///
+    /// A panic in `clone` goes to the caller, and those who were yet to get the value have missed
+    /// it, whatever their rule.
+    ///
     /// # Errors
     ///
     /// The value comes back, and nobody gets it, if a subscriber whose rule is
