@@ -29,7 +29,11 @@ pub(crate) fn runner(rig: &impl Rig) -> Option<Either<&Runner, &Runner<Local>>> 
 
 /// A spawner with two places.
 pub(crate) fn spawner(rig: &impl Rig, options: impl Into<Options>) -> Option<AnySpawner> {
-    let storage = rig.keep(Futures::<2>::new());
+    spawner_of::<2>(rig, options.into())
+}
+
+pub(crate) fn spawner_of<const N: usize>(rig: &impl Rig, options: Options) -> Option<AnySpawner> {
+    let storage = rig.keep(Futures::<N>::new());
     Some(match runner(rig)? {
         Either::Send(runner) => Either::Send(runner.spawner(storage, options).unwrap()),
         Either::Local(runner) => Either::Local(runner.spawner(storage, options).unwrap()),

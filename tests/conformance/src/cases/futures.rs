@@ -274,19 +274,23 @@ pub fn futures_are_polled_at_their_spawners_priority(rig: &impl Rig) {
     let normal = rig.serve(log.recorder());
     let [Some(low), Some(high)] = [Priority::Low, Priority::High].map(|at| {
         let (input, pending) = rig.reply();
-        spawner(rig, at)?.start(logs_input(pending, log), normal.reserve(0, outcome).unwrap());
+        spawner_of::<1>(rig, at.into())?
+            .start(logs_input(pending, log), normal.reserve(0, outcome).unwrap());
         Some(input)
     }) else {
         return;
     };
     rig.let_pass(Duration::ZERO);
-    let trigger =
-        rig.serve(|(low, normal, high): (Completion<u8>, Address<u8>, Completion<u8>)| {
+    let trigger = rig.register_with(
+        rig.mailbox::<_, 1>(),
+        Options::new(),
+        |(low, normal, high): (Completion<u8>, Address<u8>, Completion<u8>)| {
             low.complete(3);
             normal.post(2).unwrap();
             high.complete(1);
-        });
-    trigger.post((low, normal.address(), high)).unwrap();
+        },
+    );
+    trigger.unwrap().post((low, normal.address(), high)).unwrap();
     rig.settle();
     log.assert(&[1, 2, 0, 3, 0]);
 
