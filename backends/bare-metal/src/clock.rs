@@ -13,6 +13,17 @@ use crate::{Alarm, Counter};
 
 const NANOS_A_SECOND: u64 = 1_000_000_000;
 
+/// The Arm cores with no compare-and-swap, such as the Cortex-M0, have no 64-bit product either.
+const MULTIPLIES_IN_A_CALL: bool = cfg!(all(target_arch = "arm", not(target_has_atomic = "32")));
+
+/// The high half of `a * b`, in a third of the instructions that such a call takes.
+#[inline(always)]
+fn high_product(a: u32, b: u32) -> u32 {
+    let ((a_high, a_low), (b_high, b_low)) = ((a >> 16, a & 0xFFFF), (b >> 16, b & 0xFFFF));
+    let middle = a_high * b_low + ((a_low * b_low) >> 16);
+    a_high * b_high + (middle >> 16) + ((a_low * b_high + (middle & 0xFFFF)) >> 16)
+}
+
 /// Tells the time from a board's [`Counter`], and wakes dispatchers with its [`Alarm`].
 ///
 /// Each reading adds the counts since the last, so there is no overflow interrupt to race with.
@@ -75,6 +86,16 @@ impl<C: Counter> Clock<C> {
         Self { counter, last, rings_at: AtomicU32::new(0) }
     }
 
+    /// `nanos` is below `FURTHEST_NANOS`.
+    #[inline(always)]
+    fn counts_in(nanos: u64) -> u32 {
+        let fits = Self::FURTHEST_NANOS >> 32 == 0 && Self::COUNTS_A_NANO >> 32 == 0;
+        if MULTIPLIES_IN_A_CALL && fits {
+            return high_product(nanos as u32, Self::COUNTS_A_NANO as u32);
+        }
+        ((nanos * Self::COUNTS_A_NANO) >> 32) as u32
+    }
+
     #[inline]
     fn read(&self, cs: CriticalSection<'_>) -> Reading {
         let last = self.last.borrow(cs).get();
@@ -120,9 +141,7 @@ impl<A: Alarm> Clock<A> {
         // The last reading does as well as a new one, since the alarm is checked below.
         let last = self.last.borrow(cs).get();
         let mut counts = match deadline.as_nanos().wrapping_sub(last.nanos) {
-            nanos if nanos < Self::FURTHEST_NANOS => {
-                ((nanos * Self::COUNTS_A_NANO) >> 32) as u32 + 1
-            }
+            nanos if nanos < Self::FURTHEST_NANOS => Self::counts_in(nanos) + 1,
             _ if deadline.as_nanos() < last.nanos => 1,
             _ => Self::HALF_WRAP - 1,
         };
@@ -215,5 +234,17 @@ impl<C: Counter> Platform for Clock<C> {
 impl<C: Counter> fmt::Debug for Clock<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Clock").field("now", &self.now()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_high_product_is_that_of_the_long_one() {
+        let edges = [0, 1, 0xFFFF, 0x1_0000, 0x1_FFFF, 0x8000_8000, 0xFFFF_0000, u32::MAX];
+        let values = || edges.into_iter().chain((1..100_u32).map(|n| n.wrapping_mul(0x9E37_79B9)));
+        for (a, b) in values().flat_map(|a| values().map(move |b| (a, b))) {
+            assert_eq!(u64::from(super::high_product(a, b)), (u64::from(a) * u64::from(b)) >> 32);
+        }
     }
 }

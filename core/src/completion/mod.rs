@@ -132,7 +132,9 @@ impl<T> Completion<T> {
     /// Frees the slot, and sends nothing. It is for work that never started, as when the post that
     /// carried this was refused.
     pub fn cancel(mut self) {
-        self.promise.take().into_iter().for_each(Promise::cancel);
+        if let Some(promise) = self.promise.take() {
+            promise.cancel();
+        }
     }
 
     /// Whether anyone would still hear its outcome. Once it says no, it never says yes again.

@@ -133,8 +133,14 @@ impl<V> Promise<V> {
     /// It takes the locks of joins and of a mailbox, and no other.
     #[inline(always)]
     pub(super) fn wish(&self) -> Wish {
+        self.untyped().untyped_wish()
+    }
+
+    /// It is only for asking.
+    #[inline(always)]
+    fn untyped(&self) -> &Promise<()> {
         // SAFETY: the layouts are the same, and `settle`, whose type alone differs, is not called.
-        unsafe { NonNull::from(self).cast::<Promise<()>>().as_ref() }.untyped_wish()
+        unsafe { NonNull::from(self).cast::<Promise<()>>().as_ref() }
     }
 }
 
@@ -150,12 +156,19 @@ impl Promise<()> {
                 _ if self.detail.is_null() => {
                     Wish::Known(crate::pool::has_other_handles(self.place()))
                 }
-                _ => {
-                    let slot = ManuallyDrop::new(Reservation::<Infallible>::from_raw(self.target));
-                    Wish::Known(slot.has_receiver())
-                }
+                _ => Wish::Known(self.has_receiver()),
             }
         }
+    }
+
+    /// # Safety
+    ///
+    /// It is owed to a mailbox.
+    #[inline(always)]
+    unsafe fn has_receiver(&self) -> bool {
+        // SAFETY: so its target is a reservation, which is not dropped here.
+        ManuallyDrop::new(unsafe { Reservation::<Infallible>::from_raw(self.target) })
+            .has_receiver()
     }
 }
 
@@ -205,6 +218,47 @@ impl<V> Promise<V> {
         // SAFETY: this undoes `to_limit`, and the caller vouches for the rest.
         unsafe {
             Limit::from_raw(RawReservation { place: self.place(), ..self.target }, self.detail)
+        }
+    }
+}
+
+/// A spawned future is asked at every poll. Most are owed to a mailbox, and firmware in which all are
+/// has no code to ask the other kinds.
+#[cfg(all(feature = "async", feature = "lifecycle"))]
+mod on_demand {
+    use super::{KIND, Promise};
+    use crate::completion::Completion;
+    use crate::storage::hook::Rare;
+
+    type Ask = fn(&Promise<()>) -> bool;
+
+    static ASKING: Rare<Ask> = Rare::new();
+    const ASK: &Ask = &(Promise::is_wanted as Ask);
+
+    impl<V> Promise<V> {
+        #[inline(always)]
+        fn is_to_mailbox(&self) -> bool {
+            self.target.place.addr().get() & KIND == 0 && !self.detail.is_null()
+        }
+    }
+
+    impl<T> Completion<T> {
+        /// Call it before [`is_wanted_on_demand`](Self::is_wanted_on_demand).
+        #[inline(always)]
+        pub(crate) fn link_asking(&self) {
+            if self.promise.as_ref().is_some_and(|promise| !promise.is_to_mailbox()) {
+                ASKING.link(ASK);
+            }
+        }
+
+        /// As [`is_wanted`](Self::is_wanted).
+        #[inline(always)]
+        pub(crate) fn is_wanted_on_demand(&self) -> bool {
+            self.promise.as_ref().is_some_and(|promise| match ASKING.get(ASK) {
+                Some(ask) => ask(promise.untyped()),
+                // SAFETY: it has just been found to be owed to one.
+                None => !promise.is_to_mailbox() || unsafe { promise.untyped().has_receiver() },
+            })
         }
     }
 }

@@ -68,11 +68,12 @@ impl<K> Runner<K> {
         let registration = Registration::new(address, generation);
         let unbuilt = Unbuilt(&registration);
         let handler = build(&registration)?;
+        // So that firmware whose `build` cannot fail links no removal.
+        core::mem::forget(unbuilt);
         // SAFETY: it was just left vacant. The caller vouches for this kind of runner, and all the
         // others are of that kind.
         unsafe { registration.mailbox.install_built(generation, handler) }
             .map_err(|_| SetupError::ShuttingDown)?;
-        core::mem::forget(unbuilt);
         Ok(registration)
     }
 }

@@ -45,7 +45,9 @@ impl Deadline {
     #[inline(always)]
     pub(super) fn expire_with(&self, expire: Expire) {
         link_service();
-        self.expire.get().into_iter().for_each(|place| place.set(Some(expire)));
+        if let Some(place) = self.expire.get() {
+            place.set(Some(expire));
+        }
     }
 
     /// When it is due, or last was.

@@ -161,7 +161,7 @@ impl DeadlinesGuard<'_> {
 
 impl Scheduler {
     /// Locks the deadlines, ready for one to be set or removed.
-    #[inline(always)]
+    #[cfg_attr(any(feature = "host", not(feature = "lifecycle")), inline(always))]
     pub(super) fn lock_deadlines(&self) -> DeadlinesGuard<'_> {
         loop {
             let deadlines = Guard::new(self);

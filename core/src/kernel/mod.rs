@@ -31,6 +31,8 @@ mod disposal;
 mod expiry;
 #[allow(unsafe_code)]
 pub(crate) mod header;
+#[allow(unsafe_code)]
+pub(crate) mod leaving;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod lifecycle;
 mod metrics;

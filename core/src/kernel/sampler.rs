@@ -240,7 +240,8 @@ impl Locked<'_> {
     }
 
     /// Takes the mark back from a post that was not made after all.
-    #[inline]
+    #[cfg_attr(any(feature = "host", not(feature = "figures")), inline)]
+    #[cfg_attr(all(not(feature = "host"), feature = "figures"), inline(never))]
     pub(super) fn withdraw_sample(&mut self) {
         if is_linked() && self.sampler.newest_mark() == Some(self.tail_position()) {
             self.sampler.marks -= 1;

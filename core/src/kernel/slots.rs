@@ -36,6 +36,19 @@ pub(super) unsafe fn read<M>(slot: NonNull<()>) -> M {
     unsafe { slot.cast::<Slot<M>>().as_ref().with(|slot| (*slot).assume_init_read()) }
 }
 
+/// Like [`read`], to a `place` that is known to be elsewhere, so that firmware links no `memmove`.
+///
+/// # Safety
+///
+/// As for `read`, and `place` has room for an `M` outside the mailbox.
+#[inline(always)]
+pub(super) unsafe fn read_to<M>(slot: NonNull<()>, place: *mut M) {
+    // SAFETY: the caller vouches for all of it.
+    unsafe {
+        slot.cast::<Slot<M>>().as_ref().with(|it| place.copy_from_nonoverlapping(it.cast(), 1))
+    }
+}
+
 impl Borrowed<'_, Header> {
     /// # Safety
     ///

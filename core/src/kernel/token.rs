@@ -357,7 +357,9 @@ impl Lanes {
             } else {
                 links(last).next.set(links(first).next.get());
             }
-            links(first).previous.get().into_iter().for_each(|previous| previous.set(None));
+            if let Some(previous) = links(first).previous.get() {
+                previous.set(None);
+            }
             Some((Token(Borrowed::from_raw(first)), first == last))
         }
     }

@@ -10,6 +10,7 @@ use core::ops::Deref;
 
 use super::build::Calls;
 use super::header::{HandlerRoom, Header, Locked, MailboxGuard};
+use super::leaving;
 use super::lifecycle::{Generation, start_stop};
 use super::scheduler::Scheduler;
 use super::sleep::Rouse;
@@ -90,6 +91,10 @@ pub(crate) struct HandlerVTable {
 type Tell = unsafe fn(&mut Turn<'_>, LifeEvent);
 /// Has a serial handler replace its state, and says whether it did. The turn has the token.
 type Restart = unsafe fn(&mut Turn<'_>) -> bool;
+
+/// Changes a mailbox that has just got its handler. As a closure, it would have its own copy of all
+/// the code that does that.
+type Prepare = fn(&mut Locked<'_>);
 
 impl HandlerVTable {
     #[inline(always)]
@@ -174,8 +179,15 @@ impl<M, H> Binding<M, H> {
         Self { vtable, concurrent: false, types: PhantomData }
     }
 
+    #[inline(always)]
+    pub(super) fn erase(self) -> &'static HandlerVTable {
+        self.vtable
+    }
+
     const fn vtable(calls: Calls, tell: Option<Tell>, restart: Option<Restart>) -> HandlerVTable {
         unsafe fn discard<M>(mailbox: MailboxGuard<'_>, index: usize) {
+            // SAFETY: only the backlog of a handler that is leaving is discarded.
+            unsafe { leaving::assume_begun() };
             // SAFETY: the slot has an `M` that nobody else will take, and the lock keeps it there.
             let message = unsafe { read::<M>(mailbox.header().slot::<M>(index)) };
             drop(mailbox);
@@ -183,6 +195,8 @@ impl<M, H> Binding<M, H> {
         }
 
         unsafe fn drop_handler<H>(room: &HandlerRoom) {
+            // SAFETY: the caller has seen, under the lock, that this handler is leaving.
+            unsafe { leaving::assume_begun() };
             // SAFETY: the room holds an `H`, which the caller is the last to use.
             unsafe { room.place::<H>().drop_in_place() }
         }
@@ -236,11 +250,8 @@ impl<M> Handle<M> {
         options: Options,
         handler: H,
     ) -> Result<Generation, Refused<H, SetupError>> {
-        // Not a closure, of which each type of handler would have its own.
-        fn nothing(_: &mut Locked<'_>) {}
-
         // SAFETY: the caller vouches for the runners.
-        unsafe { self.install_with(scheduler, binding, options, handler, nothing) }
+        unsafe { self.install_with(scheduler, binding, options, handler, None) }
     }
 
     /// The same, and `prepare` changes the mailbox before it can have a turn.
@@ -255,20 +266,40 @@ impl<M> Handle<M> {
         binding: Binding<M, H>,
         options: Options,
         handler: H,
-        prepare: impl FnOnce(&mut Locked<'_>),
+        prepare: Option<Prepare>,
     ) -> Result<Generation, Refused<H, SetupError>> {
-        const { assert_fits::<H>() };
         // Nothing can retire a concurrent handler: its other calls are still under way.
         let resume_after_panic = options.resume_after_panic || binding.concurrent;
         let options = Options { resume_after_panic, ..options };
+        // SAFETY: the binding is for both types, and the caller vouches for the runners.
+        unsafe {
+            self.header().install_handler(scheduler, binding.vtable, &options, handler, prepare)
+        }
+    }
+}
+
+impl Borrowed<'_, Header> {
+    /// # Safety
+    ///
+    /// `vtable` is for this mailbox's messages and for an `H`, which every runner of `scheduler`
+    /// may call and drop.
+    #[inline(always)]
+    pub(super) unsafe fn install_handler<H: 'static>(
+        self,
+        scheduler: &Ref<Scheduler>,
+        vtable: &'static HandlerVTable,
+        options: &Options,
+        handler: H,
+        prepare: Option<Prepare>,
+    ) -> Result<Generation, Refused<H, SetupError>> {
+        const { assert_fits::<H>() };
         let room = HandlerRoom::empty();
         // SAFETY: it fits, as checked above. It is then either copied into the mailbox or read
         // back.
         unsafe {
             room.place::<H>().write(handler);
             let copied = (size_of::<H>() > 0).then_some(&room);
-            self.header()
-                .install(scheduler, binding.vtable, &options, copied, prepare)
+            self.install(scheduler, vtable, options, copied, Optional::new(prepare))
                 .map_err(|reason| Refused::new(reason, room.place::<H>().read()))
         }
     }
@@ -289,11 +320,14 @@ impl<M> Handle<M> {
         }
 
         // SAFETY: anyone may drop a `()`.
-        Ok(unsafe { self.install_with(scheduler, Binding::never_called(), options, (), hold) }?)
+        Ok(unsafe {
+            self.install_with(scheduler, Binding::never_called(), options, (), Some(hold))
+        }?)
     }
 
     /// Gives the mailbox its serial handler, unless it has begun to leave. A shutdown does not wait
     /// for a vacant mailbox, so it might be too late to tell the handler of its start.
+    /// It is then discarded.
     ///
     /// # Safety
     ///
@@ -307,10 +341,13 @@ impl<M> Handle<M> {
     ) -> Result<(), H> {
         const { assert_fits::<H>() };
         let (header, Binding { vtable, .. }) = (self.header(), Binding::<M, H>::serial(&handler));
-        let is_vacant = |it: &MailboxGuard<'_>| it.token_rests() && it.is_open();
-        let Some(mut mailbox) = header.lock_for(generation).ok().filter(is_vacant) else {
+        let Ok(mut mailbox) = header.lock_for(generation) else { return Err(handler) };
+        // It is held, so only leaving can have queued its token.
+        if !mailbox.is_open() {
+            mailbox.discard_leaver();
             return Err(handler);
-        };
+        }
+        debug_assert!(mailbox.token_rests());
         let installed = mailbox.installed().map(|vacant| Installed { vtable, ..vacant });
         // SAFETY: it fits, and the room is empty. The token rests and there has been no call, so
         // there is no turn, and the lock keeps every other reader out.
@@ -344,7 +381,7 @@ impl Borrowed<'_, Header> {
         vtable: &'static HandlerVTable,
         options: &Options,
         room: Option<&HandlerRoom>,
-        prepare: impl FnOnce(&mut Locked<'_>),
+        prepare: IfLifecycle<Option<Prepare>>,
     ) -> Result<Generation, SetupError> {
         // Declared first, so that the last reference to it is not dropped under the lock.
         let _previous;
@@ -373,7 +410,9 @@ impl Borrowed<'_, Header> {
         let generation = mailbox.generation();
         mailbox.create_token();
         mailbox.owe_start();
-        prepare(&mut mailbox);
+        if let Some(prepare) = prepare.or(None) {
+            prepare(&mut mailbox);
+        }
         if LIFECYCLE {
             mailbox.allow_interrupts();
         }

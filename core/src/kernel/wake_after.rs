@@ -82,7 +82,9 @@ unsafe fn expire(deadlines: DeadlinesGuard<'_>, node: NonNull<Deadline>) {
     // SAFETY: it starts with its deadline, and its destructor waits for this lock.
     let waker = unsafe { node.cast::<WakeAfter<'_>>().as_ref() }.waker.take();
     drop(deadlines);
-    waker.into_iter().for_each(wake);
+    if let Some(waker) = waker {
+        wake(waker);
+    }
 }
 
 impl Drop for WakeAfter<'_> {

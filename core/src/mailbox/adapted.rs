@@ -13,6 +13,7 @@ use crate::error::{Refusal, Refused};
 use crate::features::{HOST, IfHost, Optional};
 use crate::kernel::Arrival;
 use crate::kernel::header::Header;
+use crate::kernel::leaving;
 use crate::kernel::lifecycle::Generation;
 use crate::kernel::slots::{Handle, RawReservation, Reservation};
 use crate::storage::counted::{Borrowed, Ref};
@@ -165,6 +166,9 @@ impl<T> AdaptedAddress<T> {
     /// Takes a slot for the handler of `generation`, and for no later one.
     pub(crate) fn permit_for(&self, generation: Generation) -> Result<AdaptedPermit<T>, Refusal> {
         let permit = self.permit()?;
+        if !leaving::may_have_begun() {
+            return Ok(permit);
+        }
         let is_same = permit.permit.slot.as_ref().is_some_and(|it| it.generation() == generation);
         if is_same || !self.has_lost(generation) { Ok(permit) } else { Err(Refusal::Removed) }
     }
@@ -178,7 +182,8 @@ impl<T> AdaptedAddress<T> {
                 (*self.adapter.post_to)(self.address.mailbox.header(), generation, value)
             };
         }
-        self.permit_for(generation).map(|permit| permit.post(value))
+        self.permit_for(generation)?.post(value);
+        Ok(())
     }
 }
 

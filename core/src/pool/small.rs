@@ -111,6 +111,8 @@ impl Tag {
         let _last = (state.out == 0).then(|| unsafe { Ref::from_raw(pool.as_raw()) });
         let waiter = pool.room.pick();
         drop(state);
-        waiter.into_iter().for_each(crate::wait_list::wake);
+        if let Some(waiter) = waiter {
+            crate::wait_list::wake(waiter);
+        }
     }
 }

@@ -171,8 +171,8 @@ struct Place<const BYTES: usize> {
 }
 
 impl<T: 'static> Report<T> for Completion<T> {
-    fn is_wanted(&self) -> bool {
-        self.is_wanted()
+    fn completion(&self) -> &Completion<impl Sized> {
+        self
     }
 
     fn report(self, result: Result<T, crate::completion::Failure>) {

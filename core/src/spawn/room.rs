@@ -94,8 +94,8 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
 struct OrRefused<T>(Completion<T>);
 
 impl<T: 'static> Report<Result<T, Refusal>> for OrRefused<T> {
-    fn is_wanted(&self) -> bool {
-        self.0.is_wanted()
+    fn completion(&self) -> &Completion<impl Sized> {
+        &self.0
     }
 
     fn report(self, result: Result<Result<T, Refusal>, Failure>) {

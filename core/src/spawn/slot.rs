@@ -38,7 +38,8 @@ use crate::unwind::shield;
 
 /// Where a future's output goes. It is no larger than a completion.
 pub(super) trait Report<T>: Send + 'static {
-    fn is_wanted(&self) -> bool;
+    /// The completion that it goes to.
+    fn completion(&self) -> &Completion<impl Sized>;
     fn report(self, result: Result<T, Failure>);
 }
 
@@ -131,6 +132,7 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
             assert!(size_of::<R>() <= size_of::<Completion<()>>());
             assert!(align_of::<R>() <= align_of::<Completion<()>>());
         }
+        report.completion().link_asking();
         let in_use = slot.reuse(|| Slot::new(&self.slots)).share();
         let raw = NonNull::from(&*in_use);
         // SAFETY: the slot has just been taken, so all that is not shared is ours, and empty. Both
@@ -328,7 +330,7 @@ unsafe fn step<F: Future, R: Report<F::Output>, const BYTES: usize>(
         let waker = ManuallyDrop::new(Waker::new(slot.as_ptr().cast(), &Slot::<BYTES>::WAKER));
         (Pin::new_unchecked(&mut *future.1.get().cast::<F>()), &*report.get().cast::<R>(), waker)
     };
-    if !report.is_wanted() {
+    if !report.completion().is_wanted_on_demand() {
         end.result = Err(Failure::Cancelled);
     } else if let Poll::Ready(output) = future.poll(&mut Context::from_waker(&waker)) {
         end.result = Ok(output);

@@ -3,7 +3,7 @@
 
 use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use crate::features::{HOST, LIFECYCLE, Optional};
 
@@ -75,5 +75,30 @@ impl<T: Sync, const ON: usize> Link<T, ON> {
     pub(crate) fn get(&self, code: &'static T) -> Option<&'static T> {
         // SAFETY: any pointer but null is one that `link` was given, to something that is static.
         if ON == 1 { unsafe { self.0.load(Ordering::Relaxed).as_ref() } } else { Some(code) }
+    }
+}
+
+/// A [`Link`] in one byte, for code that is reached by a test and not through a pointer.
+pub(crate) struct Switch<const ON: usize>(Optional<AtomicBool, ON>);
+
+pub(crate) type OnDemandSwitch = Switch<{ (SAVES_FLASH && LIFECYCLE) as usize }>;
+pub(crate) type RareSwitch = Switch<{ SAVES_FLASH as usize }>;
+
+impl<const ON: usize> Switch<ON> {
+    pub(crate) const fn new() -> Self {
+        Self(Optional([const { AtomicBool::new(false) }; ON]))
+    }
+
+    /// As [`Link::link`].
+    #[inline(always)]
+    pub(crate) fn link(&self) {
+        if let Some(is_linked) = self.0.get() {
+            is_linked.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_linked(&self) -> bool {
+        self.0.get().is_none_or(|is_linked| is_linked.load(Ordering::Relaxed))
     }
 }

@@ -9,6 +9,7 @@ use core::fmt;
 use table::Subscribers;
 
 use crate::error::{Refusal, Refused};
+use crate::kernel::leaving;
 use crate::mailbox::AdaptedAddress;
 
 /// Up to `N` subscribers, each of which gets a clone of every `T` that is published: a small value,
@@ -136,6 +137,9 @@ impl<T, const N: usize> Topic<T, N> {
             return Ok(subscription);
         }
         // Otherwise only a publisher would notice that a subscriber has gone.
+        if !leaving::may_have_begun() {
+            return Err(Refusal::Full);
+        }
         for listed in self.subscribers.begin_round().iter() {
             listed.drops_out(Refusal::Full);
         }

@@ -1,9 +1,10 @@
 //! Giving one value to each of a round's subscribers.
 
-use super::table::{Listed, Round};
+use super::table::{Listed, REFUSING, Round};
 use super::{Published, Reach};
 use crate::error::Refusal;
 use crate::features::HOST;
+use crate::kernel::leaving;
 use crate::mailbox::AdaptedPermit;
 
 type Permit<T> = Option<AdaptedPermit<Published<T>>>;
@@ -11,8 +12,9 @@ type Permit<T> = Option<AdaptedPermit<Published<T>>>;
 impl<T: Clone, const N: usize> Round<'_, T, N> {
     #[inline(always)]
     pub(super) fn publish(&self, value: &T) -> Result<Reach, Refusal> {
-        // A microcontroller keeps only the one way that serves both.
-        if HOST && !self.has_refusers {
+        // A microcontroller keeps the second way only if some subscriber in the program refuses.
+        let may_be_refused = if HOST { self.has_refusers } else { REFUSING.is_linked() };
+        if !may_be_refused {
             return Ok(self.post(value, None));
         }
         self.publish_to_all_or_none(value)
@@ -67,8 +69,9 @@ impl<T, const N: usize> Listed<'_, T, N> {
     /// Ends its subscription if this refusal means that it will never take another value.
     #[cfg_attr(feature = "host", inline(always))]
     pub(super) fn drops_out(&self, reason: Refusal) -> bool {
-        let has_gone = matches!(reason, Refusal::Removed | Refusal::Panicked)
-            || self.subscriber.to.has_lost(self.subscriber.generation);
+        let has_gone = leaving::may_have_begun()
+            && (matches!(reason, Refusal::Removed | Refusal::Panicked)
+                || self.subscriber.to.has_lost(self.subscriber.generation));
         if has_gone {
             self.end();
         }

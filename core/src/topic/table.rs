@@ -15,10 +15,16 @@ use super::{Published, Subscription, WhenFull};
 use crate::kernel::lifecycle::Generation;
 use crate::mailbox::AdaptedAddress;
 use crate::storage::Packed;
+use crate::storage::hook::RareSwitch;
 use crate::sync::UnsafeCell;
 use crate::sync::atomic::AtomicU32;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Lock};
+
+/// Until some subscriber has the rule that refuses, the code that takes slots first is left out.
+pub(super) static REFUSING: RareSwitch = RareSwitch::new();
+/// The same for a subscription that ends, and the code that frees its place.
+static ENDING: RareSwitch = RareSwitch::new();
 
 pub(super) struct Subscriber<T: 'static> {
     pub(super) to: AdaptedAddress<Published<T>>,
@@ -97,6 +103,9 @@ impl<T, const N: usize> Subscribers<T, N> {
         // SAFETY: the place is free, and so empty and in no round's list.
         self.places[index].with_mut(|place| unsafe { (*place).write(subscriber) });
         let refuses = when_full == WhenFull::Refuse;
+        if refuses {
+            REFUSING.link();
+        }
         table.rules[index] = if refuses { Rule::Refuse } else { Rule::Miss };
         (table.refusers, table.used) =
             (table.refusers + usize::from(refuses), table.used.max(index + 1));
@@ -131,6 +140,7 @@ impl<T, const N: usize> Subscribers<T, N> {
     /// For a place that is subscribed.
     #[cold]
     fn end_at(&self, mut table: Locked<'_, N>, index: usize) {
+        ENDING.link();
         let rule = core::mem::replace(&mut table.rules[index], Rule::Nobody);
         table.refusers -= usize::from(rule == Rule::Refuse);
         table.note_change(index);
@@ -252,7 +262,7 @@ impl<T, const N: usize> Drop for Round<'_, T, N> {
     fn drop(&mut self) {
         let mut table = self.subscribers.table.lock();
         table.rounds -= 1;
-        if table.ended > 0 {
+        if ENDING.is_linked() && table.ended > 0 {
             let until = table.serial;
             self.subscribers.leave_ended(table, self.serial, until);
         }

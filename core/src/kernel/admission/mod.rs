@@ -193,7 +193,8 @@ impl Locked<'_> {
 
 impl<'a> MailboxGuard<'a> {
     /// Passes the lock on if the caller may use one more slot.
-    #[inline(always)]
+    #[cfg_attr(any(feature = "host", not(feature = "lifecycle")), inline(always))]
+    #[cfg_attr(all(not(feature = "host"), feature = "lifecycle"), inline)]
     pub(super) fn admit(
         mut self,
         capacity: usize,

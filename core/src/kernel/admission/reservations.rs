@@ -16,7 +16,7 @@ use crate::unwind::{CATCHES, catch, guarded};
 
 impl Borrowed<'_, Header> {
     /// Sets a slot aside. The result must be given to `redeem` or to `cancel_reservation`, once.
-    #[inline]
+    #[cfg_attr(any(feature = "host", not(feature = "lifecycle")), inline)]
     pub(in crate::kernel) fn reserve(self, attempt: Attempt) -> Result<Generation, Refusal> {
         if !attempt.has_claim()
             && let Some(generation) = self.credits.take()
@@ -94,7 +94,7 @@ impl<'a> MailboxGuard<'a> {
         header.room_waiters.wake(1);
     }
 
-    #[inline]
+    #[cfg_attr(any(feature = "host", not(feature = "lifecycle")), inline)]
     pub(in crate::kernel) fn cancel_reservation(self, generation: Generation) {
         let (header, mut mailbox) = (self.header().retain(), self);
         mailbox.room.reserved -= 1;

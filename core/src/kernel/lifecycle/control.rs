@@ -5,12 +5,13 @@
 
 use super::life::Work;
 use super::start_stop::Overdue;
-use super::{Gate, Generation, Hooks, Life, start_stop};
+use super::{Gate, Generation, Hooks, Life};
 use crate::error::{ControlError, Refusal};
 use crate::features::{HOST, SOURCES};
 use crate::figures::Totals;
 use crate::kernel::admission::Attempt;
 use crate::kernel::header::{Header, Locked, MailboxGuard};
+use crate::kernel::leaving;
 use crate::kernel::sampler::Sampler;
 use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
@@ -63,7 +64,7 @@ pub(in crate::kernel) fn place_token(mut mailbox: MailboxGuard<'_>, rouse: Rouse
             return Wake::NONE;
         }
     }
-    if start_stop::is_linked() {
+    if mailbox.may_have_notices() {
         mailbox.approach_stop();
     }
     if mailbox.life.is_ordinary() && mailbox.notice().is_at_rest() {
@@ -124,7 +125,7 @@ fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
         return turn.give_back(mailbox);
     }
     if is_drained {
-        mailbox.life.advance(Gate::Discarding, Refusal::Removed);
+        mailbox.life.hasten(Gate::Discarding, Refusal::Removed);
         mailbox.publish_attention();
     }
     drop(mailbox);
@@ -135,7 +136,10 @@ fn end_turn<'a>(turn: &mut Turn<'a>, mut mailbox: MailboxGuard<'a>) {
     turn.drop_handler(turn.header.lock());
 }
 
+#[allow(unsafe_code)]
 fn reopen(mailbox: &mut Locked<'_>) {
+    // SAFETY: a mailbox that has hooks and no handler has had one, which has left.
+    unsafe { leaving::assume_begun() };
     let stale = mailbox.room.reserved();
     mailbox.amend_retired(|retired| retired.reserved -= stale as usize);
     mailbox.life.reopen();
@@ -188,7 +192,8 @@ impl Locked<'_> {
     /// Whether a draining removal has nothing left to wait for.
     #[inline(always)]
     pub(in crate::kernel) fn is_drained(&self) -> bool {
-        self.life.is_drained(work_of(self))
+        // The gate first, so that firmware in which nothing drains works out nothing here.
+        self.life.gate() == Gate::Draining && self.life.is_drained(work_of(self))
     }
 
     /// Whether no call is under way or about to be.
@@ -231,7 +236,7 @@ impl Locked<'_> {
         let last = self.life.gate() == Gate::Discarding
             && !(self.life.has_batches() || self.depth() > 0 || self.has_sources());
         if last {
-            self.life.advance(Gate::Dropping, Refusal::Removed);
+            self.life.hasten(Gate::Dropping, Refusal::Removed);
         }
         last
     }
@@ -244,6 +249,14 @@ impl MailboxGuard<'_> {
         let (header, open) = (self.header(), self.is_open());
         settle(self, Rouse::Sleeper).fire();
         header.tell_of_change(open);
+    }
+
+    /// Gives up the backlog of a handler that is leaving already.
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    pub(in crate::kernel) fn discard_leaver(mut self) {
+        self.life.hasten(Gate::Discarding, Refusal::Removed);
+        self.apply();
     }
 }
 

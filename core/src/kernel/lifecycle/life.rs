@@ -28,8 +28,16 @@ use crate::sync::Count;
 
 /// Tells a mailbox's handlers apart, and orders a dispatcher's by their registration. At one a
 /// nanosecond it lasts 584 years.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord)]
 pub(crate) struct Generation(IfLifecycle<Packed<u64>>);
+
+/// The one that would be derived compares arrays, in a loop.
+impl PartialEq for Generation {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.number() == other.number()
+    }
+}
 
 impl Generation {
     /// That of a mailbox that has never had a handler.
@@ -122,7 +130,10 @@ impl Life {
     };
 
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub(in crate::kernel) fn gate(&self) -> Gate {
+        // SAFETY: a gate that is not open is that of a handler that has begun to leave.
+        unsafe { self.only_after_leaving(self.gate != Gate::Open) };
         self.gate
     }
 
@@ -146,7 +157,7 @@ impl Life {
 
     /// Whether it needs nothing that a handler without `lifecycle` would not.
     pub(super) fn is_ordinary(&self) -> bool {
-        self.gate == Gate::Open && !self.is_held()
+        self.gate() == Gate::Open && !self.is_held()
     }
 
     #[inline]
@@ -156,7 +167,7 @@ impl Life {
 
     #[inline]
     pub(in crate::kernel) fn discards(&self) -> bool {
-        self.gate >= Gate::Failing
+        self.gate() >= Gate::Failing
     }
 
     #[inline]
@@ -171,12 +182,15 @@ impl Life {
 
     #[inline]
     pub(super) fn is_late(&self, reserved: Generation, current: Generation) -> bool {
-        self.gate >= Gate::Dropping || self.is_stale(reserved, current)
+        self.gate() >= Gate::Dropping || self.is_stale(reserved, current)
     }
 
     #[inline]
+    #[allow(unsafe_code)]
     fn is_stale(&self, reserved: Generation, current: Generation) -> bool {
-        self.gate == Gate::Closed || self.has_predecessor && reserved != current
+        // SAFETY: its predecessor has left.
+        unsafe { self.only_after_leaving(self.has_predecessor) };
+        self.gate() == Gate::Closed || self.has_predecessor && reserved != current
     }
 
     /// The lane that the token belongs in, if any.
@@ -184,22 +198,50 @@ impl Life {
     pub(super) fn lane_for(&self, work: Work, priority: Priority) -> Option<Priority> {
         let has_calls = work == Work::Waiting;
         let ready = if self.discards() {
-            let has_only_handler = || self.gate == Gate::Discarding && !self.has_batches();
-            self.gate < Gate::Dropping && (has_calls || has_only_handler())
+            let has_only_handler = || self.gate() == Gate::Discarding && !self.has_batches();
+            self.gate() < Gate::Dropping && (has_calls || has_only_handler())
         } else {
             has_calls && !self.is_held() || self.is_drained(work)
         };
         // A removal runs at the top, so that a busy handler cannot keep it from finishing.
-        ready.then_some(if self.gate <= Gate::Closing { priority } else { Priority::High })
+        ready.then_some(if self.gate() <= Gate::Closing { priority } else { Priority::High })
     }
 
     #[inline]
     pub(super) fn is_drained(&self, work: Work) -> bool {
-        self.gate == Gate::Draining && work == Work::Nothing && !self.has_batches()
+        self.gate() == Gate::Draining && work == Work::Nothing && !self.has_batches()
     }
 
     /// Moves on to `gate`, unless it is past that already.
     pub(super) fn advance(&mut self, gate: Gate, cause: Refusal) {
+        self.note_leaving();
+        self.move_gate(gate, cause);
+    }
+
+    /// The same for a handler that is leaving already, so that this links none of the code for that.
+    /// A gate that is open stays so.
+    #[inline(always)]
+    pub(in crate::kernel) fn hasten(&mut self, gate: Gate, cause: Refusal) {
+        if self.gate() != Gate::Open {
+            self.move_gate(gate, cause);
+        }
+    }
+
+    /// The same for any gate.
+    ///
+    /// # Safety
+    ///
+    /// Some handler has begun to leave.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(in crate::kernel) unsafe fn follow(&mut self, gate: Gate, cause: Refusal) {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.only_after_leaving(true) };
+        self.move_gate(gate, cause);
+    }
+
+    #[inline(always)]
+    fn move_gate(&mut self, gate: Gate, cause: Refusal) {
         if self.gate <= Gate::Closing {
             self.cause = cause;
         }
@@ -233,6 +275,7 @@ impl Life {
 
     /// Discards it for a `cause` that outweighs any that it was leaving for.
     pub(super) fn retire(&mut self, cause: Refusal) {
+        self.note_leaving();
         (self.gate, self.cause) = (self.gate.max(Gate::Discarding), cause);
     }
 

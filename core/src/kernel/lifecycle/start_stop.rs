@@ -10,6 +10,7 @@ use crate::features::{LIFECYCLE, RECOVERY, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::metrics::trace;
 use crate::kernel::scheduler::Scheduler;
+use crate::kernel::source::table::second;
 use crate::kernel::turn::Turn;
 use crate::life_event::LifeEvent;
 use crate::storage::counted::Borrowed;
@@ -24,21 +25,27 @@ pub(in crate::kernel) fn link() {
     IN_USE.link(&());
 }
 
-#[inline(always)]
-pub(super) fn is_linked() -> bool {
-    LIFECYCLE && IN_USE.get(&()).is_some()
-}
-
 impl Locked<'_> {
+    /// A second mailbox takes guards too, which count for nothing until a handler leaves.
+    #[inline(always)]
+    pub(super) fn may_have_notices(&self) -> bool {
+        LIFECYCLE
+            && (IN_USE.get(&()).is_some() || second::is_linked() && self.life.may_any_have_left())
+    }
+
     #[inline(always)]
     pub(super) fn notice(&self) -> Notice {
-        if is_linked() && !self.life.discards() { self.life.notice } else { Notice::None }
+        if self.may_have_notices() && !self.life.discards() {
+            self.life.notice
+        } else {
+            Notice::None
+        }
     }
 
     /// Whether it would be kept from leaving.
     #[inline(always)]
     pub(super) fn is_kept_alive(&self) -> bool {
-        is_linked() && self.life.is_kept_alive()
+        self.may_have_notices() && self.life.is_kept_alive()
     }
 
     /// Whether a shutdown or a drain is waiting for it to finish.
@@ -67,7 +74,7 @@ impl Locked<'_> {
     /// For a mailbox that has just got its handler.
     #[inline(always)]
     pub(in crate::kernel) fn owe_start(&mut self) {
-        if is_linked() && self.installed().is_some_and(|it| it.vtable.tells_of_life()) {
+        if self.may_have_notices() && self.installed().is_some_and(|it| it.vtable.tells_of_life()) {
             self.life.notice = Notice::Start;
             self.set_hooks();
         }

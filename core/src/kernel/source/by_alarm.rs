@@ -15,7 +15,6 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::due::{SourcePtr, expect_timer, is_one_shot};
 use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
-use super::timer::Unsettled;
 use super::{Event, Firing, Race, Source, Stage};
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::{lag_for, read};
@@ -86,7 +85,9 @@ impl<C: AlarmClock> ByAlarm<C> {
             mailbox.unsettled()
         });
         self.unlock_and_wake_by(mailbox, (!is_put_off).then_some(at));
-        unsettled.into_iter().for_each(Unsettled::settle);
+        if let Some(unsettled) = unsettled {
+            unsettled.settle();
+        }
         if is_ahead { Rearm::InTime } else { stage.standing() }
     }
 
@@ -204,7 +205,7 @@ impl<C: AlarmClock> Standing for ByAlarm<C> {
 impl Kind for Missed {
     const IS_TIMER: bool = true;
 
-    #[inline(always)]
+    #[inline]
     fn take<'a>(
         &self,
         turn: &mut Turn<'a>,

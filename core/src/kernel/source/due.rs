@@ -17,28 +17,28 @@ use crate::features::{IfLifecycle, LIFECYCLE, Optional, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
-use crate::storage::hook::{OnDemand, Rare};
+use crate::storage::hook::{OnDemandSwitch, RareSwitch};
 use crate::storage::list::List;
 use crate::sync::Count;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// Until some handler has a source, the code that delivers one is left out.
-static IN_USE: OnDemand<()> = OnDemand::new();
+static IN_USE: OnDemandSwitch = OnDemandSwitch::new();
 /// The same for one-shot timers, and the code that keeps them behind messages.
-static TIMEOUTS: Rare<()> = Rare::new();
+static TIMEOUTS: RareSwitch = RareSwitch::new();
 
 /// Call it before giving a timer this period.
 #[inline(always)]
 pub(super) fn expect_timer(period: u64) {
     if period == 0 {
-        TIMEOUTS.link(&());
+        TIMEOUTS.link();
     }
 }
 
 /// Whether a timer that has this period is delivered once.
 #[inline(always)]
 pub(super) fn is_one_shot(period: u64) -> bool {
-    period == 0 && TIMEOUTS.get(&()).is_some()
+    period == 0 && TIMEOUTS.is_linked()
 }
 
 /// Points to a source in a static, or in the table of a dispatcher that outlives this.
@@ -137,11 +137,11 @@ impl Locked<'_> {
     /// For the token's holder, when a source is due: whether the next call is for one.
     #[inline]
     pub(in crate::kernel) fn source_is_next(&mut self) -> bool {
-        if IN_USE.get(&()).is_none() {
+        if !IN_USE.is_linked() {
             return false;
         }
         if let Some(timeout) = self.due.timeouts.first().map(SourcePtr)
-            && TIMEOUTS.get(&()).is_some()
+            && TIMEOUTS.is_linked()
         {
             self.release_timeout(timeout);
         }
@@ -214,7 +214,7 @@ impl Locked<'_> {
     }
 
     /// Like [`unqueue`](Self::unqueue), for the one that is [first due](Self::first_due).
-    #[inline(always)]
+    #[cfg_attr(any(feature = "host", not(feature = "lifecycle")), inline(always))]
     pub(super) fn pop_due(&mut self, source: SourcePtr) {
         debug_assert!(self.first_due() == Some(source));
         self.due.ready.pop_front();
@@ -240,7 +240,7 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn adopt(&mut self, source: SourcePtr) {
         if LIFECYCLE && !source.siblings.is_linked() {
-            IN_USE.link(&());
+            IN_USE.link();
             // SAFETY: those links are free. It is valid, and is disowned before its entry is freed.
             unsafe { self.due.all.push_back(source.0) };
         }
@@ -270,7 +270,7 @@ impl Locked<'_> {
 
     /// Lists the source of a second mailbox, which stays ahead of all the others.
     pub(super) fn adopt_second(&mut self, source: SourcePtr) {
-        IN_USE.link(&());
+        IN_USE.link();
         self.adopt_in_front(source);
     }
 

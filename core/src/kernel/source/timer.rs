@@ -26,9 +26,9 @@ pub(super) struct Unsettled(Option<Ref<Header>>);
 impl Unsettled {
     #[inline(always)]
     pub(super) fn settle(self) {
-        self.0
-            .into_iter()
-            .for_each(|header| header.borrow().lock().settle_and_unlock(Rouse::Sleeper));
+        if let Some(header) = self.0 {
+            header.borrow().lock().settle_and_unlock(Rouse::Sleeper);
+        }
     }
 }
 

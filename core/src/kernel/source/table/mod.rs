@@ -10,7 +10,7 @@ pub(crate) mod limit;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod observers;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
-mod second;
+pub(in crate::kernel) mod second;
 
 use core::cell::Cell;
 use core::ptr::{self, NonNull};

@@ -14,7 +14,7 @@
 //! list of sources until the first closes, so a restart keeps it. The second's lock is taken before
 //! the first's, and no mailbox is both at once.
 
-use core::mem::transmute;
+use core::mem::{MaybeUninit, transmute};
 use core::ptr::{self, NonNull};
 
 use super::Recipe;
@@ -22,14 +22,15 @@ use crate::error::{Refusal, SetupError, SourceError};
 use crate::features::{HOST, LIFECYCLE, TABLE};
 use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
-use crate::kernel::lifecycle::{Gate, Generation, Hooks, control, start_stop};
+use crate::kernel::lifecycle::{Gate, Generation, Hooks, control};
 use crate::kernel::sampler;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::sleep::{Rouse, Wake};
-use crate::kernel::slots::{Handle, read};
+use crate::kernel::slots::{Handle, read_to};
 use crate::kernel::source::due::SourcePtr;
 use crate::kernel::source::{Deliver, Stage};
-use crate::kernel::vtable::Binding;
+use crate::kernel::turn::Turn;
+use crate::kernel::vtable::{Binding, HandlerVTable};
 use crate::options::Options;
 use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
@@ -46,14 +47,19 @@ fn hooks_if_linked() -> Option<&'static Hooks> {
     if TABLE && LIFECYCLE { IN_USE.get(&HOOKS) } else { None }
 }
 
+#[inline(always)]
+pub(in crate::kernel) fn is_linked() -> bool {
+    hooks_if_linked().is_some()
+}
+
 /// The bits of an entry's key.
 mod state {
     /// The first has a guard for it.
-    pub(super) const GUARDED: u64 = 1;
+    pub(super) const GUARDED: u32 = 1;
     /// The first's stop is to wait.
-    pub(super) const BEFORE_STOP: u64 = 2;
+    pub(super) const BEFORE_STOP: u32 = 2;
     /// The second has begun to leave, and `behind` is the last message that it had then.
-    pub(super) const LEAVING: u64 = 4;
+    pub(super) const LEAVING: u32 = 4;
 }
 
 /// What a second mailbox has in place of a handler.
@@ -73,17 +79,32 @@ impl<M> Handle<M> {
         constructor: fn(D) -> M,
     ) -> Result<Generation, SourceError> {
         let (deliver, constructor) = (deliver::<D, M>, constructor as *const ());
-        let (link, options) = Link::new(self.header(), second.header(), deliver, constructor)?;
-        let scheduler = link.scheduler.clone();
-        // SAFETY: a link is `Send`, and these hooks keep the mailbox from having a turn with a call.
-        let installed = unsafe {
-            second.install_with(&scheduler, Binding::never_called(), options, link, mark_as_second)
-        };
-        installed.map_err(|refused| match refused.reason {
-            SetupError::Occupied => SourceError::Occupied,
-            _ => SourceError::Closed(Refusal::ShuttingDown),
-        })
+        let vtable = Binding::<D, Link>::never_called().erase();
+        // SAFETY: all three are for these two mailboxes' messages.
+        unsafe { add(self.header(), second.header(), vtable, deliver, constructor) }
     }
+}
+
+/// # Safety
+///
+/// `vtable` is for the second's messages and a link, `constructor` makes one of the first's of such
+/// a message, and `deliver` is for those two types.
+unsafe fn add(
+    first: Borrowed<'_, Header>,
+    second: Borrowed<'_, Header>,
+    vtable: &'static HandlerVTable,
+    deliver: Deliver,
+    constructor: *const (),
+) -> Result<Generation, SourceError> {
+    let (link, options) = Link::new(first, second, deliver, constructor)?;
+    let scheduler = link.scheduler.clone();
+    // SAFETY: a link is `Send`, and these hooks keep the mailbox from having a turn with a call.
+    let installed =
+        unsafe { second.install_handler(&scheduler, vtable, &options, link, Some(mark_as_second)) };
+    installed.map_err(|refused| match refused.reason {
+        SetupError::Occupied => SourceError::Occupied,
+        _ => SourceError::Closed(Refusal::ShuttingDown),
+    })
 }
 
 fn mark_as_second(mailbox: &mut Locked<'_>) {
@@ -102,7 +123,6 @@ impl Link {
         constructor: *const (),
     ) -> Result<(Self, Options), SourceError> {
         IN_USE.link(&HOOKS);
-        start_stop::link();
         let scheduler = first.scheduler().ok_or(SourceError::Unregistered)?;
         let mut deadlines = Guard::new(&*scheduler);
         let mut mailbox = deadlines.nest(first);
@@ -149,9 +169,14 @@ impl SourcePtr {
     }
 
     #[inline(always)]
-    fn set_state(self, state: u64) {
+    fn state(self) -> u32 {
+        self.recipe().key.get() as u32
+    }
+
+    #[inline(always)]
+    fn set_state(self, state: u32) {
         // SAFETY: as in `recipe`.
-        unsafe { self.entry() }.recipe.set(Recipe { key: Packed(state), ..self.recipe() });
+        unsafe { self.entry() }.recipe.set(Recipe { key: Packed(state.into()), ..self.recipe() });
     }
 
     /// For one that is in a list of the first's.
@@ -190,7 +215,7 @@ impl<'a> Locked<'a> {
 
     #[inline(always)]
     pub(in crate::kernel) fn second_comes_before_stop(&self) -> bool {
-        self.source_of_second().is_some_and(|it| it.recipe().key.get() & state::BEFORE_STOP != 0)
+        self.source_of_second().is_some_and(|it| it.state() & state::BEFORE_STOP != 0)
     }
 
     /// For a mailbox that is closing: lets its second go, which the caller then settles.
@@ -222,18 +247,20 @@ impl<'a> Locked<'a> {
         if !source.siblings.is_linked() {
             let cause = first.refusal().unwrap_or(Refusal::Removed);
             drop(first);
-            self.advance(Gate::Discarding, cause);
+            // It has its hooks, and so no credits.
+            // SAFETY: the first has closed.
+            unsafe { self.life.follow(Gate::Discarding, cause) };
             return None;
         }
-        let before = source.recipe().key.get();
+        let before = source.state();
         if !self.is_open() && before & state::LEAVING == 0 {
             source.behind.set(self.tail_position().wrapping_sub(1));
         }
         let (is_due, is_owed) = (self.has_message_for_first(), self.is_owed_to_first());
         let before_stop = is_due && (self.is_open() || self.is_waiting(source.behind.get()));
-        let now = (u64::from(is_owed) * state::GUARDED)
-            | (u64::from(before_stop) * state::BEFORE_STOP)
-            | (u64::from(!self.is_open()) * state::LEAVING);
+        let now = (u32::from(is_owed) * state::GUARDED)
+            | (u32::from(before_stop) * state::BEFORE_STOP)
+            | (u32::from(!self.is_open()) * state::LEAVING);
         if now == before && is_due == source.is_pending() {
             drop(first);
             return None;
@@ -323,41 +350,68 @@ impl Drop for Call {
 }
 
 unsafe fn deliver<'a, D, M>(first: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Taken {
+    unsafe fn read_into<D>(second: Borrowed<'_, Header>, index: usize, place: *mut ()) {
+        // SAFETY: `take` gives it a slot that has just been popped, under the lock that keeps its
+        // message there, and the place is the one below.
+        unsafe { read_to::<D>(second.slot::<D>(index), place.cast()) }
+    }
+
+    let mut message = MaybeUninit::<D>::uninit();
     // SAFETY: `add_second` gave the first due source this function, for a second mailbox of `D`s.
-    // Whichever link now joins those two mailboxes has a `fn(D) -> M`. The slot has just been
-    // popped, and the lock keeps its message there.
-    turn.with(first, |turn, mut first| unsafe {
-        let source = first.first_due().unwrap_unchecked();
-        let header = source.second();
-        first.pop_due(source);
-        drop(first);
-
-        let mut second = header.borrow().lock();
-        let link = second.link().filter(|link| link.first.id() == turn.header.id());
-        let Some(source) = link.map(|link| link.source).filter(|_| second.life.may_call()) else {
-            return;
-        };
-        let position = second.head_position();
-        let Some(index) = second.pop_while_resting() else { return };
-        let message = read::<D>(second.header().slot::<D>(index));
-        let is_marked = second.sampler.get().is_some_and(|it| it.next_mark() == Some(position));
-        second.life.begin_batch();
-        let has_more = second.has_message_for_first();
-        let mut first = second.nest(turn.header);
-        turn.count_delivery(&mut first);
-        // Not only after the call, or a concurrent handler would get these one at a time.
-        if has_more && source.siblings.is_linked() && !source.is_pending() {
-            first.queue(source, Stage::Due);
-            first.publish_attention();
+    // Whichever link now joins those two mailboxes has a `fn(D) -> M`. With a call, there is a message.
+    turn.with(first, |turn, first| unsafe {
+        if let Some((_call, constructor)) =
+            take(turn, first, read_into::<D>, message.as_mut_ptr().cast())
+        {
+            let constructor = transmute::<*const (), fn(D) -> M>(constructor);
+            turn.call_with(constructor(message.assume_init_read()));
         }
-        let constructor = transmute::<*const (), fn(D) -> M>(source.recipe().constructor);
-        drop((first, second));
-
-        let call = Call(header);
-        if is_marked {
-            sampler::end_wait(call.0.borrow(), turn.scheduler, position);
-        }
-        call.0.room_waiters.wake(1);
-        turn.call_with(constructor(message));
     })
+}
+
+/// Has `read_into` move the second's oldest message to `place`, if it is still to be delivered.
+/// Returns the call for it, and the link's constructor.
+///
+/// # Safety
+///
+/// The first due source is a link's, and `read_into` and `place` are for its second's messages.
+#[cfg_attr(feature = "host", inline(always))]
+unsafe fn take<'a>(
+    turn: &mut Turn<'a>,
+    mut first: MailboxGuard<'a>,
+    read_into: unsafe fn(Borrowed<'_, Header>, usize, *mut ()),
+    place: *mut (),
+) -> Option<(Call, *const ())> {
+    // SAFETY: the caller vouches that there is one.
+    let source = unsafe { first.first_due().unwrap_unchecked() };
+    let header = source.second();
+    first.pop_due(source);
+    drop(first);
+
+    let mut second = header.borrow().lock();
+    let link = second.link().filter(|link| link.first.id() == turn.header.id());
+    let source = link.map(|link| link.source).filter(|_| second.life.may_call())?;
+    let position = second.head_position();
+    let index = second.pop_while_resting()?;
+    // SAFETY: the caller vouches for the type, and the slot has just been popped under this lock.
+    unsafe { read_into(second.header(), index, place) };
+    let is_marked = second.sampler.get().is_some_and(|it| it.next_mark() == Some(position));
+    second.life.begin_batch();
+    let has_more = second.has_message_for_first();
+    let mut first = second.nest(turn.header);
+    turn.count_delivery(&mut first);
+    // Not only after the call, or a concurrent handler would get these one at a time.
+    if has_more && source.siblings.is_linked() && !source.is_pending() {
+        first.queue(source, Stage::Due);
+        first.publish_attention();
+    }
+    let constructor = source.recipe().constructor;
+    drop((first, second));
+
+    let call = Call(header);
+    if is_marked {
+        sampler::end_wait(call.0.borrow(), turn.scheduler, position);
+    }
+    call.0.room_waiters.wake(1);
+    Some((call, constructor))
 }
