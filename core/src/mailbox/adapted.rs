@@ -10,7 +10,7 @@ use core::ptr::NonNull;
 
 use super::{Address, Permit};
 use crate::error::{Refusal, Refused};
-use crate::features::{HOST, IfHost, Optional};
+use crate::features::{IfHost, Optional};
 use crate::kernel::Arrival;
 use crate::kernel::header::Header;
 use crate::kernel::leaving;
@@ -173,17 +173,12 @@ impl<T> AdaptedAddress<T> {
         if is_same || !self.has_lost(generation) { Ok(permit) } else { Err(Refusal::Removed) }
     }
 
-    /// Posts to the handler of `generation`, and to no later one. A value that is refused is dropped.
+    /// For a host: posts to the handler of `generation`, and to no later one. A value that is
+    /// refused is dropped.
     #[inline(always)]
     pub(crate) fn post_to(&self, generation: Generation, value: T) -> Result<(), Refusal> {
-        if HOST {
-            // SAFETY: the function was made for this mailbox.
-            return unsafe {
-                (*self.adapter.post_to)(self.address.mailbox.header(), generation, value)
-            };
-        }
-        self.permit_for(generation)?.post(value);
-        Ok(())
+        // SAFETY: the function was made for this mailbox.
+        unsafe { (*self.adapter.post_to)(self.address.mailbox.header(), generation, value) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Giving one value to each of a round's subscribers.
 
-use super::table::{Listed, REFUSING, Round};
+use super::table::{Listed, REFUSING, Round, Subscriber};
 use super::{Published, Reach};
 use crate::error::Refusal;
 use crate::features::HOST;
@@ -43,25 +43,60 @@ impl<T: Clone, const N: usize> Round<'_, T, N> {
             if listed.refuses && matches!(permit, Some(None)) {
                 continue;
             }
-            let (value, missed) = (value.clone(), listed.take_missed());
-            let (to, published) = (&listed.subscriber.to, Published { value, missed });
-            let posted = match permit.flatten() {
-                Some(permit) => {
-                    permit.post(published);
-                    Ok(())
-                }
-                None => to.post_to(listed.subscriber.generation, published),
-            };
-            match posted {
+            match self.post_to(&listed, permit.flatten(), value) {
                 Ok(()) => reach.reached += 1,
                 Err(reason) if listed.drops_out(reason) => {}
                 Err(_) => {
-                    listed.add_missed(missed.saturating_add(1));
+                    listed.miss();
                     reach.missed += 1;
                 }
             }
         }
         reach
+    }
+
+    /// What it has missed is taken only once there is a slot to tell it in. Otherwise the count
+    /// would seem to be 0 meanwhile.
+    #[inline(always)]
+    fn post_to(
+        &self,
+        listed: &Listed<'_, T, N>,
+        permit: Permit<T>,
+        value: &T,
+    ) -> Result<(), Refusal> {
+        let Subscriber { to, generation, .. } = listed.subscriber;
+        let permit = match permit {
+            Some(permit) => permit,
+            None if HOST && !listed.has_missed() => {
+                let value = self.clone_for(listed, value);
+                return to.post_to(*generation, Published { value, missed: 0 });
+            }
+            None => to.permit_for(*generation)?,
+        };
+        let value = self.clone_for(listed, value);
+        permit.post(Published { value, missed: listed.take_missed() });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn clone_for(&self, listed: &Listed<'_, T, N>, value: &T) -> T {
+        let unposted = Unposted { round: self, first: listed.index };
+        let value = value.clone();
+        core::mem::forget(unposted);
+        value
+    }
+}
+
+/// Those that a round has yet to post to. If a clone panics, they have missed the value.
+struct Unposted<'a, T: 'static, const N: usize> {
+    round: &'a Round<'a, T, N>,
+    first: usize,
+}
+
+impl<T, const N: usize> Drop for Unposted<'_, T, N> {
+    #[cold]
+    fn drop(&mut self) {
+        self.round.iter().filter(|it| it.index >= self.first).for_each(|it| it.miss());
     }
 }
 

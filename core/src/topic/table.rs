@@ -29,7 +29,7 @@ static ENDING: RareSwitch = RareSwitch::new();
 pub(super) struct Subscriber<T: 'static> {
     pub(super) to: AdaptedAddress<Published<T>>,
     pub(super) generation: Generation,
-    /// Less those that a round is about to tell it of. It is changed only under the lock.
+    /// It is changed only under the lock.
     missed: AtomicU32,
 }
 
@@ -123,17 +123,20 @@ impl<T, const N: usize> Subscribers<T, N> {
         let table = self.table.lock();
         let index = table.index_of(subscription)?;
         // SAFETY: as in `missed`.
-        let missed = unsafe { self.get(index) }.missed.load(Relaxed);
+        let count = &unsafe { self.get(index) }.missed;
+        let missed = count.load(Relaxed);
+        // Or a round that is under way would tell of them too.
+        count.store(0, Relaxed);
         self.end_at(table, index);
         Some(missed)
     }
 
-    /// Adds to the count, or with `None` clears it. Returns what it was.
+    /// Counts one more, or else clears the count. Returns what it was.
     #[cold]
-    fn change_missed(&self, subscriber: &Subscriber<T>, more: Option<u32>) -> u32 {
+    fn change_missed(&self, subscriber: &Subscriber<T>, is_one_more: bool) -> u32 {
         let _table = self.table.lock();
         let before = subscriber.missed.load(Relaxed);
-        subscriber.missed.store(more.map_or(0, |more| before.saturating_add(more)), Relaxed);
+        subscriber.missed.store(if is_one_more { before.saturating_add(1) } else { 0 }, Relaxed);
         before
     }
 
@@ -270,18 +273,20 @@ impl<T, const N: usize> Drop for Round<'_, T, N> {
 }
 
 impl<T, const N: usize> Listed<'_, T, N> {
-    /// How many it has missed, which the caller is to tell it of.
+    #[inline(always)]
+    pub(super) fn has_missed(&self) -> bool {
+        self.subscriber.missed.load(Relaxed) != 0
+    }
+
+    /// How many it has missed, which the caller is sure to tell it of.
     #[inline(always)]
     pub(super) fn take_missed(&self) -> u32 {
-        match self.subscriber.missed.load(Relaxed) {
-            0 => 0,
-            _ => self.subscribers.change_missed(self.subscriber, None),
-        }
+        if self.has_missed() { self.subscribers.change_missed(self.subscriber, false) } else { 0 }
     }
 
     #[inline(always)]
-    pub(super) fn add_missed(&self, more: u32) {
-        self.subscribers.change_missed(self.subscriber, Some(more));
+    pub(super) fn miss(&self) {
+        self.subscribers.change_missed(self.subscriber, true);
     }
 
     /// Ends its subscription, unless that has been done.

@@ -45,3 +45,22 @@ fn every_value_of_several_publishers_is_heard_in_order_or_counted_as_missed() {
     }
     assert_eq!(pool.figures().panicked, 0);
 }
+
+#[test]
+fn a_full_subscribers_count_never_dips_while_another_thread_publishes() {
+    const VALUES: u32 = 20_000;
+
+    let (topic, full) = (Topic::<(), 1>::new(), mailbox::<Published<()>>(1).unwrap());
+    let _only_slot = full.permit().unwrap();
+    let subscription = topic.subscribe(full.clone(), WhenFull::Miss).unwrap();
+    thread::scope(|scope| {
+        let publisher = scope.spawn(|| (0..VALUES).for_each(|_| _ = topic.publish(()).unwrap()));
+        let mut before = 0;
+        while !publisher.is_finished() {
+            let now = topic.missed(subscription).unwrap();
+            assert!(now >= before, "{now} after {before}");
+            before = now;
+        }
+    });
+    assert_eq!(topic.unsubscribe(subscription), Some(VALUES));
+}
