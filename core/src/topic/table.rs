@@ -8,17 +8,21 @@
 //! Clones and constructors are other people's code, so a publisher posts with no lock held. Its
 //! [`Round`] copies the list of subscribers under the lock, and may read their places until it is
 //! dropped. A place is written only while it is free, which it is not while any round lists it.
+//!
+//! On a host, one round at a time is *light*. It ends with a store, which saves it a second turn at
+//! the lock, and whoever next has the lock counts it as finished.
 
 use core::mem::MaybeUninit;
 
 use super::{Published, Subscription, WhenFull};
+use crate::features::{HOST, IfHost, Optional};
 use crate::kernel::lifecycle::Generation;
 use crate::mailbox::AdaptedAddress;
 use crate::storage::Packed;
 use crate::storage::hook::RareSwitch;
 use crate::sync::UnsafeCell;
-use crate::sync::atomic::AtomicU32;
-use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicU32};
 use crate::sync::lock::{Guard, Lock};
 
 /// Until some subscriber has the rule that refuses, the code that takes slots first is left out.
@@ -35,6 +39,10 @@ pub(super) struct Subscriber<T: 'static> {
 
 pub(super) struct Subscribers<T: 'static, const N: usize> {
     table: Lock<Table<N>>,
+    /// The light round has read its last place, and is still counted.
+    light_has_ended: IfHost<AtomicBool>,
+    /// Whether any place has ended and is not yet free. It is a hint, for the light round.
+    has_ended: IfHost<AtomicBool>,
     places: [UnsafeCell<MaybeUninit<Subscriber<T>>>; N],
 }
 
@@ -61,6 +69,8 @@ struct Table<const N: usize> {
     serial: Packed<u64>,
     /// The rounds under way. Each is on a stack, so this cannot overflow.
     rounds: usize,
+    /// When the light round began, if one is counted.
+    light: IfHost<Option<Packed<u64>>>,
     /// How many places have ended and are not yet free.
     ended: usize,
     /// How many subscribers would refuse.
@@ -80,11 +90,34 @@ impl<T, const N: usize> Subscribers<T, N> {
                 readers: [0; N],
                 serial: Packed(0),
                 rounds: 0,
+                light: Optional::new(None),
                 ended: 0,
                 refusers: 0,
                 used: 0,
             };
-            Self { table: Lock::new(table), places: array![UnsafeCell::new(MaybeUninit::uninit()); N] }
+            Self {
+                table: Lock::new(table),
+                light_has_ended: optional!(HOST, AtomicBool::new(false)),
+                has_ended: optional!(HOST, AtomicBool::new(false)),
+                places: array![UnsafeCell::new(MaybeUninit::uninit()); N],
+            }
+        }
+    }
+
+    /// For whoever needs the count of rounds, or the free places, to be up to date.
+    #[inline(always)]
+    fn lock(&self) -> Locked<'_, N> {
+        loop {
+            let mut table = self.table.lock();
+            if !HOST || !self.light_has_ended.load(Acquire) {
+                return table;
+            }
+            self.light_has_ended.store(false, Relaxed);
+            table.rounds -= 1;
+            match table.light.take().filter(|_| table.ended > 0) {
+                Some(serial) => self.leave_ended(table, serial),
+                None => return table,
+            }
         }
     }
 
@@ -94,7 +127,7 @@ impl<T, const N: usize> Subscribers<T, N> {
         generation: Generation,
         when_full: WhenFull,
     ) -> Option<Subscription> {
-        let mut table = self.table.lock();
+        let mut table = self.lock();
         let index = (0..N).find(|&index| {
             table.allow_interrupts();
             table.rules[index] == Rule::Nobody && table.readers[index] == 0
@@ -120,7 +153,7 @@ impl<T, const N: usize> Subscribers<T, N> {
 
     /// Returns what it had missed.
     pub(super) fn end(&self, subscription: Subscription) -> Option<u32> {
-        let table = self.table.lock();
+        let table = self.lock();
         let index = table.index_of(subscription)?;
         // SAFETY: as in `missed`.
         let count = &unsafe { self.get(index) }.missed;
@@ -148,14 +181,23 @@ impl<T, const N: usize> Subscribers<T, N> {
         table.refusers -= usize::from(rule == Rule::Refuse);
         table.note_change(index);
         (table.readers[index], table.ended) = (table.rounds, table.ended + 1);
+        self.hint_at_ended(&table);
         if table.rounds == 0 {
             self.free(table, index);
+        }
+    }
+
+    #[inline(always)]
+    fn hint_at_ended(&self, table: &Table<N>) {
+        if let Some(has_ended) = self.has_ended.get() {
+            has_ended.store(table.ended > 0, Relaxed);
         }
     }
 
     /// For a place that has ended, and has just been found to have no readers.
     fn free(&self, mut table: Locked<'_, N>, index: usize) {
         table.ended -= 1;
+        self.hint_at_ended(&table);
         // SAFETY: so it has its subscriber, and is in no round's list. It counts as empty from here.
         let subscriber = self.places[index].with_mut(|it| unsafe { (*it).assume_init_read() });
         // It may free its mailbox, and drop what is in that.
@@ -173,20 +215,20 @@ impl<T, const N: usize> Subscribers<T, N> {
 
     #[inline(always)]
     pub(super) fn begin_round(&self) -> Round<'_, T, N> {
-        let mut table = self.table.lock();
+        let mut table = self.lock();
         table.rounds += 1;
         let Table { rules, serial, used, refusers, .. } = **table;
-        Round { subscribers: self, rules, serial, used, has_refusers: refusers > 0 }
+        let is_light = HOST && table.light.is_none();
+        if is_light {
+            table.light.set(Some(serial));
+        }
+        Round { subscribers: self, rules, serial, used, is_light, has_refusers: refusers > 0 }
     }
 
     /// A round that began at `serial` is counted by each place that has ended since.
     #[cold]
-    fn leave_ended<'a>(
-        &'a self,
-        mut table: Locked<'a, N>,
-        serial: Packed<u64>,
-        until: Packed<u64>,
-    ) {
+    fn leave_ended<'a>(&'a self, mut table: Locked<'a, N>, serial: Packed<u64>) {
+        let until = table.serial;
         for index in 0..N {
             table.allow_interrupts();
             let ended = table.serials[index];
@@ -204,7 +246,7 @@ impl<T, const N: usize> Subscribers<T, N> {
 impl<T, const N: usize> Drop for Subscribers<T, N> {
     fn drop(&mut self) {
         for index in 0..N {
-            let table = self.table.lock();
+            let table = self.lock();
             if table.rules[index] != Rule::Nobody {
                 self.end_at(table, index);
             }
@@ -234,6 +276,7 @@ pub(super) struct Round<'a, T: 'static, const N: usize> {
     rules: Rules<N>,
     serial: Packed<u64>,
     used: usize,
+    is_light: bool,
     pub(super) has_refusers: bool,
 }
 
@@ -263,11 +306,20 @@ impl<T, const N: usize> Round<'_, T, N> {
 impl<T, const N: usize> Drop for Round<'_, T, N> {
     #[inline(always)]
     fn drop(&mut self) {
-        let mut table = self.subscribers.table.lock();
+        let subscribers = self.subscribers;
+        if HOST && self.is_light {
+            subscribers.light_has_ended.store(true, Release);
+            // A place that ends at this very moment is freed by the topic's next call instead.
+            if subscribers.has_ended.load(Relaxed) {
+                core::hint::cold_path();
+                drop(subscribers.lock());
+            }
+            return;
+        }
+        let mut table = subscribers.table.lock();
         table.rounds -= 1;
         if ENDING.is_linked() && table.ended > 0 {
-            let until = table.serial;
-            self.subscribers.leave_ended(table, self.serial, until);
+            subscribers.leave_ended(table, self.serial);
         }
     }
 }
