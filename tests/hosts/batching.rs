@@ -96,3 +96,34 @@ fn a_high_timer_waits_for_the_call_in_which_it_falls_due() {
         assert_eq!(busy.calls_before(Priority::High, arm), 40);
     }
 }
+
+#[test]
+fn among_short_hops_a_timer_is_noticed_as_its_turn_ends_and_a_time_limit_within_seven_calls() {
+    /// How many calls of two handlers that post to each other come after `due`, and before its own.
+    fn lateness<R>(due: u64, arm: impl FnOnce(&Address<()>, Duration) -> R) -> u64 {
+        let calls = Arc::<AtomicU64>::default();
+        let clock = calls.clone();
+        let clock = move || Instant::from_nanos(clock.load(Relaxed));
+        let runtime: Runtime = Runtime::new(clock, Settings::default()).unwrap();
+        let pair = [(); 2].map(|()| postlude::mailbox::<()>(1).unwrap());
+        for (own, other) in [(0, 1), (1, 0)] {
+            let (calls, other) = (calls.clone(), pair[other].clone());
+            let hop = move |()| _ = (calls.fetch_add(1, Relaxed) < BACKLOG).then(|| other.post(()));
+            runtime.register(&pair[own], hop).unwrap();
+        }
+        let (note, seen) = std::sync::mpsc::channel();
+        let timed = runtime.register(1, move |()| note.send(calls.load(Relaxed)).unwrap()).unwrap();
+        let _kept = arm(&timed, Duration::from_nanos(due));
+        pair[0].post(()).unwrap();
+        while runtime.runner().poll() == Status::Busy {}
+        runtime.request_shutdown(Duration::ZERO);
+        while runtime.runner().poll() == Status::Busy {}
+        seen.recv().unwrap() - due
+    }
+
+    // It is queued behind the next hop.
+    for due in 40..56 {
+        assert_eq!(lateness(due, |it, delay| it.after(delay, 0, drop).unwrap()), 1);
+        assert!(lateness(due, |it, limit| it.request::<()>(limit, 0, drop).unwrap()) <= 1 + 7);
+    }
+}

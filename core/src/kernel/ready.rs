@@ -35,6 +35,9 @@ pub(super) mod bits {
     /// The dispatcher has been nudged at least once, so an alarm can be relied on to do that.
     #[cfg(feature = "platform")]
     pub(crate) const NUDGED: u8 = 64;
+    /// Not of the summary, but of a deadline's rank: the clock is to be read after every turn. A
+    /// request's time limit goes without, since that would be a third of what a request costs.
+    pub(crate) const EVERY_TURN: u8 = if HOST { UNWATCHED } else { 0 };
 
     const LANES: u8 = lane(Priority::High) | lane(Priority::Normal) | lane(Priority::Low);
     // Without `platform` no other bit is ever set, which saves masking them.

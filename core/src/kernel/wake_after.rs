@@ -15,6 +15,7 @@ use core::task::{Context, Poll, Waker};
 
 use super::deadline::{Deadline, Home};
 use super::expiry::DeadlinesGuard;
+use super::ready::bits;
 use super::timekeeper::Timekeeper;
 use crate::time::Instant;
 use crate::wait_list::{discard, wake};
@@ -58,7 +59,9 @@ impl Future for WakeAfter<'_> {
             this.deadline.expire_with(expire);
             let node = NonNull::from(this).cast();
             // SAFETY: it has never been set, it is pinned, and `drop` removes it.
-            unsafe { scheduler.lock_deadlines().set(node, at, Home::Elsewhere, *rank) };
+            unsafe {
+                scheduler.lock_deadlines().set(node, at, Home::Elsewhere, rank | bits::EVERY_TURN)
+            };
             return Poll::Pending;
         }
         let deadlines = scheduler.lock_deadlines();

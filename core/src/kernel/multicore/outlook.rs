@@ -30,8 +30,8 @@ const SPINS_UNCHECKED: u32 = 256;
 /// All but the last two fields are changed under the deadlines' lock.
 #[repr(C)]
 pub(crate) struct Outlook {
-    /// The summary's bit for each lane that has had a deadline since there was last none, and
-    /// `SERVICE` for a limit.
+    /// The summary's bit for each lane that has had a deadline since there was last none,
+    /// `SERVICE` for a limit, and `EVERY_TURN`.
     timed: AtomicU8,
     /// The bit for each lane that has had flags which the platform raises.
     polled: AtomicU8,
@@ -60,7 +60,7 @@ impl Outlook {
     #[inline(always)]
     pub(in crate::kernel) fn add_rank(&self, rank: u8) {
         let timed = self.timed.load(Relaxed);
-        if timed & rank == 0 {
+        if timed & rank != rank {
             self.timed.store(timed | rank, Relaxed);
         }
     }
@@ -97,6 +97,12 @@ impl Outlook {
     #[inline]
     pub(super) fn times_above(&self, lane: Priority) -> bool {
         self.timed.load(Relaxed) & bits::outranking(lane) != 0
+    }
+
+    /// The same, or any other deadline that no turn may end without a look at.
+    #[inline]
+    pub(super) fn times_every_turn_of(&self, lane: Priority) -> bool {
+        self.timed.load(Relaxed) & (bits::outranking(lane) | bits::EVERY_TURN) != 0
     }
 
     /// Whether an event may outrank `lane`.

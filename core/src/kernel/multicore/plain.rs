@@ -167,7 +167,9 @@ impl<'a> Series<'a> {
     #[inline(always)]
     fn finds_deadline_due(&mut self) -> bool {
         let outlook = &self.scheduler.outlook;
-        if !outlook.may_have_deadline() || !outlook.times_above(self.lane) && self.clock.skips() {
+        if !outlook.may_have_deadline()
+            || !outlook.times_every_turn_of(self.lane) && self.clock.skips()
+        {
             return false;
         }
         let now = self.scheduler.read_clock();

@@ -103,7 +103,7 @@ fn store(deadlines: DeadlinesGuard<'_>, source: SourcePtr, at: Instant, rank: u8
     // SAFETY: it has left its mailbox's lists and the store, so it has free links, and it has
     // been readied. It is disarmed before its entry is freed, or its mailbox gets another
     // dispatcher.
-    unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank) }
+    unsafe { deadlines.set(source.as_raw().cast(), at, source.home(), rank | bits::EVERY_TURN) }
 }
 
 /// Like [`arm`], for a source at any stage.
