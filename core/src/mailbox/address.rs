@@ -38,7 +38,8 @@ impl<M> Address<M> {
     /// # Errors
     ///
     /// The message comes back, with the [reason](crate::Refusal), if the mailbox is full, its
-    /// handler has gone, or its dispatcher is shutting down. The refusal is counted.
+    /// handler has gone, or its dispatcher is shutting down. The refusal is counted. Handlers
+    /// can still post while a shutdown lets them finish.
     #[inline]
     pub fn post(&self, message: M) -> Result<(), Refused<M>> {
         self.mailbox.post(message, Attempt::Final)

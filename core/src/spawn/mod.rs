@@ -143,7 +143,8 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
     ///
     /// # Errors
     ///
-    /// Both come back if every place is in use, or the dispatcher is shutting down.
+    /// Both come back if every place is in use, or the dispatcher is shutting down. Handlers can
+    /// still spawn while a shutdown lets them finish.
     #[inline]
     pub fn spawn<F: Future + 'static>(
         &self,

@@ -58,6 +58,7 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
     /// # Errors
     ///
     /// The completion comes back if every place is in use, or the dispatcher is shutting down.
+    /// Handlers can still begin a wait while a shutdown lets them finish.
     ///
     /// ```
     /// # use postlude_core::*;
