@@ -3,6 +3,7 @@
 use super::runner::{Admits, Runner};
 use crate::error::SetupError;
 use crate::handler::Handler;
+use crate::kernel::vtable::Binding;
 use crate::mailbox::Address;
 use crate::options::Options;
 use crate::registration::Registration;
@@ -68,11 +69,13 @@ impl<K> Runner<K> {
         let registration = Registration::new(address, generation);
         let unbuilt = Unbuilt(&registration);
         let handler = build(&registration)?;
+        // This calls `life_events`, which may panic too.
+        let binding = Binding::serial(&handler);
         // So that firmware whose `build` cannot fail links no removal.
         core::mem::forget(unbuilt);
         // SAFETY: it was just left vacant. The caller vouches for this kind of runner, and all the
         // others are of that kind.
-        unsafe { registration.mailbox.install_built(generation, handler) }
+        unsafe { registration.mailbox.install_built(generation, binding, handler) }
             .map_err(|_| SetupError::ShuttingDown)?;
         Ok(registration)
     }

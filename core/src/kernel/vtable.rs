@@ -337,10 +337,11 @@ impl<M> Handle<M> {
     pub(crate) unsafe fn install_built<H: Serial<M> + 'static>(
         &self,
         generation: Generation,
+        binding: Binding<M, H>,
         handler: H,
     ) -> Result<(), H> {
         const { assert_fits::<H>() };
-        let (header, Binding { vtable, .. }) = (self.header(), Binding::<M, H>::serial(&handler));
+        let (header, vtable) = (self.header(), binding.vtable);
         let Ok(mut mailbox) = header.lock_for(generation) else { return Err(handler) };
         // It is held, so only leaving can have queued its token.
         if !mailbox.is_open() {

@@ -87,3 +87,47 @@ fn a_timers_constructor_that_panics_leaves_its_dispatcher_idle() {
     assert!(runner.is_idle() && inbox.is_removed());
     crate::system::shut_down(&runner);
 }
+
+#[test]
+fn a_built_handler_that_panics_when_asked_about_life_events_leaves_its_mailbox_free() {
+    struct Shy;
+
+    impl Handler<u8> for Shy {
+        fn handle(&mut self, _: u8, _: &Context<'_, u8>) {}
+
+        fn life_events(&self) -> Option<fn(LifeEvent) -> u8> {
+            panic_silently()
+        }
+    }
+
+    let (runner, inbox) = (dispatcher::<0>(Clock::default()), mailbox::<u8, 1>());
+    assert!(panics(|| _ = runner.register_from(&inbox, "", |_| Ok::<_, SetupError>(Shy))));
+    run(&runner);
+    runner.register(inbox, drop).unwrap();
+    crate::system::shut_down(&runner);
+}
+
+#[test]
+#[cfg(all(feature = "sources", feature = "async"))]
+fn a_waker_that_panics_as_a_second_mailboxs_message_is_taken_costs_no_outcome() {
+    use std::sync::Arc;
+    use std::task::{self, Wake, Waker};
+
+    struct Fragile;
+
+    impl Wake for Fragile {
+        fn wake(self: Arc<Self>) {
+            panic_silently();
+        }
+    }
+
+    let runner = dispatcher::<1>(Clock::default());
+    let (outcomes, jobs) = (mailbox::<Done<()>, 1>(), mailbox::<Completion<()>, 1>());
+    let worker = runner.register(mailbox::<Completion<()>, 1>(), drop).unwrap();
+    worker.add_mailbox(&jobs, |job| job).unwrap().post(outcomes.completion().unwrap()).unwrap();
+    let (mut room, waker) = (Box::pin(jobs.room()), Waker::from(Arc::new(Fragile)));
+    assert!(room.as_mut().poll(&mut task::Context::from_waker(&waker)).is_pending());
+    assert_eq!(panics_until_rest(&runner), usize::from(!super::CATCHES));
+    assert_eq!((outcomes.figures().reserved, outcomes.figures().depth), (0, 1));
+    crate::system::shut_down(&runner);
+}

@@ -19,7 +19,7 @@ use core::ptr::{self, NonNull};
 
 use super::Recipe;
 use crate::error::{Refusal, SetupError, SourceError};
-use crate::features::{HOST, LIFECYCLE, TABLE};
+use crate::features::{HOST, IfRecovery, LIFECYCLE, Optional, TABLE};
 use crate::kernel::build::{Lent, Taken};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
 use crate::kernel::lifecycle::{Gate, Generation, Hooks, control};
@@ -36,6 +36,7 @@ use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Ref};
 use crate::storage::hook::Rare;
 use crate::sync::lock::Guard;
+use crate::unwind::guarded;
 
 /// Until some handler has a second mailbox, every test for one is left out.
 static IN_USE: Rare<Hooks> = Rare::new();
@@ -356,12 +357,18 @@ unsafe fn deliver<'a, D, M>(first: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Take
         unsafe { read_to::<D>(second.slot::<D>(index), place.cast()) }
     }
 
+    unsafe fn drop_at<D>(place: *mut ()) {
+        // SAFETY: `take` calls it only as it unwinds, and after `read_into`.
+        unsafe { place.cast::<D>().drop_in_place() }
+    }
+
     let mut message = MaybeUninit::<D>::uninit();
     // SAFETY: `add_second` gave the first due source this function, for a second mailbox of `D`s.
     // Whichever link now joins those two mailboxes has a `fn(D) -> M`. With a call, there is a message.
     turn.with(first, |turn, first| unsafe {
+        let place = message.as_mut_ptr().cast();
         if let Some((_call, constructor)) =
-            take(turn, first, read_into::<D>, message.as_mut_ptr().cast())
+            take(turn, first, read_into::<D>, Optional::new(drop_at::<D>), place)
         {
             let constructor = transmute::<*const (), fn(D) -> M>(constructor);
             turn.call_with(constructor(message.assume_init_read()));
@@ -374,12 +381,13 @@ unsafe fn deliver<'a, D, M>(first: MailboxGuard<'a>, turn: Lent<'_, 'a>) -> Take
 ///
 /// # Safety
 ///
-/// The first due source is a link's, and `read_into` and `place` are for its second's messages.
+/// The first due source is a link's, and both functions and `place` are for its second's messages.
 #[cfg_attr(feature = "host", inline(always))]
 unsafe fn take<'a>(
     turn: &mut Turn<'a>,
     mut first: MailboxGuard<'a>,
     read_into: unsafe fn(Borrowed<'_, Header>, usize, *mut ()),
+    drop_at: IfRecovery<unsafe fn(*mut ())>,
     place: *mut (),
 ) -> Option<(Call, *const ())> {
     // SAFETY: the caller vouches that there is one.
@@ -409,9 +417,14 @@ unsafe fn take<'a>(
     drop((first, second));
 
     let call = Call(header);
-    if is_marked {
-        sampler::end_wait(call.0.borrow(), turn.scheduler, position);
-    }
-    call.0.room_waiters.wake(1);
+    // Without `std`, a panic in the clock or in a waker unwinds from here.
+    let tell = |(): &mut ()| {
+        if is_marked {
+            sampler::end_wait(call.0.borrow(), turn.scheduler, position);
+        }
+        call.0.room_waiters.wake(1);
+    };
+    // SAFETY: the message is at `place`, and a caller that is unwinding does not read it.
+    guarded(&mut (), tell, |()| unsafe { (*drop_at)(place) });
     Some((call, constructor))
 }
