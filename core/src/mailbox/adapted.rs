@@ -158,9 +158,9 @@ impl<T> AdaptedAddress<T> {
         Ok(AdaptedPermit { permit: self.address.room().await?, adapter: self.adapter })
     }
 
-    /// Whether the handler of `generation` has gone.
+    /// Whether the handler of `generation` has gone, or is being removed.
     pub(crate) fn has_lost(&self, generation: Generation) -> bool {
-        self.address.mailbox.header().lock().is_late(generation)
+        self.address.mailbox.header().lock().is_lost(generation)
     }
 
     /// Takes a slot for the handler of `generation`, and for no later one.

@@ -16,7 +16,7 @@ use crate::mailbox::AdaptedAddress;
 /// or a [`Shared`](crate::Shared) packet. `N` is from 1 to 1,024; any other does not compile.
 ///
 /// Each subscriber has its own message type, and its own rule for [when it is full](WhenFull). One
-/// publisher's values reach it in order. It drops out when its handler is removed.
+/// publisher's values reach it in order. It drops out when its handler's removal begins.
 ///
 /// # Interrupts
 ///
@@ -113,7 +113,8 @@ impl<T, const N: usize> Topic<T, N> {
     ///
     /// # Errors
     ///
-    /// [`Refusal::Full`] if the topic has `N` subscribers, or why that handler has gone.
+    /// [`Refusal::Full`] if the topic has `N` subscribers, or why that handler has gone or is
+    /// being removed.
     pub fn subscribe(
         &self,
         to: impl Into<AdaptedAddress<Published<T>>>,
@@ -129,7 +130,7 @@ impl<T, const N: usize> Topic<T, N> {
     ) -> Result<Subscription, Refusal> {
         let mailbox = to.address.mailbox.header().lock();
         let generation = mailbox.generation();
-        if let Some(reason) = mailbox.refusal().filter(|_| mailbox.is_late(generation)) {
+        if let Some(reason) = mailbox.refusal().filter(|_| mailbox.is_lost(generation)) {
             return Err(reason);
         }
         drop(mailbox);
@@ -167,7 +168,8 @@ impl<T, const N: usize> Topic<T, N> {
     /// # Errors
     ///
     /// The value comes back, and nobody gets it, if a subscriber whose rule is
-    /// [`WhenFull::Refuse`] is full or its dispatcher is shutting down.
+    /// [`WhenFull::Refuse`] is full or its dispatcher is shutting down. Handlers can still publish
+    /// while a shutdown lets them finish.
     #[inline]
     pub fn publish(&self, value: T) -> Result<Reach, Refused<T>>
     where

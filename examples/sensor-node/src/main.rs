@@ -171,6 +171,6 @@ fn TIMER0() {
 fn SWI0() {
     while SAFETY_DATA.post(safety::Data::Chatter).is_ok() {}
     REGISTERS.count(Register::Refused);
-    // Only faults can fill this mailbox, so one that is refused follows two that will be heard.
+    // Beside one ping, only faults fill this mailbox. So one that is refused follows one that is heard.
     let _ = SAFETY.post(safety::Event::Fault(0x40));
 }

@@ -229,6 +229,7 @@ macro_rules! with_names {
                 a_subscription_ends_once_and_never_reaches_its_places_next_owner
                 a_removed_subscriber_drops_out_and_its_mailboxs_next_handler_hears_nothing
                 subscribers_that_have_gone_make_room_though_nothing_is_published
+                a_subscriber_that_is_draining_has_dropped_out_though_nothing_is_published
                 during_shutdown_an_outsiders_value_is_refused_or_missed_and_a_handlers_arrives
                 a_published_packet_is_freed_by_its_last_subscriber
                 a_clone_or_a_constructor_may_use_the_topic_that_called_it
@@ -248,6 +249,7 @@ macro_rules! with_names {
                 a_second_mailbox_has_its_handlers_name_and_priority_and_its_own_figures
                 those_who_wait_at_a_second_mailbox_hear_of_room_and_of_its_end
                 a_drain_handles_both_backlogs_and_the_seconds_outcomes
+                a_drain_waits_for_the_second_mailbox_of_a_handler_that_hears_no_stop
                 a_discard_or_a_drains_limit_drops_the_second_mailboxs_backlog
                 at_shutdown_the_stop_comes_after_the_second_mailboxs_backlog
                 a_held_second_mailbox_lets_the_stop_by_and_keeps_its_handler_alive

@@ -99,7 +99,7 @@ pub(crate) struct Life {
     /// mailbox has hooks.
     pub(in crate::kernel) lane: Priority,
     /// Whether the latest plan for a resting token was to queue it.
-    pub(in crate::kernel) wants_turn: bool,
+    pub(super) wants_turn: bool,
     pub(super) notice: Notice,
     /// There was a handler before this one. If not, this one gets what was reserved before it came.
     has_predecessor: bool,
@@ -292,6 +292,8 @@ impl Life {
         // Not from `NEW`, or a microcontroller would link `memset`.
         (self.gate, self.notice, self.has_predecessor) = (Gate::Open, Notice::None, true);
         (self.holds, self.guards) = (0, 0);
+        // Someone who has let interrupts in may be about to act on a plan for the last handler.
+        self.wants_turn = false;
     }
 }
 

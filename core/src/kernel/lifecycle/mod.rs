@@ -65,6 +65,14 @@ impl Locked<'_> {
         (!self.is_open()).then(|| self.life.cause())
     }
 
+    /// Whether the handler of `generation` has gone, or is being removed. During a shutdown it has
+    /// not, since other handlers can still post to it.
+    #[inline]
+    pub(crate) fn is_lost(&self, generation: Generation) -> bool {
+        self.is_late(generation)
+            || matches!(self.refusal(), Some(Refusal::Removed | Refusal::Panicked))
+    }
+
     /// Whether its timers and flags may be made, set and delivered.
     #[inline(always)]
     pub(super) fn hears_sources(&self) -> bool {

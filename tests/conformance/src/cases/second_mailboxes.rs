@@ -137,6 +137,21 @@ pub fn a_drain_handles_both_backlogs_and_the_seconds_outcomes<R: Rig>(rig: &R) {
     assert_room_in_table(&rig.serve(log.recorder()), R::SOURCES);
 }
 
+pub fn a_drain_waits_for_the_second_mailbox_of_a_handler_that_hears_no_stop(rig: &impl Rig) {
+    let (log, data) = (rig.log(), rig.mailbox::<u8, 2>());
+    let first = rig.serve(log.recorder());
+    let second = first.add_mailbox(&data, |it| it).unwrap();
+    let hold = second.hold().unwrap();
+    (1..=2).for_each(|it| second.post(it).unwrap());
+    first.remove(Removal::Drain(LONG)).unwrap();
+    rig.serve(log.recorder()).post(9).unwrap();
+    rig.until(|| log.count(9) == 1);
+    assert!(!first.is_removed());
+    hold.resume();
+    rig.until(|| first.is_removed() && second.is_removed());
+    log.assert(&[9, 1, 2]);
+}
+
 pub fn a_discard_or_a_drains_limit_drops_the_second_mailboxs_backlog<R: Rig>(rig: &R) {
     let (log, inbox, data) = (rig.log(), rig.mailbox::<u8, 1>(), rig.mailbox::<Token, 2>());
     for removal in [Removal::Discard, Removal::Drain(SHORT)] {

@@ -134,6 +134,17 @@ pub fn subscribers_that_have_gone_make_room_though_nothing_is_published(rig: &im
     assert_eq!(publish(&news, 1), (3, 0));
 }
 
+pub fn a_subscriber_that_is_draining_has_dropped_out_though_nothing_is_published(rig: &impl Rig) {
+    let (news, log) = (News::new(), rig.log());
+    let (old, new) = (rig.serve(log.recorder()), rig.serve(log.recorder()));
+    (0..3).for_each(|_| _ = subscribe(&news, &old, WhenFull::Miss).unwrap());
+    let _keeps_it_draining = old.permit().unwrap();
+    old.remove(Removal::Drain(LONG)).unwrap();
+    assert_eq!(subscribe(&news, &old, WhenFull::Miss), Err(Refusal::Removed));
+    (0..3).for_each(|_| _ = subscribe(&news, &new, WhenFull::Refuse).unwrap());
+    assert_eq!((publish(&news, 1), old.is_removed()), ((3, 0), false));
+}
+
 pub fn during_shutdown_an_outsiders_value_is_refused_or_missed_and_a_handlers_arrives(
     rig: &impl Rig,
 ) {

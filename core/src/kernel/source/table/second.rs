@@ -111,8 +111,6 @@ unsafe fn add(
 fn mark_as_second(mailbox: &mut Locked<'_>) {
     mailbox.set_hooks();
     mailbox.hooks.set(Some(&HOOKS));
-    // Someone who has let interrupts in may still be about to act on a plan for its last handler.
-    mailbox.life.wants_turn = false;
 }
 
 impl Link {

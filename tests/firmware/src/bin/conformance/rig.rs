@@ -122,21 +122,29 @@ const fn half(which: usize) -> [Option<fn(&Firmware)>; HALF] {
     half
 }
 
+fn run(case: fn(&Firmware)) {
+    // SAFETY: the last case has returned, and its dispatcher has dropped every handler.
+    let arena = unsafe { Arena::new() };
+    let runner = arena.keep(Dispatcher::<{ Firmware::SOURCES }>::new()).runner();
+    runner.attach(&CLOCK).unwrap();
+    let rig = Firmware { arena, runner };
+    case(&rig);
+    rig.runner.request_shutdown(Duration::ZERO);
+    rig.run_until(&mut || rig.runner.is_stopped());
+}
+
 pub fn run_half<const WHICH: usize>() -> ! {
     Timer::start();
     CLOCK.start();
     enable(Interrupt::Alarm);
 
+    // Only a program's first case starts with none of the code for leaving or stopping linked.
+    if WHICH == 1 {
+        run(cases::a_drain_waits_for_the_second_mailbox_of_a_handler_that_hears_no_stop);
+    }
     let mut passed = 0;
-    for case in const { &half(WHICH) }.iter().flatten() {
-        // SAFETY: the last case has returned, and its dispatcher has dropped every handler.
-        let arena = unsafe { Arena::new() };
-        let runner = arena.keep(Dispatcher::<{ Firmware::SOURCES }>::new()).runner();
-        runner.attach(&CLOCK).unwrap();
-        let rig = Firmware { arena, runner };
-        case(&rig);
-        rig.runner.request_shutdown(Duration::ZERO);
-        rig.run_until(&mut || rig.runner.is_stopped());
+    for &case in const { &half(WHICH) }.iter().flatten() {
+        run(case);
         passed += 1;
     }
     println!("conformance: {passed} cases passed, of {} in all", CASES.len());
