@@ -5,8 +5,9 @@ use core::time::Duration;
 
 use super::{Completion, Done, Failure, Promise};
 use crate::error::{Refusal, Refused, SourceError};
+use crate::features::HOST;
 use crate::kernel::source::Race;
-use crate::kernel::source::table::limit::{Ending, Limit, Owed};
+use crate::kernel::source::table::limit::{Ending, Keeper, Limit, Owed};
 use crate::mailbox::Address;
 use crate::time::nanos;
 
@@ -58,7 +59,14 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Done<T>) -> M,
     ) -> Result<(Completion<T>, Request), RequestError> {
-        self.time_limit(self.reserve(key, constructor)?, limit).map_err(|refused| {
+        let limited = if HOST {
+            // One turn at the lock does for both.
+            let (slot, keeper) = self.mailbox.reserve_and(Keeper::of)?;
+            Promise::to_mailbox(slot, key, constructor).limited(keeper, limit)
+        } else {
+            self.time_limit(self.reserve(key, constructor)?, limit)
+        };
+        limited.map_err(|refused| {
             refused.payload.cancel();
             RequestError::Timer(refused.reason)
         })
@@ -79,12 +87,28 @@ impl<M> Address<M> {
     ) -> Result<(Completion<T>, Request), Refused<Completion<T>, SourceError>> {
         // SAFETY: it is taken only by what ends a completion.
         let promise = unsafe { completion.promise.take().unwrap_unchecked() };
-        let key = promise.key();
-        match Limit::new(self.mailbox.header(), nanos(limit), promise) {
-            Ok(limit) => {
+        let keeper = Keeper::of(&self.mailbox.header().lock());
+        promise.limited(keeper, limit)
+    }
+}
+
+impl<T> Promise<Done<T>> {
+    #[inline]
+    fn limited(
+        self,
+        keeper: Result<Keeper, SourceError>,
+        limit: Duration,
+    ) -> Result<(Completion<T>, Request), Refused<Completion<T>, SourceError>> {
+        let key = self.key();
+        let limited = match keeper {
+            Ok(keeper) => Limit::new(keeper, nanos(limit), self),
+            Err(reason) => Err(Refused::new(reason, self)),
+        };
+        match limited {
+            Ok([askers, workers]) => {
                 // SAFETY: it has just been made with that type.
-                let promise = Some(unsafe { Promise::to_limit(limit.clone(), key) });
-                Ok((Completion { promise }, Request(limit)))
+                let promise = Some(unsafe { Promise::to_limit(workers, key) });
+                Ok((Completion { promise }, Request(askers)))
             }
             Err(Refused { reason, payload }) => {
                 Err(Refused::new(reason, Completion { promise: Some(payload) }))

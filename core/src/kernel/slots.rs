@@ -265,6 +265,19 @@ impl<M> Handle<M> {
         // SAFETY: the mailbox is for `M`, and has just counted this reservation.
         Ok(wrap(unsafe { Reservation::from_raw(raw) }))
     }
+
+    /// The same, and `look` sees the mailbox under the lock that this takes.
+    #[cfg(all(feature = "sources", feature = "lifecycle"))]
+    #[inline]
+    pub(crate) fn reserve_and<R>(
+        &self,
+        look: impl FnOnce(&super::header::Locked<'_>) -> R,
+    ) -> Result<(Reservation<M>, R), Refusal> {
+        let (generation, seen) = self.header().reserve_under_lock(Attempt::Final, look)?;
+        let raw = RawReservation { place: self.header().as_raw().cast(), generation };
+        // SAFETY: as in `reserve`.
+        Ok((unsafe { Reservation::from_raw(raw) }, seen))
+    }
 }
 
 impl<M> Clone for Handle<M> {

@@ -166,6 +166,15 @@ impl<'a, T: Counted> Borrowed<'a, T> {
         Ref(self.0)
     }
 
+    /// Two references, for the price of one.
+    #[inline]
+    pub(crate) fn retain_two(self) -> [Ref<T>; 2] {
+        if let Some(OnHeap { free: Some(_), refs, .. }) = self.lifetime().0.get() {
+            refs.retain_several(2);
+        }
+        [Ref(self.0), Ref(self.0)]
+    }
+
     /// # Safety
     ///
     /// The block's array is of `E`, and longer than `index`.

@@ -28,8 +28,13 @@ impl Refcount {
 
     #[inline]
     pub(crate) fn retain(&self) {
+        self.retain_several(1);
+    }
+
+    #[inline]
+    pub(crate) fn retain_several(&self, count: u8) {
         // Relaxed: the caller's own reference keeps the object alive.
-        if self.0.fetch_add(1, Ordering::Relaxed) >= LIMIT {
+        if self.0.fetch_add(count.into(), Ordering::Relaxed) >= LIMIT {
             self.0.store(STUCK, Ordering::Relaxed);
         }
     }

@@ -23,6 +23,16 @@ impl Borrowed<'_, Header> {
         {
             return Ok(generation);
         }
+        self.reserve_under_lock(attempt, |_| ()).map(|(generation, ())| generation)
+    }
+
+    /// The same, and `look` sees the mailbox under that lock.
+    #[inline(always)]
+    pub(in crate::kernel) fn reserve_under_lock<R>(
+        self,
+        attempt: Attempt,
+        look: impl FnOnce(&Locked<'_>) -> R,
+    ) -> Result<(Generation, R), Refusal> {
         let Admitted(mut mailbox) = self.lock().admit(self.capacity(), attempt)?;
         if mailbox.room.reserved == 0 {
             core::mem::forget(self.retain());
@@ -32,13 +42,13 @@ impl Borrowed<'_, Header> {
             mailbox.change_claims(-1);
         }
         mailbox.grant_credits();
-        let generation = mailbox.generation();
+        let (generation, seen) = (mailbox.generation(), look(&mailbox));
         // Only shutdown and waiting for idle care that a resting mailbox expects something.
         if LIFECYCLE && mailbox.token_rests() {
             mailbox.allow_interrupts();
             mailbox.settle_and_unlock(Rouse::Sleeper);
         }
-        Ok(generation)
+        Ok((generation, seen))
     }
 
     /// Runs an outcome's constructor. That is the receiver's code, so a panic in it is booked to the

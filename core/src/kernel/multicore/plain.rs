@@ -138,8 +138,10 @@ impl<'a> Series<'a> {
             make_plain_calls(token, scheduler, start, self.turn, disturbed_by)?;
 
             let mut mailbox = Guard::try_new(header).filter(MailboxGuard::may_rest_plainly)?;
+            // SAFETY: `token` borrows from it.
+            let own = unsafe { self.token.take().unwrap_unchecked() };
             let taken = mailbox.tail_position().wrapping_sub(start);
-            mailbox.rest_plainly(self.token.take()?, taken, shard);
+            mailbox.rest_plainly(own, taken, shard);
             if mailbox.room.reserved() != 0 {
                 core::hint::cold_path();
                 self.expecting += usize::from(mailbox.expect_if_owed());

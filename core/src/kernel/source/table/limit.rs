@@ -19,14 +19,14 @@ use super::{Entry, Source};
 use crate::error::{Refused, SourceError};
 use crate::kernel::deadline::{Deadline, Home};
 use crate::kernel::expiry::DeadlinesGuard;
-use crate::kernel::header::Header;
+use crate::kernel::header::Locked;
 use crate::kernel::lifecycle::Generation;
+use crate::kernel::scheduler::Scheduler;
 use crate::kernel::slots::RawReservation;
 use crate::kernel::source::due::SourcePtr;
 use crate::kernel::source::{Deliver, Stage};
-use crate::kernel::timekeeper::Timekeeper;
 use crate::storage::Packed;
-use crate::storage::counted::{Borrowed, Ref};
+use crate::storage::counted::Ref;
 use crate::storage::list::Links;
 
 /// Why something that was kept is not going to its holder.
@@ -45,26 +45,36 @@ pub(crate) trait Owed: Send {
 /// What is kept lies over the fields that only a source needs, from here to the generation.
 const KEPT_AT: usize = offset_of!(Source, deliver);
 
+/// The dispatcher that is to keep a limit, with a reference for each of the limit's two handles.
+pub(crate) struct Keeper {
+    scheduler: [Ref<Scheduler>; 2],
+    rank: u8,
+}
+
+impl Keeper {
+    #[inline]
+    pub(crate) fn of(mailbox: &Locked<'_>) -> Result<Self, SourceError> {
+        let (scheduler, rank) = mailbox.time_is_kept_by()?;
+        Ok(Self { scheduler: scheduler.retain_two(), rank })
+    }
+}
+
 /// Names one limit for good, and keeps its dispatcher's table there.
 #[derive(Clone)]
 pub(crate) struct Limit(TableHandle);
 
 impl Limit {
-    /// Keeps `owed` for `delay` nanoseconds, by the dispatcher of `mailbox`.
+    /// Keeps `owed` for `delay` nanoseconds. One handle is for the asker, and one for the worker.
     #[inline]
     pub(crate) fn new<O: Owed>(
-        mailbox: Borrowed<'_, Header>,
+        Keeper { scheduler: [scheduler, other], rank }: Keeper,
         delay: u64,
         owed: O,
-    ) -> Result<Self, Refused<O, SourceError>> {
+    ) -> Result<[Self; 2], Refused<O, SourceError>> {
         const {
             assert!(size_of::<O>() <= offset_of!(Entry, generation) - KEPT_AT);
             assert!(align_of::<O>() <= align_of::<usize>());
         }
-        let Timekeeper { scheduler, rank } = match Timekeeper::of(mailbox) {
-            Ok(timekeeper) => timekeeper,
-            Err(reason) => return Err(Refused::new(reason, owed)),
-        };
         let at = scheduler.deadline_in(delay);
         let mut deadlines = scheduler.lock_deadlines();
         let Some(source) = deadlines.table.allocate(scheduler.borrow()) else {
@@ -80,7 +90,8 @@ impl Limit {
             deadlines.set(source.as_raw().cast(), at, Home::Table, rank);
             generation
         };
-        Ok(Self(TableHandle { scheduler, source, generation }))
+        let handle = |scheduler| Self(TableHandle { scheduler, source, generation });
+        Ok([handle(scheduler), handle(other)])
     }
 
     /// Locks the deadlines, unless it has ended.
