@@ -140,8 +140,7 @@ impl<'a> Series<'a> {
             let mut mailbox = Guard::try_new(header).filter(MailboxGuard::may_rest_plainly)?;
             // SAFETY: `token` borrows from it.
             let own = unsafe { self.token.take().unwrap_unchecked() };
-            let taken = mailbox.tail_position().wrapping_sub(start);
-            mailbox.rest_plainly(own, taken, shard);
+            let taken = mailbox.rest_plainly(own, start, shard);
             if mailbox.room.reserved() != 0 {
                 core::hint::cold_path();
                 self.expecting += usize::from(mailbox.expect_if_owed());
@@ -234,11 +233,13 @@ impl<'a> MailboxGuard<'a> {
             && !header.room_waiters.is_occupied()
     }
 
+    /// Returns how many messages were taken since the head was at `start`.
     #[inline(always)]
-    fn rest_plainly(&mut self, mut token: Token<'a>, taken: Count, shard: &Shard) {
+    fn rest_plainly(&mut self, mut token: Token<'a>, start: Count, shard: &Shard) -> Count {
+        let taken = self.rewind(&mut token).wrapping_sub(start);
         self.book_calls(taken);
-        self.rewind(&mut token);
         *self.home = shard.number;
         self.return_token(token);
+        taken
     }
 }

@@ -184,13 +184,15 @@ impl Locked<'_> {
     }
 
     /// Starts an empty ring again at its first slot. One that seldom holds much then stays within a
-    /// few slots, which stay in the cache. No batch may be running.
+    /// few slots, which stay in the cache. No batch may be running. Returns the tail's position.
     #[inline(always)]
-    pub(super) fn rewind(&mut self, token: &mut Token<'_>) {
+    pub(super) fn rewind(&mut self, token: &mut Token<'_>) -> Count {
         debug_assert!(self.depth() == 0 && !self.life.has_batches());
-        (self.ring.index, self.ring.head_seen) = (0, self.tail_position());
+        let tail = self.tail_position();
+        (self.ring.index, self.ring.head_seen) = (0, tail);
         // SAFETY: with no batch, which begins under this lock, only the token reaches the cursor.
         token.header().cursor.index.with_mut(|index| unsafe { *index = 0 });
+        tail
     }
 
     #[inline]
