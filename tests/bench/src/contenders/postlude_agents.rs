@@ -13,10 +13,12 @@ use crate::tally::{self, Message, PATIENCE};
 
 pub fn entries() -> Entries {
     vec![
-        (&TOPIC, topic),
+        (&TOPIC, topic::<BATCH>),
+        (&TOPIC_SINGLY, topic::<1>),
         (&TOPIC_2, topic_from_outside),
-        (&REQUEST_WITH_TIMEOUT, requests::<1>),
-        (&REQUEST_WITH_TIMEOUT_2, requests::<2>),
+        (&REQUEST_WITH_TIMEOUT, requests::<1, false>),
+        (&REQUEST_WITH_TIMEOUT_2, requests::<2, false>),
+        (&REQUEST_BESIDE_TIMER, requests::<1, true>),
     ]
 }
 
@@ -29,13 +31,13 @@ fn subscribed(pool: &postlude::Runtime) -> Result<Topic<Message, SUBSCRIBERS>> {
     Ok(topic)
 }
 
-fn topic(budget: Budget) -> Result<Sample> {
+fn topic<const BURST: usize>(budget: Budget) -> Result<Sample> {
     let pool = new_pool(1)?;
     let (topic, mut sequences) = (subscribed(&pool)?, budget.sequences());
     let (finished, finish) = mpsc::channel();
     // At a low priority, it goes on once the subscribers have had the batch.
     let publisher = with_context(move |(), cx| {
-        match sequences.batch(BATCH, |n| Ok(topic.publish(Message::new(n)).map(drop)?)) {
+        match sequences.batch(BURST, |n| Ok(topic.publish(Message::new(n)).map(drop)?)) {
             Ok(true) => assert!(cx.post(()).is_ok()),
             end => drop(finished.send(end.map(drop))),
         }
@@ -54,8 +56,11 @@ fn topic_from_outside(budget: Budget) -> Result<Sample> {
     publish_in_step(budget, |message| Ok(topic.publish(message).map(drop)?))
 }
 
-fn requests<const WORKERS: usize>(budget: Budget) -> Result<Sample> {
+fn requests<const WORKERS: usize, const TIMER: bool>(budget: Budget) -> Result<Sample> {
     let pool = new_pool(WORKERS)?;
+    if TIMER {
+        pool.register(1, drop)?.after(PATIENCE, 0, drop)?;
+    }
     let echo = |(message, done): (Message, Completion<Message>)| done.complete(message);
     let (echo, mut sequences) = (pool.register(CAPACITY, echo)?, budget.sequences());
     let (finished, finish) = mpsc::channel();

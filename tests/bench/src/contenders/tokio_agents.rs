@@ -3,7 +3,7 @@
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::Result;
 use crate::budget::Budget;
@@ -13,10 +13,12 @@ use crate::tally::{self, Message, PATIENCE};
 
 pub fn entries() -> Entries {
     vec![
-        (&TOPIC, topic),
+        (&TOPIC, topic::<BATCH>),
+        (&TOPIC_SINGLY, topic::<1>),
         (&TOPIC_2, topic_from_outside),
-        (&REQUEST_WITH_TIMEOUT, requests::<1>),
-        (&REQUEST_WITH_TIMEOUT_2, requests::<2>),
+        (&REQUEST_WITH_TIMEOUT, requests::<1, false>),
+        (&REQUEST_WITH_TIMEOUT_2, requests::<2, false>),
+        (&REQUEST_BESIDE_TIMER, requests::<1, true>),
     ]
 }
 
@@ -44,11 +46,11 @@ fn subscribed(runtime: &Runtime) -> broadcast::Sender<Message> {
     sender
 }
 
-fn topic(budget: Budget) -> Result<Sample> {
+fn topic<const BURST: usize>(budget: Budget) -> Result<Sample> {
     let runtime = builder(1).build()?;
     let (sender, mut sequences) = (subscribed(&runtime), budget.sequences());
     let publisher = runtime.spawn(async move {
-        while sequences.batch(BATCH, |n| Ok(sender.send(Message::new(n)).map(drop)?))? {
+        while sequences.batch(BURST, |n| Ok(sender.send(Message::new(n)).map(drop)?))? {
             yield_now().await;
         }
         Ok(())
@@ -62,8 +64,11 @@ fn topic_from_outside(budget: Budget) -> Result<Sample> {
     publish_in_step(budget, |message| Ok(sender.send(message).map(drop)?))
 }
 
-fn requests<const WORKERS: usize>(budget: Budget) -> Result<Sample> {
+fn requests<const WORKERS: usize, const TIMER: bool>(budget: Budget) -> Result<Sample> {
     let runtime = builder(WORKERS).enable_time().build()?;
+    if TIMER {
+        runtime.spawn(async { sleep(PATIENCE).await });
+    }
     let (echo, mut questions) = mpsc::channel::<(Message, oneshot::Sender<Message>)>(CAPACITY);
     runtime.spawn(async move {
         while let Some((message, answer)) = questions.recv().await {

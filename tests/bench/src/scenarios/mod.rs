@@ -94,12 +94,16 @@ pub static ROUND_TRIP: Scenario = Scenario::new("round-trip");
 pub static COMPLETIONS: Scenario = Scenario::new("completions");
 /// A handler publishes batches to four subscribers, all on one worker.
 pub static TOPIC: Scenario = Scenario::new("topic");
+/// The same, a value at a time.
+pub static TOPIC_SINGLY: Scenario = Scenario::new("topic-singly");
 /// A thread publishes to four subscribers on two workers.
 pub static TOPIC_2: Scenario = Scenario::new("topic-2");
 /// A handler asks another with a time limit, and asks again when it has the answer. One worker.
 pub static REQUEST_WITH_TIMEOUT: Scenario = Scenario::new("request-with-timeout");
 /// The same on two.
 pub static REQUEST_WITH_TIMEOUT_2: Scenario = Scenario::new("request-with-timeout-2");
+/// The same on one, while a timer is armed that never fires.
+pub static REQUEST_BESIDE_TIMER: Scenario = Scenario::new("request-beside-timer");
 /// The time from a post to its handler, after 2 ms with no work.
 pub static WAKE: Scenario = Scenario::new("wake");
 /// The time from a lone post to its handler, while the poster streams to another on the one worker.
@@ -145,9 +149,11 @@ pub static ORDER: &[&Scenario] = &[
     &ROUND_TRIP,
     &COMPLETIONS,
     &TOPIC,
+    &TOPIC_SINGLY,
     &TOPIC_2,
     &REQUEST_WITH_TIMEOUT,
     &REQUEST_WITH_TIMEOUT_2,
+    &REQUEST_BESIDE_TIMER,
     &WAKE,
     &BESIDE_STREAM,
     &POST_THEN_BLOCK,
