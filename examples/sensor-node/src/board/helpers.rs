@@ -1,6 +1,6 @@
 //! The functions that the compiler calls to copy and to divide, in the least code.
 //!
-//! Its own take 1,100 bytes, to be quick. Here they move a message, and check the length of the
+//! Its own take 1,000 bytes more, to be quick. Here they move a message, and check the length of the
 //! sensor's answer. The program works the same without this file.
 
 // SAFETY: each name is the Arm run-time ABI's, for a function that copies r2 bytes from r1 to r0,
