@@ -102,8 +102,10 @@ impl Issue {
 impl Drop for Issue {
     fn drop(&mut self) {
         let Some(account) = &self.account else { return };
-        // The publisher drops the message that it made for a subscriber which then refused it.
-        if !(IS_PUBLISHING.get() && account.when_full == WhenFull::Miss) || self.is_lost {
+        // The publisher drops the message that it made for a subscriber which then refused it. One
+        // that tells of misses had its slot already.
+        let may_be_refused = account.when_full == WhenFull::Miss && self.published.missed == 0;
+        if !(IS_PUBLISHING.get() && may_be_refused) || self.is_lost {
             account.received.fetch_add(1, Relaxed);
             account.told_missed.fetch_add(self.published.missed.into(), Relaxed);
         }
@@ -197,10 +199,10 @@ impl Statement {
         let Account { when_full, received, told_missed } = &*self.account;
         let missed = told_missed.load(Relaxed) + u64::from(self.untold.unwrap_or(0));
         // Nobody can say when one that has dropped out did so.
-        let least = if self.untold.is_some() { self.published } else { 0 };
-        let expected = least..=self.published + self.cut_short;
+        let all = self.published + self.cut_short;
+        let expected = if self.untold.is_some() { all } else { 0 }..=all;
         assert!(expected.contains(&(received.load(Relaxed) + missed)), "{self:?}");
-        assert!(*when_full == WhenFull::Miss || missed == 0, "{self:?}");
+        assert!(*when_full == WhenFull::Miss || missed <= self.cut_short, "{self:?}");
         if expected.start() == expected.end() && told_missed.load(Relaxed) > 0 {
             Sight::ExactMisses.note();
         }

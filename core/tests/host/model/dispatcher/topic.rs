@@ -56,17 +56,25 @@ impl Twins {
         self.model.mailboxes[subscriber.at].generation != subscriber.generation
     }
 
+    fn is_leaving(&self, at: usize) -> bool {
+        matches!(
+            self.model.mailboxes[at].stage,
+            Stage::Draining(_) | Stage::Discarding | Stage::Closed
+        )
+    }
+
     fn subscribe(&mut self, at: usize, rng: &mut Rng) {
         let rule = if rng.u8(..3) == 0 { WhenFull::Refuse } else { WhenFull::Miss };
         let to = self.addresses[at].adapt(|it: Published<u64>| message(it.value, it.missed));
         let (subscribed, mailbox) =
             (self.topics.real.subscribe(to, rule), &self.model.mailboxes[at]);
-        if mailbox.stage == Stage::Closed {
+        if self.is_leaving(at) {
             return assert_eq!(subscribed, Err(Refusal::Removed));
         }
-        // It looks for those that have gone only if it may be full.
-        if self.topics.places[PLACES - 1].is_some() {
-            self.topics.places = self.topics.places.map(|it| it.filter(|it| !self.has_gone(it)));
+        // It looks for those that have gone only if it is full.
+        if self.topics.places.iter().all(Option::is_some) {
+            let stays = |it: &Subscriber| !self.has_gone(it) && !self.is_leaving(it.at);
+            self.topics.places = self.topics.places.map(|it| it.filter(stays));
         }
         let Topics { places, subscriptions, .. } = &mut self.topics;
         let Some(place) = places.iter_mut().find(|place| place.is_none()) else {
