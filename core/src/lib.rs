@@ -81,8 +81,6 @@ pub use handler::{
 };
 pub use kernel::Status;
 pub use kernel::scheduler::Scheduler;
-#[cfg(any(feature = "statics", all(feature = "async", feature = "lifecycle")))]
-pub use kernel::source::Race;
 pub use mailbox::{AdaptedAddress, AdaptedPermit, Address, Mailbox, Permit};
 pub use options::{Options, Priority};
 #[cfg(any(feature = "platform", feature = "statics"))]
@@ -112,9 +110,10 @@ pub use {
     registration::keep_alive::KeepAlive,
     wrappers::{WithLife, restarting, with_life},
 };
+#[cfg(any(feature = "statics", all(feature = "async", feature = "lifecycle")))]
+pub use {error::SourceError, kernel::source::Race};
 #[cfg(feature = "statics")]
 pub use {
-    error::SourceError,
     kernel::source::standing::Rearm,
     source::{
         events::{Raised, Tick},

@@ -21,7 +21,7 @@ pub use slot::Spawned;
 use slot::{Report, Slot};
 
 use crate::completion::Completion;
-use crate::dispatcher::runner::{Admits, Anywhere, Runner};
+use crate::dispatcher::runner::{Admits, Anywhere, Local, Runner};
 use crate::error::{Refusal, Refused, SetupError};
 use crate::mailbox::{Address, Mailbox, Permit};
 use crate::options::Options;
@@ -62,7 +62,8 @@ impl<const N: usize, const BYTES: usize> Futures<N, BYTES> {
 /// | panics | [`Panicked`](crate::Failure::Panicked) |
 /// | is still there at shutdown's limit | [`ShuttingDown`](crate::Failure::ShuttingDown) |
 ///
-/// The futures are `Send`, unless it comes from a local runner.
+/// The futures are `Send`, unless it comes from a local runner, as a simulator's or an event loop's
+/// does. `into` makes a plain one of that, for a handler that is to run on any backend.
 ///
 /// # Interrupts
 ///
@@ -178,6 +179,13 @@ impl<T: 'static> Report<T> for Completion<T> {
 
     fn report(self, result: Result<T, crate::completion::Failure>) {
         self.finish(result);
+    }
+}
+
+/// The result can go to any thread, and so takes only futures that are `Send`.
+impl<const BYTES: usize> From<Spawner<BYTES, Local>> for Spawner<BYTES> {
+    fn from(Spawner { wakeups, slots, .. }: Spawner<BYTES, Local>) -> Self {
+        Self { wakeups, slots, kind: PhantomData }
     }
 }
 

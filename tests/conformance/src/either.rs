@@ -1,4 +1,4 @@
-//! A rig's runner and its spawners, whichever of the two kinds they are.
+//! A rig's runner, whichever of the two kinds it is, and its spawners.
 
 use postlude_core::backend::Local;
 use postlude_core::{Completion, Futures, Options, Runner, Spawned, Spawner};
@@ -21,31 +21,35 @@ macro_rules! either {
 }
 pub(crate) use either;
 
-pub(crate) type AnySpawner = Either<Spawner, Spawner<256, Local>>;
-
 pub(crate) fn runner(rig: &impl Rig) -> Option<Either<&Runner, &Runner<Local>>> {
     rig.send_runner().map(Either::Send).or_else(|| rig.local_runner().map(Either::Local))
 }
 
 /// A spawner with two places.
-pub(crate) fn spawner(rig: &impl Rig, options: impl Into<Options>) -> Option<AnySpawner> {
+pub(crate) fn spawner(rig: &impl Rig, options: impl Into<Options>) -> Option<Spawner> {
     spawner_of::<2>(rig, options.into())
 }
 
-pub(crate) fn spawner_of<const N: usize>(rig: &impl Rig, options: Options) -> Option<AnySpawner> {
+pub(crate) fn spawner_of<const N: usize>(rig: &impl Rig, options: Options) -> Option<Spawner> {
     let storage = rig.keep(Futures::<N>::new());
     Some(match runner(rig)? {
-        Either::Send(runner) => Either::Send(runner.spawner(storage, options).unwrap()),
-        Either::Local(runner) => Either::Local(runner.spawner(storage, options).unwrap()),
+        Either::Send(runner) => runner.spawner(storage, options).unwrap(),
+        Either::Local(runner) => runner.spawner(storage, options).unwrap().into(),
     })
 }
 
-impl AnySpawner {
+pub(crate) trait Start {
+    fn start<F>(&self, future: F, completion: Completion<F::Output>) -> Spawned
+    where
+        F: Future + Send + 'static;
+}
+
+impl Start for Spawner {
     #[track_caller]
-    pub(crate) fn start<F>(&self, future: F, completion: Completion<F::Output>) -> Spawned
+    fn start<F>(&self, future: F, completion: Completion<F::Output>) -> Spawned
     where
         F: Future + Send + 'static,
     {
-        either!(self, |it| it.spawn(future, completion)).unwrap()
+        self.spawn(future, completion).unwrap()
     }
 }

@@ -3,11 +3,11 @@ use super::prelude::*;
 /// Starts a wait for room, and returns the future of its outcome.
 fn when_room<S: HasRoom<Room: Send>>(
     rig: &impl Rig,
-    spawner: &AnySpawner,
+    spawner: &Spawner,
     slots: S,
 ) -> (Spawned, Pending<S::Room>) {
     let (completion, room) = rig.reply();
-    (either!(spawner, |it| it.when_room(slots, completion)).unwrap(), room)
+    (spawner.when_room(slots, completion).unwrap(), room)
 }
 
 /// A handler with one slot, and the permit that fills it.
@@ -88,7 +88,7 @@ pub fn a_wait_for_room_ends_when_it_is_cancelled_or_its_mailbox_closes(rig: &imp
     let (inbox, _permit) = full(rig, log);
     let [(wait, cancelled), (_, closed)] =
         [(); 2].map(|()| when_room(rig, &spawner, inbox.address()));
-    let refused = either!(&spawner, |it| it.when_room(inbox.address(), rig.reply().0));
+    let refused = spawner.when_room(inbox.address(), rig.reply().0);
     assert_eq!(refusal(refused), Refusal::Full);
     rig.let_pass(Duration::ZERO);
     assert_eq!(wait.cancel(), Race::Won);
@@ -113,15 +113,8 @@ pub fn a_producer_that_waits_for_room_finishes_through_a_shutdown(rig: &impl Rig
 
     let (log, Some(spawner)) = (rig.log(), spawner(rig, Options::new())) else { return };
     let (sink, permit) = full(rig, log);
-    // A local spawner cannot be in a pool, so it has a handler to itself.
     let waits = rig.mailbox::<Wait, 1>();
-    match (runner(rig), spawner) {
-        (Some(Either::Send(runner)), Either::Send(it)) => drop(runner.register(&waits, waiter(it))),
-        (Some(Either::Local(runner)), Either::Local(it)) => {
-            drop(runner.register(&waits, waiter(it)))
-        }
-        _ => unreachable!(),
-    }
+    rig.register_with(waits.clone(), Options::new(), waiter(spawner)).unwrap();
     let producer = rig.serve(producer(sink.address(), waits.clone()));
     waits.post((sink.address(), producer.reserve(1, Done::from).unwrap())).unwrap();
     rig.let_pass(Duration::ZERO);
@@ -132,7 +125,7 @@ pub fn a_producer_that_waits_for_room_finishes_through_a_shutdown(rig: &impl Rig
     let Figures { refused, discarded, panicked, .. } = rig.scheduler().figures();
     assert_eq!((refused, discarded, panicked, rig.scheduler().timed_out()), (0, 0, 0, false));
 
-    fn waiter<K>(spawner: Spawner<256, K>) -> impl FnMut(Wait) {
+    fn waiter(spawner: Spawner) -> impl FnMut(Wait) {
         move |(sink, completion)| drop(spawner.when_room(sink, completion).unwrap())
     }
 

@@ -20,7 +20,7 @@ fn errand(log: &'static Log, mut input: Option<Pending<u8>>) -> impl Future<Outp
 struct Bench {
     log: &'static Log,
     asker: Registration<u8>,
-    spawner: AnySpawner,
+    spawner: Spawner,
 }
 
 impl Bench {
@@ -136,7 +136,7 @@ pub fn a_full_spawner_hands_both_back_and_has_room_when_an_outcome_is_heard(rig:
     let _for_ever = bench.start_waiting(rig);
     let (_input, spawned) = bench.start_waiting(rig);
     let (completion, mut pending) = rig.reply();
-    let refused = either!(&bench.spawner, |it| it.spawn(errand(bench.log, None), completion));
+    let refused = bench.spawner.spawn(errand(bench.log, None), completion);
     let Refused { reason, payload: (future, completion), .. } = refused.unwrap_err();
     assert_eq!(reason, Refusal::Full);
     spawned.cancel();
@@ -198,7 +198,7 @@ async fn sleeper(delay: AsyncDelay, times: u8, log: &'static Log) -> u8 {
 
 pub fn a_delay_is_never_early_counts_from_its_first_poll_and_needs_no_room<R: Rig>(rig: &R) {
     let Some(bench) = Bench::new(rig) else { return };
-    let delay = either!(&bench.spawner, |it| it.delay()).unwrap();
+    let delay = bench.spawner.delay().unwrap();
     let unpolled = delay.sleep(SHORT);
     rig.let_pass(SHORT);
     (0..R::SOURCES).for_each(|_| drop(bench.asker.after(LONG, 0, |_| 0).unwrap()));
@@ -214,18 +214,18 @@ pub fn a_delay_is_never_early_counts_from_its_first_poll_and_needs_no_room<R: Ri
 
 pub fn shutdown_waits_for_futures_whose_wakers_and_delays_go_on_working(rig: &impl Rig) {
     let Some(bench) = Bench::new(rig) else { return };
-    let delay = either!(&bench.spawner, |it| it.delay()).unwrap();
+    let delay = bench.spawner.delay().unwrap();
     let (input, _) = bench.start_waiting(rig);
     bench.spawner.start(sleeper(delay, 2, bench.log), bench.completion());
     rig.scheduler().request_shutdown(LONG);
     rig.until(|| bench.log.count(9) == 1);
-    let late = either!(&bench.spawner, |it| it.spawn(errand(rig.log(), None), rig.reply().0));
+    let late = bench.spawner.spawn(errand(rig.log(), None), rig.reply().0);
     assert_eq!(refusal(late), Refusal::ShuttingDown);
     input.complete(5);
     rig.finish(rig.scheduler().stopped());
     bench.log.assert(&[POLLED, 0, 1, 9, POLLED, DROPPED, 5]);
     assert!(!rig.scheduler().timed_out());
-    assert!(either!(&bench.spawner, |it| it.delay()).is_err());
+    assert!(bench.spawner.delay().is_err());
 }
 
 pub fn at_shutdowns_limit_a_future_is_dropped_and_says_so(rig: &impl Rig) {
