@@ -167,6 +167,7 @@ impl<'a, T: Counted> Borrowed<'a, T> {
     }
 
     /// Two references, for the price of one.
+    #[cfg(all(feature = "sources", feature = "lifecycle"))]
     #[inline]
     pub(crate) fn retain_two(self) -> [Ref<T>; 2] {
         if let Some(OnHeap { free: Some(_), refs, .. }) = self.lifetime().0.get() {
