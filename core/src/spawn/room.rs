@@ -53,7 +53,8 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
     /// that as a message, and the slot is then its own. If the mailbox closes first, it hears
     /// [`Failure::Refused`].
     ///
-    /// The wait is one of this spawner's futures, and fits in the default `BYTES`.
+    /// The wait is one of this spawner's futures, and fits in the default `BYTES`. It competes for
+    /// slots as [`Address::room`] does, so a later wait may be served first.
     ///
     /// # Errors
     ///

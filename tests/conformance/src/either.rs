@@ -4,6 +4,7 @@ use postlude_core::backend::Local;
 use postlude_core::{Completion, Futures, Options, Runner, Spawned, Spawner};
 
 use crate::Rig;
+use crate::rig::Steps;
 
 pub(crate) enum Either<S, L> {
     Send(S),
@@ -36,6 +37,13 @@ pub(crate) fn spawner_of<const N: usize>(rig: &impl Rig, options: Options) -> Op
         Either::Send(runner) => runner.spawner(storage, options).unwrap(),
         Either::Local(runner) => runner.spawner(storage, options).unwrap().into(),
     })
+}
+
+/// Waits until each of a spawner's futures has had its first poll. It needs a free place.
+pub(crate) fn poll_each(rig: &impl Rig, spawner: &Spawner) {
+    let (completion, last_in_line) = rig.reply();
+    spawner.start(core::future::ready(()), completion);
+    rig.finish(last_in_line).unwrap();
 }
 
 pub(crate) trait Start {

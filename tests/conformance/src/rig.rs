@@ -144,7 +144,8 @@ pub(crate) trait Steps: Rig {
         output.unwrap()
     }
 
-    /// Lets `duration` go by, and with it whatever was ready to run.
+    /// Lets `duration` go by. With one runner, whatever was ready has then run too; with several,
+    /// it may not have.
     fn let_pass(&self, duration: Duration) {
         let log = self.log();
         let alarm =

@@ -54,7 +54,7 @@ pub fn the_room_that_is_heard_of_in_a_mailbox_is_the_hearers_own(rig: &impl Rig)
     let (log, Some(spawner)) = (rig.log(), spawner(rig, Options::new())) else { return };
     let (inbox, permit) = full(rig, log);
     let (_, mut room) = when_room(rig, &spawner, inbox.address());
-    rig.let_pass(Duration::ZERO);
+    poll_each(rig, &spawner);
     assert!(is_pending(Pin::new(&mut room)));
     permit.post(1);
     let permit = rig.finish(room).unwrap();
@@ -71,10 +71,12 @@ pub fn the_room_that_is_heard_of_in_a_mailbox_is_the_hearers_own(rig: &impl Rig)
 }
 
 pub fn each_slot_that_a_pool_frees_goes_to_one_who_waits_for_it(rig: &impl Rig) {
-    let (pool, Some(spawner)) = (rig.pool::<u8, 1>(), spawner(rig, Options::new())) else { return };
+    let Some(spawner) = spawner_of::<3>(rig, Options::new()) else { return };
+    let pool = rig.pool::<u8, 1>();
     let taken = pool.take(1).unwrap();
     let [(_, first), (_, mut second)] = [(); 2].map(|()| when_room(rig, &spawner, pool.clone()));
-    rig.let_pass(Duration::ZERO);
+    // One that had not begun to wait could take the slot that the other is woken for.
+    poll_each(rig, &spawner);
     drop(taken);
     let vacancy = rig.finish(first).unwrap();
     assert!(pool.vacancy().is_err() && is_pending(Pin::new(&mut second)));
@@ -98,10 +100,10 @@ pub fn a_wait_for_room_ends_when_it_is_cancelled_or_its_mailbox_closes(rig: &imp
 }
 
 pub fn a_wait_for_room_that_ends_unheard_leaves_the_slot_to_the_next(rig: &impl Rig) {
-    let (log, Some(spawner)) = (rig.log(), spawner(rig, Options::new())) else { return };
+    let (log, Some(spawner)) = (rig.log(), spawner_of::<3>(rig, Options::new())) else { return };
     let (inbox, permit) = full(rig, log);
     let [(_, unheard), (_, next)] = [(); 2].map(|()| when_room(rig, &spawner, inbox.address()));
-    rig.let_pass(Duration::ZERO);
+    poll_each(rig, &spawner);
     drop((unheard, permit));
     rig.finish(next).unwrap().post(1);
     rig.settle();

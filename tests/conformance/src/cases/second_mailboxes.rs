@@ -109,7 +109,7 @@ pub fn those_who_wait_at_a_second_mailbox_hear_of_room_and_of_its_end(rig: &impl
     let Some(spawner) = spawner(rig, Options::new()) else { return };
     let [room, closed] = [(); 2].map(|()| rig.reply());
     spawner.when_room(second.address(), room.0).unwrap();
-    rig.let_pass(Duration::ZERO);
+    poll_each(rig, &spawner);
     hold.resume();
     let permit = rig.finish(room.1).unwrap();
     rig.until(|| log.len() == 5);
@@ -117,7 +117,7 @@ pub fn those_who_wait_at_a_second_mailbox_hear_of_room_and_of_its_end(rig: &impl
     let _full =
         [permit, second.permit().unwrap(), second.permit().unwrap(), second.permit().unwrap()];
     spawner.when_room(second.address(), closed.0).unwrap();
-    rig.let_pass(Duration::ZERO);
+    poll_each(rig, &spawner);
     first.remove(Removal::Discard).unwrap();
     assert_eq!(rig.finish(closed.1).unwrap_err(), Failure::Refused(Refusal::Removed));
 }
