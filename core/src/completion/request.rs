@@ -7,8 +7,10 @@ use super::{Completion, Done, Failure, Promise};
 use crate::error::{Refusal, Refused, SourceError};
 use crate::features::HOST;
 use crate::kernel::source::Race;
-use crate::kernel::source::table::limit::{Ending, Keeper, Limit, Owed};
+use crate::kernel::source::table::limit::{Ending, Limit, LimitKeeper, Owed};
+use crate::kernel::timekeeper::Timekeeper;
 use crate::mailbox::Address;
+use crate::storage::counted::Borrowed;
 use crate::time::nanos;
 
 /// The asker's end of a [`Completion`] that has a time limit. Dropping it changes nothing.
@@ -61,7 +63,9 @@ impl<M> Address<M> {
     ) -> Result<(Completion<T>, Request), RequestError> {
         let limited = if HOST {
             // One turn at the lock does for both.
-            let (slot, keeper) = self.mailbox.reserve_and(Keeper::of)?;
+            let (slot, keeper) = self
+                .mailbox
+                .reserve_and(|mailbox| Timekeeper::of(mailbox, Borrowed::retain_two))?;
             Promise::to_mailbox(slot, key, constructor).limited(keeper, limit)
         } else {
             self.time_limit(self.reserve(key, constructor)?, limit)
@@ -87,7 +91,7 @@ impl<M> Address<M> {
     ) -> Result<(Completion<T>, Request), Refused<Completion<T>, SourceError>> {
         // SAFETY: it is taken only by what ends a completion.
         let promise = unsafe { completion.promise.take().unwrap_unchecked() };
-        let keeper = Keeper::of(&self.mailbox.header().lock());
+        let keeper = Timekeeper::of(&self.mailbox.header().lock(), Borrowed::retain_two);
         promise.limited(keeper, limit)
     }
 }
@@ -96,7 +100,7 @@ impl<T> Promise<Done<T>> {
     #[inline]
     fn limited(
         self,
-        keeper: Result<Keeper, SourceError>,
+        keeper: Result<LimitKeeper, SourceError>,
         limit: Duration,
     ) -> Result<(Completion<T>, Request), Refused<Completion<T>, SourceError>> {
         let key = self.key();

@@ -48,7 +48,6 @@ pub(crate) mod slots;
 #[cfg_attr(not(feature = "sources"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod source;
 #[cfg(all(feature = "lifecycle", any(feature = "sources", feature = "async")))]
-#[cfg_attr(not(feature = "async"), allow(dead_code, reason = "only a delay holds one whole"))]
 pub(crate) mod timekeeper;
 #[allow(unsafe_code)]
 mod token;

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::Spawner;
 use crate::error::SourceError;
 use crate::kernel::timekeeper::Timekeeper;
+use crate::storage::counted::Borrowed;
 use crate::time::nanos;
 
 /// Lets futures wait by a dispatcher's clock. With the `embedded-hal-async` feature it is a
@@ -39,7 +40,7 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
     ///
     /// The dispatcher has no clock, or has stopped.
     pub fn delay(&self) -> Result<AsyncDelay, SourceError> {
-        Timekeeper::of(self.wakeups.mailbox.header()).map(AsyncDelay)
+        Timekeeper::of(&self.wakeups.mailbox.header().lock(), Borrowed::retain).map(AsyncDelay)
     }
 }
 

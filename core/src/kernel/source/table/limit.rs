@@ -19,12 +19,12 @@ use super::{Entry, Source};
 use crate::error::{Refused, SourceError};
 use crate::kernel::deadline::{Deadline, Home};
 use crate::kernel::expiry::DeadlinesGuard;
-use crate::kernel::header::Locked;
 use crate::kernel::lifecycle::Generation;
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::slots::RawReservation;
 use crate::kernel::source::due::SourcePtr;
 use crate::kernel::source::{Deliver, Stage};
+use crate::kernel::timekeeper::Timekeeper;
 use crate::storage::Packed;
 use crate::storage::counted::Ref;
 use crate::storage::list::Links;
@@ -46,18 +46,7 @@ pub(crate) trait Owed: Send {
 const KEPT_AT: usize = offset_of!(Source, deliver);
 
 /// The dispatcher that is to keep a limit, with a reference for each of the limit's two handles.
-pub(crate) struct Keeper {
-    scheduler: [Ref<Scheduler>; 2],
-    rank: u8,
-}
-
-impl Keeper {
-    #[inline]
-    pub(crate) fn of(mailbox: &Locked<'_>) -> Result<Self, SourceError> {
-        let (scheduler, rank) = mailbox.time_is_kept_by()?;
-        Ok(Self { scheduler: scheduler.retain_two(), rank })
-    }
-}
+pub(crate) type LimitKeeper = Timekeeper<[Ref<Scheduler>; 2]>;
 
 /// Names one limit for good, and keeps its dispatcher's table there.
 #[derive(Clone)]
@@ -67,7 +56,7 @@ impl Limit {
     /// Keeps `owed` for `delay` nanoseconds. One handle is for the asker, and one for the worker.
     #[inline]
     pub(crate) fn new<O: Owed>(
-        Keeper { scheduler: [scheduler, other], rank }: Keeper,
+        Timekeeper { scheduler: [scheduler, other], rank }: LimitKeeper,
         delay: u64,
         owed: O,
     ) -> Result<[Self; 2], Refused<O, SourceError>> {
