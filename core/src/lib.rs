@@ -61,7 +61,6 @@ mod source;
 mod spawn;
 #[cfg(feature = "stream")]
 pub mod stream;
-#[allow(unsafe_code)]
 mod task;
 mod topic;
 #[cfg(postlude_observe_writes)]
@@ -132,6 +131,7 @@ pub mod backend {
     pub use crate::stream::{
         books::Slot,
         engine::{Engine, Spans, Work},
+        enqueue::Enqueued,
         queue::{Progress, Queue},
     };
     #[cfg(feature = "host")]

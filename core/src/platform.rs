@@ -65,6 +65,14 @@ pub trait Platform: Sync {
     #[cfg(feature = "host")]
     fn poll_events(&self) {}
 
+    /// For a [`Worker`](crate::backend::Worker) with nothing to do: asks, once, the devices that
+    /// owe this dispatcher a completion. If it returns `true`, it is called again at once, and the
+    /// worker does not sleep, so it must not say that for long.
+    #[cfg(feature = "host")]
+    fn poll_devices(&self) -> bool {
+        false
+    }
+
     /// Hears that flags have ended because their handler panicked, by the bits of their `Ticket` if
     /// they were given one. The handler has yet to be dropped.
     #[cfg(feature = "host")]

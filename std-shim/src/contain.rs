@@ -7,6 +7,7 @@ use std::sync::Arc;
 use postlude_core::{Instant, Platform};
 
 use crate::incidents::Incidents;
+use crate::polling;
 
 thread_local! {
     /// The address of the platform whose handler this thread is running, or zero.
@@ -17,6 +18,11 @@ thread_local! {
 #[inline]
 pub fn inside_handler() -> bool {
     INSIDE.get() != 0
+}
+
+/// The address of the platform whose handler the caller is inside.
+pub(crate) fn current_platform() -> Option<usize> {
+    Some(INSIDE.get()).filter(|&address| address != 0)
 }
 
 /// For a forked child, whose thread may be the copy of one that was inside a handler.
@@ -52,6 +58,15 @@ impl<P: Platform> Platform for Contained<P> {
 
     fn poll_events(&self) {
         self.platform.poll_events();
+    }
+
+    fn poll_devices(&self) -> bool {
+        let mut again = false;
+        // As in a handler, what this runs must not block the worker, nor cost it its life.
+        polling::for_each_awaited(self.id(), |device| {
+            self.contain(&mut || again |= device.poll());
+        });
+        again || self.platform.poll_devices()
     }
 
     fn note_orphaned(&self, ticket: u64) {

@@ -15,6 +15,7 @@ mod heap;
 mod incidents;
 #[allow(unsafe_code)]
 mod parker;
+mod polling;
 #[cfg(all(feature = "regions", target_os = "linux"))]
 #[allow(unsafe_code)]
 mod region;
@@ -46,6 +47,7 @@ pub mod backend {
     pub use crate::fork::Process;
     pub use crate::group::Member;
     pub use crate::heap::Global;
+    pub use crate::polling::{Polled, Polling};
     pub use crate::stream::backend::*;
     pub use crate::threads::Threads;
 

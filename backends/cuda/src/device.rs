@@ -9,7 +9,7 @@ use postlude_core::stream::Location;
 use postlude_core::{Failure, SetupError};
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, inside_handler};
 
-use crate::driver::{Context, RawStream, relax_capture_mode};
+use crate::driver::{Context, RawStream, Relaxation};
 use crate::ending::Ending;
 use crate::retired::free_retired;
 use crate::watcher::Watcher;
@@ -82,14 +82,15 @@ impl Device {
         let ending = Arc::<Ending>::default();
         let own_ending = ending.clone();
         let run = move || {
-            let _ = started.send(relax_capture_mode());
+            own.let_workers_ask();
+            let _ = started.send(Relaxation::begin().map(std::mem::forget));
             let report = own.run();
             // Whoever hears the report may be the one to free the context.
             drop(own);
             own_ending.settle(report);
         };
         let thread = thread::Builder::new().name(name).spawn(run).map_err(CudaError::Os)?;
-        let id = watcher.thread.get_or_init(|| thread.thread().clone()).id();
+        let id = watcher.pace.thread.get_or_init(|| thread.thread().clone()).id();
         let device = Self { watcher, ending, thread: id, last: FreeRetired(false) };
         start.recv().unwrap_or(Ok(()))?;
         Ok(device)
@@ -101,7 +102,22 @@ impl Device {
     ///
     /// `depth` is not from 1 to 65,536, the device is shutting down, or the driver refuses.
     pub fn stream(&self, depth: usize) -> Result<CudaStream, CudaError> {
-        CudaStream::new(&self.watcher, RawStream::create(self.own_context()?)?, depth)
+        self.stream_with_priority(depth, 0)
+    }
+
+    /// Like [`stream`](Self::stream), with one of CUDA's priorities. The GPU starts the kernels of
+    /// a stream with a lower number first, and interrupts none. Zero is the default and the least
+    /// urgent. A number beyond the GPU's range, which ends at about -5, counts as the nearest.
+    ///
+    /// # Errors
+    ///
+    /// As for `stream`.
+    pub fn stream_with_priority(
+        &self,
+        depth: usize,
+        priority: i32,
+    ) -> Result<CudaStream, CudaError> {
+        CudaStream::new(&self.watcher, RawStream::create(self.own_context()?, priority)?, depth)
     }
 
     /// Lets this device's streams copy straight to and from `peer`, and returns whether the
@@ -119,12 +135,13 @@ impl Device {
         Ok(reached)
     }
 
-    /// How long its thread keeps looking after anything has happened. The default is 100 µs.
+    /// How long its thread, or an idle worker in its place, keeps looking after anything has
+    /// happened. The default is 100 µs.
     ///
-    /// After that it sleeps: for good if no work is outstanding, and otherwise for an eighth of the
+    /// After that the thread sleeps: for good if no work is outstanding, and otherwise for an eighth of the
     /// time waited so far, up to 1 ms at a time.
     pub fn set_spin(&self, spin: Duration) {
-        self.watcher.set_spin(spin);
+        self.watcher.pace.set_spin(spin);
     }
 
     /// The name that the driver gives it.
@@ -146,7 +163,8 @@ impl Device {
     ///
     /// It then frees the pools, streams and kernels that have been dropped. Those that are dropped
     /// later are freed by the next shutdown or allocation, on any device. If work was left, this
-    /// device's never are, since the driver would wait for that work.
+    /// device's never are, since the driver would wait for that work. The calling thread's
+    /// context stays as it is.
     ///
     /// # Blocking
     ///

@@ -1,8 +1,9 @@
-//! Why a device, a stream or a kernel could not be set up.
+//! Why something could not be set up, or the application's work not queued.
 
 use std::{error, fmt, io};
 
 use postlude_core::SetupError;
+use postlude_core::stream::StreamError;
 
 use crate::driver::{Code, code};
 
@@ -80,3 +81,33 @@ impl fmt::Display for CudaError {
 }
 
 impl error::Error for CudaError {}
+
+/// Why [`enqueue`](crate::CudaStream::enqueue) failed. It prints as its cause does.
+///
+/// ```
+/// use postlude_core::stream::StreamError;
+/// use postlude_cuda::EnqueueError;
+///
+/// fn is_worth_retrying<E>(error: &EnqueueError<E>) -> bool {
+///     matches!(error, EnqueueError::Stream(StreamError::Full))
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EnqueueError<E> {
+    /// The stream refused the operation, and the closure was not called.
+    Stream(StreamError),
+    /// The closure returned this. The outputs hold whatever its work so far leaves in them.
+    Closure(E),
+}
+
+impl<E: fmt::Display> fmt::Display for EnqueueError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stream(cause) => cause.fmt(f),
+            Self::Closure(cause) => cause.fmt(f),
+        }
+    }
+}
+
+/// `E` need not be an `Error`, so that it may be a `Box<dyn Error>`.
+impl<E: fmt::Debug + fmt::Display> error::Error for EnqueueError<E> {}

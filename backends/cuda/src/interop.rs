@@ -1,10 +1,10 @@
-//! Working beside an application that uses cudarc itself. No other public item names its types.
+//! Adopting the context and the streams of an application that uses cudarc itself.
 
 use std::sync::Arc;
 
 use cudarc::driver;
 
-use crate::driver::{Context, RawStream};
+use crate::driver::{Context, RawStream, is_capturing};
 use crate::{CudaError, CudaStream, Device};
 
 /// `CU_STREAM_PER_THREAD`.
@@ -28,6 +28,9 @@ impl Device {
     /// Like [`stream`](Self::stream), on the application's own stream. A completion then also
     /// waits for what the application has queued there. Work is refused while the stream is being
     /// captured into a graph; do not begin a capture during another thread's call.
+    ///
+    /// The default stream can be adopted. The per-thread stream is a different one on each thread,
+    /// so [`join`](CudaStream::join) it instead.
     ///
     /// ```no_run
     /// # use postlude_core::{Address, Task, stream::Stream};
@@ -59,11 +62,10 @@ impl Device {
         if stream.context() != self.context() || stream.cu_stream().addr() == PER_THREAD {
             return Err(CudaError::ForeignStream);
         }
-        let stream = RawStream::Adopted(stream);
         self.watcher().context.bind()?;
-        if stream.is_capturing()? {
+        if is_capturing(&stream)? {
             return Err(CudaError::Capturing);
         }
-        CudaStream::new(self.watcher(), stream, depth)
+        CudaStream::new(self.watcher(), RawStream::adopt(stream), depth)
     }
 }

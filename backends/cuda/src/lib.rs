@@ -1,7 +1,8 @@
 //! Streams on NVIDIA GPUs. It builds with no CUDA toolkit, and loads the driver at run time.
 //!
-//! Each operation records a pooled event. One thread for each [`Device`] queries the oldest event
-//! of each busy stream, and posts completions to ordinary mailboxes. The driver never calls back.
+//! Each operation records a pooled event. An idle worker, or else the [`Device`]'s own thread,
+//! queries the oldest event of each busy stream, and posts completions to ordinary mailboxes. The
+//! driver never calls back.
 //!
 //! ```no_run
 //! use postlude_core::stream::Stream;
@@ -21,6 +22,8 @@ mod device;
 #[allow(unsafe_code)]
 mod driver;
 mod ending;
+#[allow(unsafe_code)]
+mod enqueue;
 mod error;
 mod interop;
 #[allow(unsafe_code)]
@@ -28,13 +31,17 @@ mod kernel;
 mod member;
 #[allow(unsafe_code)]
 mod memory;
+mod pace;
 mod retired;
 #[allow(unsafe_code)]
 mod stream;
+#[allow(unsafe_code)]
+mod view;
 mod watcher;
 
 pub use cudarc;
 pub use device::{Device, DeviceReport};
-pub use error::CudaError;
+pub use error::{CudaError, EnqueueError};
 pub use kernel::{Kernel, Launch};
 pub use stream::CudaStream;
+pub use view::View;

@@ -6,16 +6,16 @@ use postlude_std::stream::Allocate;
 
 use crate::CudaStream;
 use crate::driver::{Code, DeviceMemory, PinnedMemory, code};
-use crate::retired::{Retiring, free_retired};
+use crate::retired::{Retires, Retiring, free_retired};
 
-struct Block<M: Send + 'static> {
+struct Block<M: Retires> {
     address: usize,
     location: Location,
     _memory: Retiring<M>,
 }
 
 // SAFETY: each is made below, of a zeroed allocation that it keeps.
-unsafe impl<M: Send + Sync> Slab for Block<M> {
+unsafe impl<M: Retires + Sync> Slab for Block<M> {
     fn address(&self) -> usize {
         self.address
     }
@@ -59,7 +59,7 @@ impl CudaStream {
         free_retired();
         memory().map_err(|refusal| match refusal {
             Code(code::OUT_OF_MEMORY) => StreamError::OutOfMemory,
-            other => self.watcher().refusal(other),
+            other => self.watcher().refusal_in_set_up(other),
         })
     }
 }

@@ -1,24 +1,33 @@
 //! A CUDA stream, and a ring of events that says how far it has got.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::task::Poll;
 
+use cudarc::driver;
 use postlude_core::Failure;
 use postlude_core::backend::{Engine, Queue, Slot, Work};
 use postlude_core::stream::{Location, Stream, StreamError};
 use postlude_std::backend::slots;
 
-use crate::driver::{Code, Event, RawStream};
-use crate::retired::Retiring;
+use crate::driver::{Code, Event, RawStream, is_capturing, record};
+use crate::retired::{Retires, Retiring, lock};
 use crate::watcher::{Losses, Watcher};
 use crate::{CudaError, Kernel};
 
-/// A [`Stream`] on a GPU. Its kernels are PTX, and its host packets are pinned.
+/// A [`Stream`] on a GPU. Its kernels are PTX, or whatever [`enqueue`](Self::enqueue) queues, and
+/// its host packets are pinned.
 ///
-/// A call makes the device's context the calling thread's, as cudarc's calls do.
+/// A call makes the device's context the calling thread's, as cudarc's calls do. A closure of
+/// [`then`](Stream::then) runs in that context too.
+///
+/// # Blocking
+///
+/// The driver holds only about 1,000 launches, copies and events for a stream. Beyond that a call
+/// waits for the GPU, and other calls on that stream sleep behind it.
 ///
 /// ```no_run
 /// # use postlude_core::{Address, Task, stream::Stream};
@@ -37,6 +46,8 @@ struct Inner {
     queue: Queue<CudaStream>,
     objects: Retiring<Objects>,
     watcher: Arc<Watcher>,
+    /// Held for each submission, which may block in the driver.
+    submitting: Mutex<()>,
     /// It is in the watcher's round.
     watched: AtomicBool,
     /// How many operations it has accepted, with one that is being submitted.
@@ -45,17 +56,50 @@ struct Inner {
     counted: Mutex<Losses>,
 }
 
-struct Objects {
-    stream: RawStream,
+pub(crate) struct Objects {
+    pub stream: RawStream,
+    /// The application has a way to the stream, and may queue work on it at any time.
+    pub is_shared: AtomicBool,
+    /// Keeps cudarc ordering its slices between streams, once the application has used this one.
+    pub tracker: OnceLock<Arc<driver::CudaStream>>,
     /// One for each of the queue's slots.
     marks: Box<[Mark]>,
 }
 
+impl Retires for Objects {
+    fn is_unused(&mut self) -> bool {
+        self.stream.is_unused()
+    }
+}
+
 /// Where an operation ends.
-struct Mark {
-    event: Event,
-    /// Why the event could not be recorded, or zero. The queue's lock orders its uses.
-    failure: AtomicU32,
+pub(crate) struct Mark {
+    pub event: Event,
+    /// One of the two below, or why the event could not be recorded. The queue's lock orders its
+    /// uses.
+    state: AtomicU32,
+}
+
+const RECORDED: u32 = 0;
+/// The operation is over as soon as those before it are.
+const NOT_NEEDED: u32 = u32::MAX;
+
+impl Mark {
+    /// Work may be running by now, so a failure here is the stream's and not the call's.
+    pub fn set(&self, recorded: Result<(), Code>) {
+        self.state.store(recorded.err().map_or(RECORDED, |code| code.0), Relaxed);
+    }
+}
+
+thread_local!(static IS_SUBMITTING: Cell<bool> = const { Cell::new(false) });
+
+/// A thread has one at a time, so the closures of two streams cannot wait for each other.
+struct Submission<'a>(#[expect(dead_code, reason = "it is only held")] MutexGuard<'a, ()>);
+
+impl Drop for Submission<'_> {
+    fn drop(&mut self) {
+        IS_SUBMITTING.set(false);
+    }
 }
 
 impl CudaStream {
@@ -65,12 +109,14 @@ impl CudaStream {
         depth: usize,
     ) -> Result<Self, CudaError> {
         let (queue, context) = (Queue::new(slots(depth)?), &watcher.context);
-        let mark = |_| Ok(Mark { event: Event::create(context)?, failure: AtomicU32::new(0) });
+        let mark = |_| Ok(Mark { event: Event::create(context)?, state: NOT_NEEDED.into() });
         let marks = (0..depth).map(mark).collect::<Result<_, Code>>()?;
-        let objects = Retiring::new(Objects { stream, marks }, context);
-        let (watcher, watched) = (watcher.clone(), AtomicBool::new(false));
-        let (offered, counted) = Default::default();
-        let stream = Self(Arc::new(Inner { queue, objects, watcher, watched, offered, counted }));
+        let (is_shared, tracker) = (stream.is_adopted().into(), OnceLock::new());
+        let objects = Retiring::new(Objects { stream, is_shared, tracker, marks }, context);
+        let (watcher, (submitting, watched, offered, counted)) =
+            (watcher.clone(), Default::default());
+        let inner = Inner { queue, objects, watcher, submitting, watched, offered, counted };
+        let stream = Self(Arc::new(inner));
         // A queue belongs to the process that first uses it.
         stream.figures();
         stream.watcher().enrol(WeakStream(Arc::downgrade(&stream.0)))?;
@@ -96,52 +142,76 @@ impl CudaStream {
         &self.0.counted
     }
 
+    pub(crate) fn objects(&self) -> &Objects {
+        &self.0.objects
+    }
+
+    /// Does all of a submission but `start`, which sets the operation's mark if it succeeds.
+    pub(crate) fn admit(
+        &self,
+        ticket: u64,
+        start: impl FnOnce(&Mark) -> Result<(), StreamError>,
+    ) -> Result<(), StreamError> {
+        // Asked twice, so that calls which are sure to be refused cannot keep a shutdown waiting.
+        self.watcher().admit()?;
+        // Either a shutdown sees this, or the next line sees the shutdown.
+        self.0.offered.store(ticket + 1, SeqCst);
+        let started = self.watcher().admit().and_then(|()| start(self.mark(ticket)));
+        started.inspect_err(|_| self.0.offered.store(ticket, SeqCst))
+    }
+
+    /// Comes before any call that queues work.
+    pub(crate) fn make_ready(&self) -> Result<(), StreamError> {
+        self.watcher().context.bind().map_err(|code| self.watcher().refusal(code))?;
+        match self.objects().is_shared.load(Relaxed) {
+            true => self.refuse_capture(&self.objects().stream.cudarc),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn refuse_capture(&self, stream: &driver::CudaStream) -> Result<(), StreamError> {
+        match is_capturing(stream).map_err(|code| self.watcher().refusal(code))? {
+            true => Err(StreamError::Capturing),
+            false => Ok(()),
+        }
+    }
+
     /// # Safety
     ///
     /// The caller is the [`Engine::submit`] that was given `work`.
-    unsafe fn start(&self, ticket: u64, work: &Work<Self>) -> Result<(), StreamError> {
-        let (watcher, stream) = (self.watcher(), &self.0.objects.stream);
-        watcher.admit()?;
-        let needs_event = self.needs_event(work);
-        if !needs_event && matches!(work, Work::Report) {
+    unsafe fn start(&self, work: &Work<Self>, mark: &Mark) -> Result<(), StreamError> {
+        let Objects { stream, is_shared, .. } = self.objects();
+        // All the work on a stream that is ours alone has events already.
+        if matches!(work, Work::Report) && !is_shared.load(Relaxed) {
+            mark.state.store(NOT_NEEDED, Relaxed);
             return Ok(());
         }
-        let refusal = |code| watcher.refusal(code);
-        if watcher.context.bind().and_then(|()| stream.is_capturing()).map_err(refusal)? {
-            return Err(StreamError::Capturing);
-        }
+        self.make_ready()?;
+        let refusal = |code| self.watcher().refusal(code);
         let started = match work {
             // SAFETY: the queue has checked the spans with `can_copy`, and keeps them.
             Work::Copy { from, to } if to.len > 0 => unsafe { stream.copy(from, to) },
+            // SAFETY: the queue has checked that the span is on this device, and keeps it.
+            Work::Fill { to, byte } if to.len > 0 => unsafe { stream.fill(to, *byte) },
             // SAFETY: the queue has prepared the kernel for these spans, and keeps them.
             Work::Launch { kernel, inputs, output } => unsafe {
                 kernel.launch(stream, inputs, output)
             },
-            // If that event has been recorded again meanwhile, this waits a little too long.
-            Work::Wait { stream: other, ticket } => stream.wait(&other.mark(*ticket).event),
+            // If that event has been recorded again meanwhile, this waits a little too long. The
+            // queue asks the other stream when it is over, so it needs no mark.
+            Work::Wait { stream: other, ticket } => {
+                return stream.wait(&other.mark(*ticket).event).map_err(refusal);
+            }
             _ => Ok(()),
         };
         started.map_err(refusal)?;
-        if needs_event {
-            // The work may be running, so from here a failure is the stream's and not the call's.
-            let mark = self.mark(ticket);
-            mark.failure.store(stream.record(&mark.event).err().map_or(0, |code| code.0), Relaxed);
-        }
+        mark.set(record(&mark.event, &stream.cudarc));
         Ok(())
     }
 
     fn mark(&self, ticket: u64) -> &Mark {
         let marks = &self.0.objects.marks;
         &marks[(ticket % marks.len() as u64) as usize]
-    }
-
-    /// All the work on a stream of our own has events already, and a report only follows those.
-    fn needs_event(&self, work: &Work<Self>) -> bool {
-        match work {
-            Work::Copy { .. } | Work::Launch { .. } | Work::Fence => true,
-            Work::Report => matches!(self.0.objects.stream, RawStream::Adopted(_)),
-            _ => false,
-        }
     }
 }
 
@@ -156,7 +226,7 @@ impl WeakStream {
 }
 
 // SAFETY: clones share one queue. The driver runs work in order and touches only its spans (for a
-// kernel, its loader vouched for that), and `check` says that it is over only when an event that
+// kernel, whoever loaded or launched it vouched for that), and `check` says that it is over only when an event that
 // was recorded after it is.
 unsafe impl Engine for CudaStream {
     type Kernel = Kernel;
@@ -182,19 +252,15 @@ unsafe impl Engine for CudaStream {
     }
 
     unsafe fn submit(&self, ticket: u64, work: &Work<Self>) -> Result<(), StreamError> {
-        // Asked twice, so that calls which are sure to be refused cannot keep a shutdown waiting.
-        self.watcher().admit()?;
-        // Either a shutdown sees this, or `start` sees the shutdown.
-        self.0.offered.store(ticket + 1, SeqCst);
         // SAFETY: this is `submit`.
-        unsafe { self.start(ticket, work) }.inspect_err(|_| self.0.offered.store(ticket, SeqCst))
+        self.admit(ticket, |mark| unsafe { self.start(work, mark) })
     }
 
-    unsafe fn check(&self, ticket: u64, work: &Work<Self>) -> Poll<Result<(), Failure>> {
+    unsafe fn check(&self, ticket: u64, _: &Work<Self>) -> Poll<Result<(), Failure>> {
         let mark = self.mark(ticket);
-        let complete = match mark.failure.load(Relaxed) {
-            _ if !self.needs_event(work) => Ok(true),
-            0 => mark.event.is_complete(),
+        let complete = match mark.state.load(Relaxed) {
+            NOT_NEEDED => Ok(true),
+            RECORDED => mark.event.is_complete(),
             code => Err(Code(code)),
         };
         match complete {
@@ -209,6 +275,26 @@ unsafe impl Engine for CudaStream {
 
     fn wake(&self) {
         self.watcher().watch(self);
+    }
+
+    fn can_fill(&self) -> bool {
+        true
+    }
+
+    fn before_submit(&self) -> Result<impl Sized, StreamError> {
+        if IS_SUBMITTING.replace(true) {
+            return Err(StreamError::Nested);
+        }
+        Ok(Submission(lock(&self.0.submitting)))
+    }
+
+    fn before_closure(&self) -> impl Sized {
+        let context = &self.watcher().context;
+        (!context.is_inherited()).then(|| context.visit())
+    }
+
+    fn note_listener(&self, platform: Option<usize>) {
+        self.watcher().note_listener(platform);
     }
 }
 

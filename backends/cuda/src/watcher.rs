@@ -1,27 +1,25 @@
-//! A device's thread, which asks each busy stream in turn whether its oldest operation is over.
+//! Asks each of a device's busy streams in turn whether its oldest operation is over.
+//!
+//! The device's thread does that, and so may one idle worker at a time; [`Pace`] says when.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, Thread};
 use std::time::Duration;
 
 use postlude_core::backend::{Progress, Queue};
 use postlude_core::stream::{Location, Stream, StreamError, StreamFigures};
 use postlude_core::{Failure, Instant, SetupError};
-use postlude_std::backend::{inside_handler, now, spins_in};
+use postlude_std::backend::{Polled, Polling, inside_handler, now};
 
-use crate::driver::{Code, Context};
+use crate::driver::{Code, Context, Relaxation};
+use crate::pace::Pace;
 use crate::retired::{Retiring, lock};
 use crate::stream::WeakStream;
 use crate::{CudaStream, DeviceReport};
 
-const DEFAULT_SPIN: Duration = Duration::from_micros(100);
-/// A nap is this fraction of the time waited so far, which bounds the delay that it adds.
-const NAP_DIVISOR: u32 = 8;
-const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// How many operations of one stream are finished before the next has its turn.
 const TURN: usize = 32;
 
@@ -33,12 +31,10 @@ pub(crate) struct Watcher {
     peers: Mutex<Vec<(Location, Retiring<()>)>>,
     /// Held while shutdown decides to stop, so that nothing is enrolled or admitted meanwhile.
     streams: Mutex<Vec<WeakStream>>,
-    /// The streams that may have work. It has room for them all.
-    round: Mutex<VecDeque<CudaStream>>,
-    /// Something has happened that the thread has not looked at.
-    news: AtomicBool,
-    pub thread: OnceLock<Thread>,
-    spin_nanos: AtomicU64,
+    round: Round,
+    pub pace: Pace,
+    /// Its place among the devices that workers ask, for as long as its thread runs.
+    polling: OnceLock<Polling>,
     /// The code that ruined the context, or zero.
     fault: AtomicU32,
     /// When shutdown gives up, once it has been asked for.
@@ -51,6 +47,16 @@ pub(crate) struct Watcher {
     losses: Mutex<Losses>,
 }
 
+/// The streams that may have work. Whoever is asking writes this all the time.
+#[derive(Default)]
+#[repr(align(128))]
+struct Round {
+    /// It has room for them all.
+    waiting: Mutex<VecDeque<CudaStream>>,
+    /// How many are waiting, or are having their turn.
+    len: AtomicUsize,
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Losses {
     failed: u64,
@@ -59,29 +65,34 @@ pub(crate) struct Losses {
 
 impl Watcher {
     pub fn new(context: Arc<Context>) -> Self {
-        let watcher = Self {
+        Self {
             context: context.clone(),
             _context: Retiring::new((), &context),
             peers: Mutex::default(),
             streams: Mutex::default(),
-            round: Mutex::default(),
-            news: AtomicBool::new(false),
-            thread: OnceLock::new(),
-            spin_nanos: AtomicU64::new(0),
+            round: Round::default(),
+            pace: Pace::new(),
+            polling: OnceLock::new(),
             fault: AtomicU32::new(0),
             deadline: Mutex::new(Instant::MAX),
             closing: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
             timed_out: AtomicBool::new(false),
             losses: Mutex::default(),
-        };
-        watcher.set_spin(DEFAULT_SPIN);
-        watcher
+        }
     }
 
-    pub fn set_spin(&self, spin: Duration) {
-        let nanos = spin.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.spin_nanos.store(if spins_in(spin) == 0 { 0 } else { nanos }, Relaxed);
+    /// The thread calls it before anything else can use the device.
+    pub fn let_workers_ask(self: &Arc<Self>) {
+        Polling::begin(self.clone()).into_iter().for_each(|place| _ = self.polling.set(place));
+    }
+
+    pub fn note_listener(&self, platform: Option<usize>) {
+        if let Some(polling) = self.polling.get() {
+            // The thread may be asleep, and slower to hear of it than a worker.
+            self.pace.note_news(now());
+            polling.note_listener(platform);
+        }
     }
 
     pub fn add_peer(&self, peer: &Arc<Context>) {
@@ -102,7 +113,7 @@ impl Watcher {
         }
         streams.retain(WeakStream::is_alive);
         streams.push(stream);
-        lock(&self.round).reserve(streams.len());
+        lock(&self.round.waiting).reserve(streams.len());
         Ok(())
     }
 
@@ -128,14 +139,19 @@ impl Watcher {
             return StreamError::Driver(code.0);
         }
         let _ = self.fault.compare_exchange(0, code.0, Relaxed, Relaxed);
-        self.rouse();
+        self.pace.rouse();
         StreamError::Faulted(Failure::Device(code.0))
+    }
+
+    /// The same, for a call that makes memory or a stream.
+    pub fn refusal_in_set_up(&self, code: Code) -> StreamError {
+        if code.is_sticky_in_set_up() { self.refusal(code) } else { StreamError::Driver(code.0) }
     }
 
     pub fn watch(&self, stream: &CudaStream) {
         if !self.context.is_inherited() {
             self.join_round(stream);
-            self.rouse();
+            self.pace.rouse();
         }
     }
 
@@ -143,36 +159,33 @@ impl Watcher {
         let mut deadline = lock(&self.deadline);
         *deadline = deadline.min(now() + limit);
         self.closing.store(true, SeqCst);
-        self.rouse();
+        self.pace.rouse();
     }
 
     /// The thread's whole life.
     pub fn run(&self) -> DeviceReport {
-        let (mut last_news, mut faulted) = (now(), false);
+        let (mut time, mut faulted) = (now(), false);
         loop {
-            let news = self.news.load(Relaxed) && self.news.swap(false, SeqCst);
-            let progress = self.go_round();
+            let news = self.pace.take_news();
+            let progress =
+                if self.pace.is_leased(time) { Progress::Waiting } else { self.go_round() };
             if let Some(failure) = self.fault().filter(|_| !faulted) {
                 faulted = true;
                 self.live_streams().iter().for_each(|stream| Queue::abort(stream, failure));
             }
-            let (time, closing) = (now(), self.closing.load(SeqCst));
+            time = now();
+            let closing = self.closing.load(SeqCst);
             let is_late = || time >= *lock(&self.deadline);
             if closing && self.stop_if(|is_idle| is_idle || is_late()) {
                 self.fail_what_is_left();
+                // A worker may be in the middle of telling someone.
+                self.polling.get().into_iter().for_each(Polling::end);
                 return self.report(self.timed_out.load(Relaxed));
             }
             if news || progress == Progress::Advanced {
-                last_news = time;
-                continue;
-            }
-            let waited = time.duration_since(last_news);
-            if waited < Duration::from_nanos(self.spin_nanos.load(Relaxed)) {
-                self.spin(progress);
-            } else if progress == Progress::Waiting || closing {
-                thread::park_timeout((waited / NAP_DIVISOR).min(LONGEST_NAP));
-            } else if !self.news.load(SeqCst) {
-                thread::park();
+                self.pace.note_news(time);
+            } else {
+                self.pace.wait(time, progress == Progress::Waiting || closing);
             }
         }
     }
@@ -199,6 +212,7 @@ impl Watcher {
     pub fn fail_what_is_left(&self) {
         while let Some(stream) = self.next_in_round() {
             stream.set_watched(false);
+            self.round.len.fetch_sub(1, SeqCst);
             self.fail_if_busy(&stream);
         }
         // One is out of the round while it has its turn, and may be stuck there.
@@ -215,24 +229,14 @@ impl Watcher {
         Some(self.fault.load(Relaxed)).filter(|&code| code != 0).map(Failure::Device)
     }
 
-    fn rouse(&self) {
-        self.news.store(true, SeqCst);
-        self.thread.get().into_iter().for_each(Thread::unpark);
-    }
-
-    /// With nothing to query, it stays off the lock that the next submission needs.
-    fn spin(&self, progress: Progress) {
-        let spins = if progress == Progress::Idle { 64 } else { 1 };
-        (0..spins).take_while(|_| !self.news.load(Relaxed)).for_each(|_| std::hint::spin_loop());
-    }
-
     fn join_round(&self, stream: &CudaStream) {
         if stream.set_watched(true) {
             return;
         }
         // Either this sees that the device has stopped, or its last look finds the stream.
-        let mut round = lock(&self.round);
+        let mut round = lock(&self.round.waiting);
         if !self.stopped.load(Relaxed) {
+            self.round.len.fetch_add(1, SeqCst);
             return round.push_back(stream.clone());
         }
         drop(round);
@@ -241,13 +245,13 @@ impl Watcher {
     }
 
     fn next_in_round(&self) -> Option<CudaStream> {
-        lock(&self.round).pop_front()
+        lock(&self.round.waiting).pop_front()
     }
 
-    /// Gives each stream a turn, and returns the most that any did.
+    /// Gives each stream a turn. It says `Idle` only if no other thread has one either.
     fn go_round(&self) -> Progress {
-        let (streams, mut most) = (lock(&self.round).len(), Progress::Idle);
-        for stream in (0..streams).map_while(|_| self.next_in_round()) {
+        let mut has_advanced = false;
+        for stream in (0..self.round.len.load(SeqCst)).map_while(|_| self.next_in_round()) {
             stream.set_watched(false);
             let mut progress = Progress::Advanced;
             for _ in 0..TURN {
@@ -255,16 +259,20 @@ impl Watcher {
                 if progress != Progress::Advanced {
                     break;
                 }
-                most = progress;
+                has_advanced = true;
             }
             if progress == Progress::Idle {
                 self.count_losses(&stream);
             } else {
                 self.join_round(&stream);
-                most = if most == Progress::Idle { progress } else { most };
             }
+            self.round.len.fetch_sub(1, SeqCst);
         }
-        most
+        match self.round.len.load(SeqCst) {
+            _ if has_advanced => Progress::Advanced,
+            0 => Progress::Idle,
+            _ => Progress::Waiting,
+        }
     }
 
     fn live_streams(&self) -> Vec<CudaStream> {
@@ -292,6 +300,27 @@ impl Watcher {
         total.quarantined += quarantined.saturating_sub(counted.quarantined);
         counted.failed = counted.failed.max(failed);
         counted.quarantined = counted.quarantined.max(quarantined);
+    }
+}
+
+impl Polled for Watcher {
+    fn poll(&self) -> bool {
+        let is_busy = self.round.len.load(Relaxed) > 0 && !self.context.is_inherited();
+        if !is_busy || self.closing.load(Relaxed) {
+            return false;
+        }
+        let time = now();
+        if !self.pace.take_lease(time) {
+            return false;
+        }
+        // The worker's handlers may have a context and a capture of their own.
+        let Ok(_relaxed) = Relaxation::begin() else { return false };
+        let _visit = self.context.visit();
+        let progress = self.go_round();
+        if progress == Progress::Advanced && self.round.len.load(Relaxed) > 0 {
+            self.pace.note_news(time);
+        }
+        progress != Progress::Idle
     }
 }
 

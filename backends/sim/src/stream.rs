@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use postlude_core::backend::{Engine, Progress, Queue, Slot, Work};
-use postlude_core::stream::{DeviceId, Location, Packets, Stream, StreamError};
+use postlude_core::stream::{DeviceId, HostStream, Location, Packets, Stream, StreamError};
 use postlude_core::{Failure, Scheduler, SetupError};
 use postlude_std::backend::{Pump, heap_packets, perform, slots};
 use postlude_std::stream::{Allocate, HostKernel};
@@ -154,7 +154,14 @@ unsafe impl Engine for SimStream {
     fn wake(&self) {
         Pump::wake(self, |stream| &stream.0.pump);
     }
+
+    fn can_fill(&self) -> bool {
+        true
+    }
 }
+
+// SAFETY: its work starts in `check`, and a pretended device's memory is ordinary memory.
+unsafe impl HostStream for SimStream {}
 
 impl Allocate for SimStream {
     fn device_packets(&self, count: usize, capacity: usize) -> Result<Packets, StreamError> {

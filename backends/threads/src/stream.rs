@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use postlude_core::backend::{Engine, Queue, Slot, Work};
-use postlude_core::stream::{Location, Packets, Stream, StreamError};
+use postlude_core::stream::{HostStream, Location, Packets, Stream, StreamError};
 use postlude_core::{Failure, Options, SetupError};
 use postlude_std::backend::{Pump, perform, slots};
 use postlude_std::stream::{Allocate, HostKernel};
@@ -93,7 +93,14 @@ unsafe impl Engine for ThreadStream {
     fn wake(&self) {
         Pump::wake(self, |stream| &stream.0.1);
     }
+
+    fn can_fill(&self) -> bool {
+        true
+    }
 }
+
+// SAFETY: its work starts in `check`, and it copies only host memory.
+unsafe impl HostStream for ThreadStream {}
 
 impl Allocate for ThreadStream {
     fn device_packets(&self, count: usize, capacity: usize) -> Result<Packets, StreamError> {

@@ -150,6 +150,11 @@ impl<T> Completion<T> {
         self.promise.as_ref().map_or(0, Promise::key)
     }
 
+    #[cfg(feature = "host")]
+    pub(crate) fn platform_address(&self) -> Option<usize> {
+        self.promise.as_ref()?.platform_address()
+    }
+
     #[inline]
     fn report(&mut self, result: Result<T, Failure>) {
         if let Some(promise) = self.promise.take() {

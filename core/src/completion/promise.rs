@@ -9,7 +9,8 @@
 //! | a time limit | the limit's scheduler | the limit's entry | [`LIMIT`] in `place` |
 //! | a join | a `Shared<Join>` | an [`AskJoin`] | [`JOIN`] in `place` |
 //!
-//! The last two pass the value on to another promise. Only [`Promise::is_wanted`] reads the kind.
+//! The last two pass the value on to another promise. Only questions about the receiver read the
+//! kind.
 
 use core::convert::Infallible;
 use core::mem::{ManuallyDrop, transmute};
@@ -169,6 +170,25 @@ impl Promise<()> {
         // SAFETY: so its target is a reservation, which is not dropped here.
         ManuallyDrop::new(unsafe { Reservation::<Infallible>::from_raw(self.target) })
             .has_receiver()
+    }
+}
+
+#[cfg(feature = "host")]
+impl<V> Promise<V> {
+    /// The address of the platform of the dispatcher that gets the value. A future and a join have
+    /// none. A time limit's is its asker's, as a rule.
+    pub(super) fn platform_address(&self) -> Option<usize> {
+        // SAFETY: as in `untyped_wish`.
+        unsafe {
+            match self.target.place.addr().get() & KIND {
+                LIMIT => ManuallyDrop::new(self.limit()).platform_address(),
+                0 if !self.detail.is_null() => {
+                    ManuallyDrop::new(Reservation::<Infallible>::from_raw(self.target))
+                        .platform_address()
+                }
+                _ => None,
+            }
+        }
     }
 }
 

@@ -102,7 +102,13 @@ impl Scheduler {
         self.platform.get().and_then(Once::get)
     }
 
-    /// The same, for a caller that holds a lock already.
+    /// What a backend knows it by.
+    #[cfg(feature = "host")]
+    pub(crate) fn platform_address(&self) -> Option<usize> {
+        self.platform().map(|platform| core::ptr::from_ref(platform).addr())
+    }
+
+    /// As [`platform`](Self::platform), for a caller that holds a lock already.
     #[inline(always)]
     pub(super) fn platform_under<P>(&self, held: &Held<'_, P>) -> Option<&dyn Platform> {
         self.platform.get().and_then(|platform| platform.get_under(held))

@@ -364,6 +364,12 @@ impl<M> Reservation<M> {
         !(mailbox.is_late(self.generation) || mailbox.life.get().is_some_and(Life::discards))
     }
 
+    /// The address of the platform of its mailbox's dispatcher.
+    #[cfg(feature = "host")]
+    pub(crate) fn platform_address(&self) -> Option<usize> {
+        self.mailbox.header().lock().scheduler.as_ref()?.platform_address()
+    }
+
     pub(crate) fn mailbox_id(&self) -> usize {
         self.mailbox.header.id()
     }

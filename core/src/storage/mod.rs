@@ -2,6 +2,8 @@
 //! that serves statics and heap blocks alike.
 
 #[allow(unsafe_code)]
+pub(crate) mod closure;
+#[allow(unsafe_code)]
 pub(crate) mod counted;
 #[cfg(feature = "host")]
 #[allow(unsafe_code)]

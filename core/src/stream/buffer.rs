@@ -2,7 +2,10 @@
 
 use core::{fmt, ptr, slice};
 
-use super::{Location, StreamError};
+use bytemuck::{AnyBitPattern, Pod};
+
+use super::span::misaligned;
+use super::{Location, Span, StreamError};
 use crate::pool::Owned;
 use crate::unwind::shield;
 
@@ -120,6 +123,38 @@ impl Buffer {
             .then(|| unsafe { slice::from_raw_parts_mut(self.span.as_ptr(), self.len()) })
     }
 
+    /// Its bytes as values of a plain type.
+    ///
+    /// ```
+    /// # use postlude_core::stream::{Buffer, StreamError, bytemuck};
+    /// let memory: &'static mut [f32] = Box::leak(Box::new([0.0; 4]));
+    /// let mut buffer = Buffer::from_static(bytemuck::cast_slice_mut(memory));
+    /// buffer.set_len(8)?;
+    /// buffer.view_mut::<f32>()?.fill(0.5);
+    /// assert_eq!(buffer.view::<f32>()?, [0.5, 0.5]);
+    /// assert!(buffer.view::<[f32; 3]>().is_err());
+    /// # Ok::<(), StreamError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StreamError::Unreachable`] if it is on a device, or [`StreamError::Misaligned`].
+    pub fn view<T: AnyBitPattern>(&self) -> Result<&[T], StreamError> {
+        let bytes = self.bytes().ok_or(StreamError::Unreachable(self.location()))?;
+        bytemuck::try_cast_slice(bytes).map_err(|_| misaligned::<T>())
+    }
+
+    /// Its bytes as values of a plain type.
+    ///
+    /// # Errors
+    ///
+    /// As for [`view`](Self::view).
+    pub fn view_mut<T: Pod>(&mut self) -> Result<&mut [T], StreamError> {
+        let unreachable = StreamError::Unreachable(self.location());
+        let bytes = self.bytes_mut().ok_or(unreachable)?;
+        bytemuck::try_cast_slice_mut(bytes).map_err(|_| misaligned::<T>())
+    }
+
     /// Replaces its contents with `bytes`.
     ///
     /// # Errors
@@ -161,32 +196,5 @@ impl fmt::Debug for Buffer {
             .field("capacity", &self.capacity)
             .field("location", &self.location())
             .finish_non_exhaustive()
-    }
-}
-
-/// A buffer's bytes as an [`Engine`](crate::backend::Engine) or foreign code sees them. It owns
-/// nothing.
-///
-/// ```
-/// use postlude_core::stream::{Buffer, Location};
-///
-/// let span = Buffer::from_static(Box::leak(Box::new([0; 16]))).span();
-/// assert_eq!((span.len, span.location), (0, Location::Host));
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Span {
-    /// The first byte, in the address space of `location`.
-    pub address: usize,
-    /// How many bytes there are.
-    pub len: usize,
-    /// Where they are.
-    pub location: Location,
-}
-
-impl Span {
-    /// The address as a pointer, for memory that the CPU can reach.
-    pub fn as_ptr(&self) -> *mut u8 {
-        ptr::with_exposed_provenance_mut(self.address)
     }
 }

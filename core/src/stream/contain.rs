@@ -40,7 +40,7 @@ pub(super) fn finally<S, R>(
 #[inline(always)]
 pub(super) fn with_rescue<T, R>(
     value: T,
-    work: impl FnOnce(&T) -> R,
+    work: impl FnOnce(&mut T) -> R,
     mut rescue: impl FnMut(T),
 ) -> (T, R) {
     let mut value = ManuallyDrop::new(value);

@@ -3,6 +3,7 @@
 use core::ops::Deref;
 use core::task::Poll;
 
+use super::enqueue::Enqueued;
 use super::{Location, MAX_INPUTS, Queue, Slot, Span, StreamError};
 use crate::completion::Failure;
 
@@ -97,6 +98,32 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
     ///
     /// It may also be called with nothing new to do, as it is after a `submit` that fails.
     fn wake(&self);
+
+    /// Whether it does [`Work::Fill`]. If not, a fill is refused with [`StreamError::Unsupported`].
+    fn can_fill(&self) -> bool {
+        false
+    }
+
+    /// Gives a guard that is kept for the length of a [`submit`](Self::submit), from before the
+    /// stream's own lock is taken. That is a spin lock, so an engine whose `submit` may block locks
+    /// a mutex here, on which other threads sleep instead.
+    ///
+    /// # Errors
+    ///
+    /// The operation is refused with this.
+    fn before_submit(&self) -> Result<impl Sized, StreamError> {
+        Ok(())
+    }
+
+    /// Gives a guard that is kept while a closure of [`then`](super::Stream::then) runs, for what
+    /// a driver wants of the threads that call it.
+    fn before_closure(&self) -> impl Sized {}
+
+    /// Hears that a completion or a closure is about to be queued, with the address of the
+    /// [`Platform`](crate::Platform) of the dispatcher that it goes to, if that is known. An engine
+    /// that has to be polled can then have that dispatcher's idle workers do so.
+    #[cfg(feature = "host")]
+    fn note_listener(&self, _platform: Option<usize>) {}
 }
 
 /// One operation, as an [`Engine`] sees it. Its sizes and locations have been checked.
@@ -124,7 +151,8 @@ pub enum Work<E: Engine> {
     },
     /// Nothing to do, but another stream will wait for this point.
     Fence,
-    /// Start nothing more until a copy, launch or fence of another stream has finished.
+    /// Start nothing more until an operation of another stream has finished. That is never a wait
+    /// or a report.
     Wait {
         /// The other stream.
         stream: E,
@@ -133,6 +161,17 @@ pub enum Work<E: Engine> {
     },
     /// Nothing to do, but a completion will report that the stream has passed this point.
     Report,
+    /// Set each byte of a span, which may be empty. It goes only to an engine that
+    /// [can fill](Engine::can_fill).
+    Fill {
+        /// What to write.
+        to: Span,
+        /// What each byte becomes.
+        byte: u8,
+    },
+    /// The application's own work. Either the engine has started it, in [`Queue::submit_with`], or
+    /// it is a [`HostStream`](super::HostStream), and the queue runs it once `check` has succeeded.
+    Enqueued(Enqueued),
 }
 
 /// A kernel's inputs: a slice of at most [`MAX_INPUTS`] spans.

@@ -3,7 +3,7 @@
 use core::mem::{self, ManuallyDrop};
 
 use super::contain::finally;
-use super::{Buffer, Engine, MAX_INPUTS, Work};
+use super::{Buffer, Engine, MAX_INPUTS, MAX_OUTPUTS, Work};
 use crate::completion::{Completion, Failure};
 use crate::pool::{Owned, Shared};
 use crate::task::Task;
@@ -19,7 +19,7 @@ pub(super) enum Hold {
 /// One operation's packets. Unless they are released, they never return to their pools, so that
 /// no early exit or unwinding can hand a busy buffer to someone else.
 #[derive(Default)]
-pub(super) struct Holds(ManuallyDrop<[Option<Hold>; MAX_INPUTS + 1]>);
+pub(super) struct Holds(ManuallyDrop<[Option<Hold>; MAX_INPUTS + MAX_OUTPUTS]>);
 
 impl Holds {
     /// There is room for each operand once.

@@ -39,7 +39,7 @@ pub enum StreamError {
     Unreachable(Location),
     /// The kernel does not take this many inputs, or inputs of these lengths.
     WrongInputs,
-    /// The kernel was loaded on another device.
+    /// The kernel was loaded on another device, or the stream to wait for belongs to one.
     WrongDevice,
     /// A pool's count or size is zero, or too large.
     BadCapacity,
@@ -49,6 +49,26 @@ pub enum StreamError {
     Capturing,
     /// The driver turned this operation down, with this code. The stream is unharmed.
     Driver(u32),
+    /// A range ends before it starts, or after the bytes do.
+    OutOfRange {
+        /// The range's first byte.
+        start: usize,
+        /// The byte after its last.
+        end: usize,
+        /// How many bytes there are.
+        len: usize,
+    },
+    /// The bytes are not a whole number of values of a type, or are not aligned for it.
+    Misaligned {
+        /// The type's size.
+        size: usize,
+        /// The type's alignment.
+        align: usize,
+    },
+    /// This kind of stream has no such operation.
+    Unsupported,
+    /// The call came from inside a closure that is queuing work on a GPU. Make it afterwards.
+    Nested,
 }
 
 impl fmt::Display for StreamError {
@@ -64,11 +84,19 @@ impl fmt::Display for StreamError {
             }
             Self::Unreachable(location) => write!(f, "{location} is out of this operation's reach"),
             Self::WrongInputs => f.write_str("the kernel does not take these inputs"),
-            Self::WrongDevice => f.write_str("the kernel was loaded on another device"),
+            Self::WrongDevice => f.write_str("the kernel or the stream belongs to another device"),
             Self::BadCapacity => SetupError::BadCapacity.fmt(f),
             Self::OutOfMemory => SetupError::OutOfMemory.fmt(f),
             Self::Capturing => f.write_str("the stream is being captured into a graph"),
             Self::Driver(code) => write!(f, "the driver refused the operation with code {code}"),
+            Self::OutOfRange { start, end, len } => {
+                write!(f, "{start}..{end} is not a range within {len} bytes")
+            }
+            Self::Misaligned { size, align } => {
+                write!(f, "the bytes are not whole values of size {size} and alignment {align}")
+            }
+            Self::Unsupported => f.write_str("this kind of stream has no such operation"),
+            Self::Nested => f.write_str("a closure that is queuing GPU work cannot queue more"),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Moves packets from one device to another, by the shortest way there is.
 
-use super::operand::Key;
 use super::{Buffer, InFlight, Output, Packets, Rejected, Stream, StreamError};
 use crate::completion::Completion;
 use crate::pool::Owned;
@@ -53,8 +52,7 @@ impl<S: Stream> Link<S> {
         packet: impl Output<S>,
         done: Completion<Owned<Buffer>>,
     ) -> Result<(), Rejected<(InFlight<S>, Completion<Owned<Buffer>>)>> {
-        let (packet, last) = packet.open(Key(()));
-        let mut packet = InFlight::new(packet, last);
+        let mut packet = InFlight::of(packet);
         if packet.location() != self.to.location() {
             match self.copy_over(&mut packet) {
                 Ok(copy) => packet = copy,

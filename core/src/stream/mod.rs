@@ -10,6 +10,8 @@ mod buffer;
 mod contain;
 #[allow(unsafe_code)]
 pub(crate) mod engine;
+#[allow(unsafe_code)]
+pub(crate) mod enqueue;
 mod entry;
 mod error;
 mod link;
@@ -17,15 +19,21 @@ mod location;
 #[allow(unsafe_code)]
 mod operand;
 mod operations;
+mod ordering;
 mod packets;
 #[allow(unsafe_code)]
 pub(crate) mod queue;
+mod span;
 mod this_thread;
 mod waiters;
 
+use core::ops::{Range, RangeBounds};
+
 use books::Slot;
-pub use buffer::{Buffer, Span};
+pub use buffer::Buffer;
+pub use bytemuck;
 use engine::{Engine, Spans, Work};
+pub use enqueue::HostStream;
 use error::Rejected;
 pub use error::StreamError;
 pub use link::Link;
@@ -33,14 +41,17 @@ pub use location::{DeviceId, Location};
 pub use operand::{InFlight, Input, Output};
 pub use packets::Packets;
 use queue::Queue;
+pub use span::Span;
 
 use crate::completion::{Completion, Failure};
 use crate::mailbox::Address;
 use crate::pool::Owned;
 use crate::task::Task;
 
-/// The most packets that one kernel reads.
+/// The most packets that one operation reads.
 pub const MAX_INPUTS: usize = 4;
+/// The most packets that one operation writes.
+pub const MAX_OUTPUTS: usize = 4;
 
 /// An in-order queue of copies, kernels and completions. Every call returns at once, and none
 /// allocates. A value is a handle: its clones are the same stream.
@@ -82,6 +93,33 @@ pub trait Stream: Engine {
         &self,
         from: impl Into<Input<'a, Self>>,
         to: T,
+    ) -> Result<InFlight<Self>, Rejected<T>>;
+
+    /// Copies a `range` of `from`'s bytes into `to`, starting `at` this byte. The rest of `to`
+    /// stays as it is. It grows if it must, and any bytes that this skips hold what they held last.
+    ///
+    /// # Errors
+    ///
+    /// [`StreamError::OutOfRange`], or as for [`copy`](Self::copy).
+    fn copy_range<'a, T: Output<Self>>(
+        &self,
+        from: impl Into<Input<'a, Self>>,
+        range: impl RangeBounds<usize>,
+        to: T,
+        at: usize,
+    ) -> Result<InFlight<Self>, Rejected<T>>;
+
+    /// Sets each byte in a `range` of `to`, which must be on this stream's device. It grows as for
+    /// [`copy_range`](Self::copy_range).
+    ///
+    /// # Errors
+    ///
+    /// [`StreamError::Unsupported`] if the engine cannot fill, or as for `copy_range`.
+    fn fill<T: Output<Self>>(
+        &self,
+        to: T,
+        range: Range<usize>,
+        byte: u8,
     ) -> Result<InFlight<Self>, Rejected<T>>;
 
     /// Runs `kernel` over at most [`MAX_INPUTS`] `inputs`. The kernel decides the length of
@@ -142,7 +180,8 @@ pub trait Stream: Engine {
     fn figures(&self) -> StreamFigures;
 }
 
-/// A stream's figures. An operation is a copy, a launch, a completion, a fence or a wait.
+/// A stream's figures. Each call that it accepts is an operation, and so is each fence and wait
+/// between streams.
 ///
 /// ```
 /// use postlude_core::stream::Stream;

@@ -41,8 +41,16 @@ pub struct InFlight<S: Engine> {
 }
 
 impl<S: Engine> InFlight<S> {
+    /// The outputs of an `enqueue` that writes no packet.
+    pub const NONE: [(Self, usize); 0] = [];
+
     pub(super) fn new(packet: Owned<Buffer>, last: Option<Point<S>>) -> Self {
         Self { packet: ManuallyDrop::new(packet), last }
+    }
+
+    pub(super) fn of(output: impl Output<S>) -> Self {
+        let (packet, last) = output.open(Key(()));
+        Self::new(packet, last)
     }
 
     /// How many bytes it will hold.
@@ -65,6 +73,13 @@ impl<S: Engine> InFlight<S> {
         let mut this = ManuallyDrop::new(self);
         // SAFETY: `this` is never dropped or used again, so the packet is taken only here.
         (unsafe { ManuallyDrop::take(&mut this.packet) }, this.last.take())
+    }
+}
+
+/// For one operation whose outputs are of both kinds.
+impl<S: Engine> From<Owned<Buffer>> for InFlight<S> {
+    fn from(packet: Owned<Buffer>) -> Self {
+        Self::new(packet, None)
     }
 }
 
@@ -107,6 +122,9 @@ pub enum Input<'a, S: Engine> {
 }
 
 impl<S: Engine> Input<'_, S> {
+    /// The inputs of an operation that reads no packet.
+    pub const NONE: [Self; 0] = [];
+
     pub(super) fn span(&self) -> Span {
         match self {
             Self::Shared(packet) => packet.span(),

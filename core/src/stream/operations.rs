@@ -1,14 +1,15 @@
-//! Checks each operation, orders it after what it depends on, and queues it.
+//! Checks each of a stream's operations, and queues it.
 
-use core::mem::{self, ManuallyDrop};
-use core::ptr;
+use core::mem::ManuallyDrop;
+use core::ops::{Range, RangeBounds};
 
 use super::contain::{Handle, ask, queue_of};
-use super::entry::{Entry, Hold, Holds, Listener};
+use super::entry::{Entry, Listener};
 use super::operand::{Key, Point};
+use super::ordering::{check_process, counted, follow, push_bare, write};
 use super::{
-    Buffer, Engine, InFlight, Input, MAX_INPUTS, Output, Queue, Rejected, Span, Spans, Stream,
-    StreamError, StreamFigures, Work,
+    Buffer, Engine, InFlight, Input, Location, MAX_INPUTS, Output, Queue, Rejected, Span, Spans,
+    Stream, StreamError, StreamFigures, Work,
 };
 use crate::completion::{Completion, Done, Failure};
 use crate::mailbox::Address;
@@ -23,8 +24,33 @@ impl<S: Engine> Stream for S {
         to: T,
     ) -> Result<InFlight<S>, Rejected<T>> {
         let from = from.into();
-        let work = plan_copy(self, from.span(), to.peek(Key(())).0);
-        counted(self, write(self, work, &mut [from], to))
+        let plan =
+            plan_copy(self, from.span(), to.peek(Key(())).0, |to, len| Ok((to.span_of(len)?, len)));
+        write_one(self, plan, &mut [from], to)
+    }
+
+    fn copy_range<'a, T: Output<S>>(
+        &self,
+        from: impl Into<Input<'a, S>>,
+        range: impl RangeBounds<usize>,
+        to: T,
+        at: usize,
+    ) -> Result<InFlight<S>, Rejected<T>> {
+        let from = from.into();
+        let place = |to: &Buffer, len| plan_range(to, at..at.saturating_add(len));
+        let part = from.span().part(range);
+        let plan = part.and_then(|part| plan_copy(self, part, to.peek(Key(())).0, place));
+        write_one(self, plan, &mut [from], to)
+    }
+
+    fn fill<T: Output<S>>(
+        &self,
+        to: T,
+        range: Range<usize>,
+        byte: u8,
+    ) -> Result<InFlight<S>, Rejected<T>> {
+        let plan = plan_fill(self, to.peek(Key(())).0, range, byte);
+        write_one(self, plan, &mut [], to)
     }
 
     fn launch<'a, T: Output<S>, const N: usize>(
@@ -36,7 +62,7 @@ impl<S: Engine> Stream for S {
         let mut inputs = inputs.map(Into::into);
         let spans = inputs.each_ref().map(Input::span);
         let work = plan_launch(self, kernel, spans, output.peek(Key(())).0);
-        counted(self, write(self, work, &mut inputs, output))
+        write_one(self, work, &mut inputs, output)
     }
 
     fn wait_for(&self, other: &S) -> Result<(), StreamError> {
@@ -54,6 +80,7 @@ impl<S: Engine> Stream for S {
         if let Err(error) = follow(self, packet.peek(Key(())).1) {
             return counted(self, Err(Rejected::new(error, (packet, done))));
         }
+        note_listener(self, &done);
         let mut _dropped_unlocked = None;
         let pushed = Queue::push(self, Work::Report, (packet, done), |(packet, done), _| {
             let (packet, last) = packet.open(Key(()));
@@ -64,6 +91,7 @@ impl<S: Engine> Stream for S {
     }
 
     fn notify(&self, done: Completion<()>) -> Result<(), Rejected<Completion<()>>> {
+        note_listener(self, &done);
         let enter = |done, _| (Entry::telling(Listener::Notify(done)), ());
         counted(self, Queue::push(self, Work::Report, done, enter))
     }
@@ -77,6 +105,7 @@ impl<S: Engine> Stream for S {
             Ok(done) => done,
             Err(error) => return counted(self, Err(Rejected::new(error, closure))),
         };
+        note_listener(self, &done);
         let payload = (closure, done, stream);
         let pushed = Queue::push(self, Work::Report, payload, |(closure, done, stream), ticket| {
             let pending = PendingClosure(Point { stream, ticket });
@@ -94,10 +123,12 @@ impl<S: Engine> Stream for S {
     }
 }
 
+/// `place` says where in `to` that many bytes go, and how long it then is.
 fn plan_copy<S: Engine>(
     stream: &S,
     from: Span,
     to: &Buffer,
+    place: impl FnOnce(&Buffer, usize) -> Result<(Span, usize), StreamError>,
 ) -> Result<(Work<S>, usize), StreamError> {
     check_process(stream)?;
     if insist(|| stream.can_copy(from.location, to.location())) != Some(true) {
@@ -105,7 +136,32 @@ fn plan_copy<S: Engine>(
         let far = if from.location == here { to.location() } else { from.location };
         return Err(StreamError::Unreachable(far));
     }
-    Ok((Work::Copy { from, to: to.span_of(from.len)? }, from.len))
+    let (to, len) = place(to, from.len)?;
+    Ok((Work::Copy { from, to }, len))
+}
+
+fn plan_fill<S: Engine>(
+    stream: &S,
+    to: &Buffer,
+    range: Range<usize>,
+    byte: u8,
+) -> Result<(Work<S>, usize), StreamError> {
+    check_process(stream)?;
+    if insist(|| stream.can_fill()) != Some(true) {
+        return Err(StreamError::Unsupported);
+    }
+    check_on_device(stream, [to.location()])?;
+    let (to, len) = plan_range(to, range)?;
+    Ok((Work::Fill { to, byte }, len))
+}
+
+fn check_on_device<S: Engine>(
+    stream: &S,
+    locations: impl IntoIterator<Item = Location>,
+) -> Result<(), StreamError> {
+    let here = ask(|| stream.location());
+    let far = locations.into_iter().find(|&at| at != here && !(at.is_host() && here.is_host()));
+    far.map_or(Ok(()), |far| Err(StreamError::Unreachable(far)))
 }
 
 fn plan_launch<S: Engine, const N: usize>(
@@ -116,11 +172,7 @@ fn plan_launch<S: Engine, const N: usize>(
 ) -> Result<(Work<S>, usize), StreamError> {
     const { assert!(N <= MAX_INPUTS, "a kernel takes at most four inputs") };
     check_process(stream)?;
-    let here = ask(|| stream.location());
-    let mut locations = inputs.iter().map(|span| span.location).chain([output.location()]);
-    if let Some(far) = locations.find(|&at| at != here && !(at.is_host() && here.is_host())) {
-        return Err(StreamError::Unreachable(far));
-    }
+    check_on_device(stream, inputs.iter().map(|span| span.location).chain([output.location()]))?;
     let prepared = catch(|| stream.prepare(kernel, &inputs.map(|span| span.len)));
     let (kernel, len) = prepared.unwrap_or(Err(StreamError::WrongInputs))?;
     let output = match output.span_of(len) {
@@ -134,81 +186,30 @@ fn plan_launch<S: Engine, const N: usize>(
     Ok((Work::Launch { kernel, inputs: Spans { spans, len: N }, output }, len))
 }
 
-/// Queues work that writes `len` bytes to `output`, and makes it the last use of every operand.
-fn write<S: Engine, T: Output<S>>(
+/// The span of `range` in `to`, and the length that `to` has once that is written.
+fn plan_range(to: &Buffer, range: Range<usize>) -> Result<(Span, usize), StreamError> {
+    let len = to.len().max(range.end);
+    Ok((to.span_of(len)?.part(range)?, len))
+}
+
+fn write_one<S: Engine, T: Output<S>>(
     stream: &S,
     plan: Result<(Work<S>, usize), StreamError>,
     inputs: &mut [Input<'_, S>],
     output: T,
 ) -> Result<InFlight<S>, Rejected<T>> {
-    let (work, len) = match plan {
-        Ok(plan) => plan,
-        Err(error) => return Err(Rejected::new(error, output)),
-    };
-    if let Err(error) = follow_all(stream, inputs, output.peek(Key(())).1) {
-        shield(|| drop(work));
-        return Err(Rejected::new(error, output));
+    let outputs = [(output, plan.as_ref().map_or(0, |(_, len)| *len))];
+    match write(stream, Queue::offer, plan.map(|(work, _)| work), inputs, outputs) {
+        Ok([written]) => Ok(written),
+        Err(Rejected { reason, payload: [(output, _)] }) => Err(Rejected::new(reason, output)),
     }
-    // Cloning and dropping a handle run the engine's code. So the new points are made before the
-    // work is queued, and the old ones dropped after; in between they only change places.
-    let point = || Some(Point { stream: Handle::to(stream), ticket: 0 });
-    let mut points: [_; MAX_INPUTS] = core::array::from_fn(|index| match inputs.get(index) {
-        Some(Input::InFlight(_)) => point(),
-        _ => None,
-    });
-    let mut output_point = point();
-    Queue::push(stream, work, output, |output, ticket| {
-        let new_points = points.iter_mut().chain([&mut output_point]).flatten();
-        new_points.for_each(|point| point.ticket = ticket);
-        let mut holds = Holds::default();
-        for (input, point) in inputs.iter_mut().zip(&mut points) {
-            match input {
-                Input::Shared(packet) => holds.add(Hold::Read((*packet).clone())),
-                Input::InFlight(handle) => mem::swap(&mut handle.last, point),
-            }
-        }
-        let (mut packet, last) = output.open(Key(()));
-        // The plan has checked it against the capacity.
-        let _ = packet.set_len(len);
-        (Entry::holding(holds), InFlight::new(packet, mem::replace(&mut output_point, last)))
-    })
 }
 
-fn follow_all<S: Engine>(
-    stream: &S,
-    inputs: &[Input<'_, S>],
-    output: Option<&Point<S>>,
-) -> Result<(), StreamError> {
-    follow(stream, output)?;
-    inputs.iter().try_for_each(|input| match input {
-        Input::InFlight(handle) => follow(stream, handle.last.as_ref()),
-        Input::Shared(_) => Ok(()),
-    })
-}
-
-/// Makes `stream`'s later work wait for `point`, unless it would anyway.
-fn follow<S: Engine>(stream: &S, point: Option<&Point<S>>) -> Result<(), StreamError> {
-    let elsewhere = point.filter(|point| !ptr::eq(point.stream.queue(), queue_of(stream)));
-    if let Some(Point { stream: other, ticket }) = elsewhere
-        && other.queue().is_pending(*ticket)?
-    {
-        push_bare(stream, Work::Wait { stream: ask(|| S::clone(other)), ticket: *ticket })?;
+fn note_listener<S: Engine, T>(_stream: &S, _done: &Completion<T>) {
+    #[cfg(feature = "host")]
+    if check_process(_stream).is_ok() {
+        shield(|| _stream.note_listener(_done.platform_address()));
     }
-    Ok(())
-}
-
-/// Returns the ticket.
-fn push_bare<S: Engine>(stream: &S, work: Work<S>) -> Result<u64, StreamError> {
-    Ok(Queue::push(stream, work, (), |(), ticket| (Entry::telling(Listener::Nobody), ticket))?)
-}
-
-/// Comes before anything that might take a lock, an engine's or a mailbox's too.
-fn check_process<S: Engine>(stream: &S) -> Result<(), StreamError> {
-    if queue_of(stream).is_inherited() { Err(StreamError::Closed) } else { Ok(()) }
-}
-
-fn counted<S: Engine, T, E>(stream: &S, result: Result<T, E>) -> Result<T, E> {
-    result.inspect_err(|_| queue_of(stream).count_refusal())
 }
 
 fn unwrap_task(done: Done<Task>) -> Task {
@@ -220,7 +221,9 @@ struct PendingClosure<S: Engine>(Point<S>);
 
 impl<S: Engine> PendingClosure<S> {
     fn run(self, closure: impl FnOnce(Result<(), Failure>)) {
-        closure(self.0.stream.queue().status(self.0.ticket));
+        let Point { stream, ticket } = &self.0;
+        let _engines = insist(|| stream.before_closure());
+        closure(stream.queue().status(*ticket));
     }
 }
 

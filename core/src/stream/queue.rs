@@ -7,7 +7,7 @@ use core::task::Poll;
 use core::{fmt, mem};
 
 use super::books::Books;
-use super::contain::{Handle, finally, queue_of, wake, with_rescue};
+use super::contain::{Handle, ask, finally, queue_of, wake, with_rescue};
 use super::entry::{Entry, Hold};
 use super::waiters::{Place, wake_all};
 use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work, this_thread};
@@ -28,6 +28,15 @@ pub enum Progress {
     Waiting,
     /// Nothing is queued.
     Idle,
+}
+
+/// The right to give an engine the operation with this ticket.
+pub(super) struct Turn(u64);
+
+impl Turn {
+    pub fn ticket(self) -> u64 {
+        self.0
+    }
 }
 
 /// The operations that an [`Engine`] has been given, with their packets and completions.
@@ -146,11 +155,19 @@ impl<E: Engine> Queue<E> {
     }
 
     /// For whoever has claimed `work`.
-    fn check(stream: &E, ticket: u64, work: &Work<E>) -> Poll<Result<(), Failure>> {
-        let check = || match work {
-            Work::Wait { stream: other, ticket } => queue_of(other).watch(*ticket, stream),
-            // SAFETY: this is the queue, and holding the head's work keeps other callers out.
-            _ => unsafe { stream.check(ticket, work) },
+    fn check(stream: &E, ticket: u64, work: &mut Work<E>) -> Poll<Result<(), Failure>> {
+        let check = || {
+            let verdict = match work {
+                Work::Wait { stream: other, ticket } => queue_of(other).watch(*ticket, stream),
+                // SAFETY: this is the queue, and holding the head's work keeps other callers out.
+                _ => unsafe { stream.check(ticket, work) },
+            };
+            match (verdict, work) {
+                // SAFETY: it is the oldest operation, whose packets are kept at least until this
+                // returns, and its engine has let it through.
+                (Poll::Ready(Ok(())), Work::Enqueued(own)) => Poll::Ready(unsafe { own.run() }),
+                _ => verdict,
+            }
         };
         catch(check).unwrap_or(Poll::Ready(Err(Failure::Panicked)))
     }
@@ -168,28 +185,36 @@ impl<E: Engine> Queue<E> {
 
     /// Queues `work`. If the engine takes it, `enter` turns the payload into what the stream keeps
     /// and what the caller gets; it runs under a lock, so it only moves things.
-    ///
-    /// An engine that panics may have started the work. So that is queued too, and then fails.
-    pub(super) fn push<T, R, F: FnOnce(T, u64) -> (Entry, R)>(
+    pub(super) fn push<T, R>(
         stream: &E,
+        work: Work<E>,
+        payload: T,
+        enter: impl FnOnce(T, u64) -> (Entry, R),
+    ) -> Result<R, Rejected<T>> {
+        Self::push_by(stream, Self::offer, work, payload, enter)
+    }
+
+    /// The usual way for an engine to be given work.
+    pub(super) fn offer(stream: &E, turn: Turn, work: &mut Work<E>) -> Result<(), StreamError> {
+        // SAFETY: only `push_by` makes a turn, under the lock that keeps the tickets in order.
+        unsafe { stream.submit(turn.ticket(), work) }
+    }
+
+    /// Like `push`, with `submit` to give the engine the work. An engine that panics may have
+    /// started it. So that is queued too, and then fails.
+    pub(super) fn push_by<T, R, F: FnOnce(T, u64) -> (Entry, R)>(
+        stream: &E,
+        submit: impl FnOnce(&E, Turn, &mut Work<E>) -> Result<(), StreamError>,
         work: Work<E>,
         payload: T,
         enter: F,
     ) -> Result<R, Rejected<T>> {
         let (queue, operation) = (queue_of(stream), work.name());
-        let refuse = |work, error, payload| {
-            shield(|| drop(work));
-            Err(Rejected::new(error, payload))
-        };
-        if queue.is_inherited() {
-            return refuse(work, StreamError::Closed, payload);
-        }
-        let submitting = queue.submitting.lock();
-        let ticket = match queue.books.with(Books::next_ticket) {
-            Ok(ticket) => ticket,
+        let (ticket, submitting) = match Self::next_ticket(stream) {
+            Ok(next) => next,
             Err(error) => {
-                drop(submitting);
-                return refuse(work, error, payload);
+                shield(|| drop(work));
+                return Err(Rejected::new(error, payload));
             }
         };
         let accept = |(submitting, work, payload, enter): (_, _, T, F), panicked: bool| {
@@ -200,22 +225,42 @@ impl<E: Engine> Queue<E> {
                     books.fail(Failure::Panicked);
                 }
             });
-            drop(submitting);
-            finally(&mut (), |_| queue.trace(Kind::Submit, operation, ticket), |_| wake(stream));
+            let announce = |_: &mut ()| {
+                shield(|| drop(submitting));
+                queue.trace(Kind::Submit, operation, ticket);
+            };
+            finally(&mut (), announce, |_| wake(stream));
             result
         };
         let (offer, answer) = with_rescue(
             (submitting, work, payload, enter),
-            // SAFETY: this is the queue, and `submitting` keeps the tickets in order.
-            |(_, work, ..)| catch(|| unsafe { stream.submit(ticket, work) }),
+            |(_, work, ..)| catch(|| submit(stream, Turn(ticket), work)),
             |offer| drop(accept(offer, true)),
         );
         let Ok(Err(error)) = answer else { return Ok(accept(offer, answer.is_err())) };
         let (submitting, work, payload, _) = offer;
-        drop(submitting);
+        shield(|| drop(submitting));
         // The engine may have made ready for the work before it turned it down.
         wake(stream);
-        refuse(work, error, payload)
+        shield(|| drop(work));
+        Err(Rejected::new(error, payload))
+    }
+
+    /// With the guards that keep it the next.
+    fn next_ticket(stream: &E) -> Result<(u64, impl Sized), StreamError> {
+        let queue = queue_of(stream);
+        if queue.is_inherited() {
+            return Err(StreamError::Closed);
+        }
+        let engines = ask(|| stream.before_submit())?;
+        let submitting = (queue.submitting.lock(), engines);
+        match queue.books.with(Books::next_ticket) {
+            Ok(ticket) => Ok((ticket, submitting)),
+            Err(error) => {
+                shield(|| drop(submitting));
+                Err(error)
+            }
+        }
     }
 
     fn trace(&self, kind: Kind, operation: &'static str, ticket: u64) {
@@ -309,6 +354,8 @@ impl<E: Engine> Work<E> {
             Self::Fence => "fence",
             Self::Wait { .. } => "wait",
             Self::Report => "report",
+            Self::Fill { .. } => "fill",
+            Self::Enqueued(_) => "enqueue",
         }
     }
 }

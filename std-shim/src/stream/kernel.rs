@@ -57,7 +57,7 @@ impl fmt::Debug for HostKernel {
     }
 }
 
-/// Does a copy or a launch on the calling thread.
+/// Does a copy, a fill or a launch on the calling thread.
 ///
 /// # Errors
 ///
@@ -73,6 +73,7 @@ pub unsafe fn perform<E: Engine<Kernel = HostKernel>>(work: &Work<E>) -> Result<
     let write = |span: &Span| unsafe { slice::from_raw_parts_mut(span.as_ptr(), span.len) };
     match work {
         Work::Copy { from, to } => write(to).copy_from_slice(read(from)),
+        Work::Fill { to, byte } => write(to).fill(*byte),
         Work::Launch { kernel, inputs, output } => {
             let slices: [&[u8]; MAX_INPUTS] =
                 std::array::from_fn(|index| inputs.get(index).map_or(&[][..], read));

@@ -17,11 +17,20 @@ pub const ILLEGAL_ADDRESS: u32 = 700;
 pub const PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
 pub const LAUNCH_FAILED: u32 = 719;
 pub const NOT_PERMITTED: u32 = 800;
+pub const MPS_CLIENT_TERMINATED: u32 = 810;
 pub const STREAM_CAPTURE_UNSUPPORTED: u32 = 900;
 pub const STREAM_CAPTURE_INVALIDATED: u32 = 901;
+pub const EXTERNAL_DEVICE: u32 = 911;
 pub const UNKNOWN: u32 = 999;
 
-/// Whether `code` ruins its context for good.
-pub(crate) fn is_sticky(code: u32) -> bool {
-    matches!(code, 700 | 702 | 710 | 714..=719)
+/// The codes after which `cuda.h` says that a context cannot be used. `.ci/ptx` compares the two.
+pub const STICKY: [u32; 13] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
+
+/// Whether `code` from the entry point of this name ruins its context for good.
+pub(crate) fn is_sticky(code: u32, name: &str) -> bool {
+    // `cuda.h` lists these as calls that another device may merely refuse.
+    let may_be_refused = ["cuMemAlloc", "cuMemHostAlloc", "cuStreamCreate"];
+    let is_refusal =
+        code == EXTERNAL_DEVICE && may_be_refused.iter().any(|it| name.starts_with(it));
+    STICKY.contains(&code) && !is_refusal
 }

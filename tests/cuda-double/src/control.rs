@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use crate::Thread;
 use crate::machine::Machine;
 
 /// The state inside the loaded library. This crate's own copy of it is never used.
@@ -58,7 +59,25 @@ impl Double {
 
     /// Lets `skipped` calls pass, and fails the next with `code`. A sticky code ruins the context.
     pub fn fail_call(&self, skipped: u64, code: u32) {
-        self.machine().injection = Some((skipped, code));
+        let mut machine = self.machine();
+        (machine.injection, machine.injected_into) = (Some((skipped, code)), None);
+    }
+
+    /// Fails the next call of this entry point with `code`.
+    pub fn fail_next(&self, name: &'static str, code: u32) {
+        let mut machine = self.machine();
+        (machine.injection, machine.injected_into) = (Some((0, code)), Some(name));
+    }
+
+    /// Answers "not ready" to every query by a thread whose name starts with `prefix`, until
+    /// another or none is named.
+    pub fn blind_threads(&self, prefix: Option<&'static str>) {
+        self.machine().blinded = prefix;
+    }
+
+    /// The thread whose query last found a recorded event complete.
+    pub fn last_finder(&self) -> Option<Thread> {
+        self.machine().last_finder
     }
 
     /// Withdraws the failure, and says whether it had already struck.

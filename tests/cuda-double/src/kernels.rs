@@ -1,6 +1,4 @@
 //! Host functions that stand in for this project's PTX kernels, found by name.
-//!
-//! Each takes an address and a length for every input, then the same for its output.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -13,30 +11,68 @@ pub(crate) enum Ending {
     Faulted,
 }
 
-type Body = fn(&Memory, &[Vec<u8>], &mut [u8]) -> Result<Ending, String>;
+type Outcome = Result<Ending, String>;
 
 pub(crate) struct StandIn {
     name: &'static str,
-    inputs: usize,
-    body: Body,
+    form: Form,
+}
+
+enum Form {
+    /// It takes an address and a length for this many inputs, and then the same for its output.
+    Packets(usize, fn(&Memory, &[Vec<u8>], &mut [u8]) -> Outcome),
+    /// It takes parameters of these sizes, and minds how many threads it has in each dimension.
+    Free(&'static [usize], fn(&mut Reach<'_>, &[u64], [u64; 3]) -> Outcome),
 }
 
 #[rustfmt::skip]
-static STAND_INS: [StandIn; 5] = [
-    StandIn { name: "count_bytes", inputs: 1, body: count_bytes },
-    StandIn { name: "add_bytes", inputs: 2, body: add_bytes },
-    StandIn { name: "wait_at_gate", inputs: 1, body: wait_at_gate },
-    StandIn { name: "do_nothing", inputs: 0, body: |_, _, _| Ok(Ending::Finished) },
-    StandIn { name: "store_to_null", inputs: 0, body: |_, _, _| Ok(Ending::Faulted) },
+static STAND_INS: [StandIn; 7] = [
+    StandIn { name: "count_bytes", form: Form::Packets(1, count_bytes) },
+    StandIn { name: "add_bytes", form: Form::Packets(2, add_bytes) },
+    StandIn { name: "wait_at_gate", form: Form::Packets(1, wait_at_gate) },
+    StandIn { name: "do_nothing", form: Form::Packets(0, |_, _, _| Ok(Ending::Finished)) },
+    StandIn { name: "store_to_null", form: Form::Packets(0, |_, _, _| Ok(Ending::Faulted)) },
+    StandIn { name: "sum_and_difference", form: Form::Free(&[8, 8, 8, 8, 4], sum_and_difference) },
+    StandIn { name: "dense", form: Form::Free(&[8, 8, 8, 4, 4, 4, 4], dense) },
 ];
+
+/// The memory that one device's kernels can use.
+struct Reach<'a> {
+    memory: &'a mut Memory,
+    device: usize,
+}
+
+impl Reach<'_> {
+    fn read<const N: usize>(&self, address: u64) -> Result<[u8; N], String> {
+        self.check(address, N)?;
+        Ok(self.memory.read(address, N)?.try_into().expect("as many as were asked for"))
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), String> {
+        self.check(address, bytes.len())?;
+        self.memory.write(address, bytes)
+    }
+
+    fn check(&self, address: u64, len: usize) -> Result<(), String> {
+        match self.memory.resolve(address, len)?.0 {
+            Place::Device(other) if other != self.device => Err("another device's memory".into()),
+            _ if !address.is_multiple_of(len as u64) => Err("a misaligned address".into()),
+            _ => Ok(()),
+        }
+    }
+}
 
 impl StandIn {
     pub fn named(name: &str) -> Option<&'static Self> {
         STAND_INS.iter().find(|stand_in| stand_in.name == name)
     }
 
-    pub fn parameters(&self) -> usize {
-        2 * (self.inputs + 1)
+    /// The size of each.
+    pub fn parameters(&self) -> Vec<usize> {
+        match self.form {
+            Form::Packets(inputs, _) => vec![8; 2 * (inputs + 1)],
+            Form::Free(sizes, _) => sizes.to_vec(),
+        }
     }
 
     pub fn launch(
@@ -44,7 +80,12 @@ impl StandIn {
         memory: &mut Memory,
         device: usize,
         arguments: &[u64],
-    ) -> Result<Ending, String> {
+        threads: [u64; 3],
+    ) -> Outcome {
+        let (inputs, body) = match self.form {
+            Form::Packets(inputs, body) => (inputs, body),
+            Form::Free(_, body) => return body(&mut Reach { memory, device }, arguments, threads),
+        };
         let mut operands = Vec::new();
         for pair in arguments.chunks(2) {
             let (address, len) = (pair[0], pair[1] as usize);
@@ -53,15 +94,15 @@ impl StandIn {
             }
             operands.push(memory.read(address, len)?);
         }
-        let (inputs, output) = operands.split_at_mut(self.inputs);
-        let ending = (self.body)(memory, inputs, &mut output[0])?;
-        memory.write(arguments[2 * self.inputs], &output[0])?;
+        let (read, output) = operands.split_at_mut(inputs);
+        let ending = body(memory, read, &mut output[0])?;
+        memory.write(arguments[2 * inputs], &output[0])?;
         Ok(ending)
     }
 }
 
 /// One table of 256 little-endian `u32` counts for each KiB of output, over equal shares of input.
-fn count_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Result<Ending, String> {
+fn count_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Outcome {
     let tables = output.len() / 1024;
     if tables == 0 {
         return Err("count_bytes has no room for a table".into());
@@ -77,7 +118,7 @@ fn count_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Result<Endi
     Ok(Ending::Finished)
 }
 
-fn add_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Result<Ending, String> {
+fn add_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Outcome {
     if inputs.iter().any(|input| input.len() < output.len()) {
         return Err("add_bytes read past the end of an input".into());
     }
@@ -88,7 +129,7 @@ fn add_bytes(_: &Memory, inputs: &[Vec<u8>], output: &mut [u8]) -> Result<Ending
 }
 
 /// Runs until the pinned byte whose address is its input becomes non-zero.
-fn wait_at_gate(memory: &Memory, inputs: &[Vec<u8>], _: &mut [u8]) -> Result<Ending, String> {
+fn wait_at_gate(memory: &Memory, inputs: &[Vec<u8>], _: &mut [u8]) -> Outcome {
     let address = inputs[0].first_chunk().ok_or("wait_at_gate has no address")?;
     let (_, gate) = memory.resolve(u64::from_le_bytes(*address), 1)?;
     // SAFETY: `resolve` found the byte live, and the host writes to it atomically.
@@ -97,4 +138,38 @@ fn wait_at_gate(memory: &Memory, inputs: &[Vec<u8>], _: &mut [u8]) -> Result<End
         0 => Ending::StillRunning,
         _ => Ending::Finished,
     })
+}
+
+/// A thread for each byte.
+fn sum_and_difference(
+    reach: &mut Reach<'_>,
+    arguments: &[u64],
+    [threads, ..]: [u64; 3],
+) -> Outcome {
+    let &[a, b, sum, difference, len] = arguments else { unreachable!("it has five parameters") };
+    for index in 0..len.min(threads) {
+        let ([a], [b]) = (reach.read(a + index)?, reach.read(b + index)?);
+        reach.write(sum + index, &[a.wrapping_add(b)])?;
+        reach.write(difference + index, &[a.wrapping_sub(b)])?;
+    }
+    Ok(Ending::Finished)
+}
+
+/// A thread for each output, with columns along x and rows along y.
+fn dense(reach: &mut Reach<'_>, arguments: &[u64], [across, down, _]: [u64; 3]) -> Outcome {
+    let &[inputs, weights, outputs, rows, depth, columns, bias] = arguments else {
+        unreachable!("it has seven parameters")
+    };
+    for row in 0..rows.min(down) {
+        for column in 0..columns.min(across) {
+            let mut sum = f32::from_bits(bias as u32);
+            for step in 0..depth {
+                let input = f32::from_le_bytes(reach.read(inputs + 4 * (row * depth + step))?);
+                let weight = f32::from_le_bytes(reach.read(weights + 4 * (column * depth + step))?);
+                sum += input * weight;
+            }
+            reach.write(outputs + 4 * (row * columns + column), &sum.max(0.0).to_le_bytes())?;
+        }
+    }
+    Ok(Ending::Finished)
 }

@@ -21,8 +21,13 @@ mod machine;
 mod memory;
 #[allow(unsafe_code)]
 mod schedule;
+mod thread;
 
 pub use control::{Double, library_path};
+pub use thread::Thread;
 
 /// What every device of the double calls itself, so that a run on a GPU can tell them apart.
 pub const DEVICE_NAME: &str = "postlude test double";
+
+/// How many launches, copies and records a stream holds before the next call waits for room.
+pub const STREAM_ROOM: usize = 1024;

@@ -1,15 +1,31 @@
 //! The state of the pretended driver: devices, contexts, streams, events and modules.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::code;
 use crate::kernels::StandIn;
 use crate::memory::Memory;
 use crate::schedule::Operation;
+use crate::thread::Thread;
 
 pub(crate) const DEVICES: usize = 2;
 const FIRST_CONTEXT: Handle = 0x100;
+const PER_THREAD_STREAM: Handle = 2;
+const RELAXED: u32 = 2;
+
+/// The entry points that ruin anyone's capture, unless the calling thread's mode is relaxed.
+const UNSAFE_IN_A_CAPTURE: [&str; 9] = [
+    "cuEventQuery",
+    "cuEventSynchronize",
+    "cuMemAlloc_v2",
+    "cuMemFree_v2",
+    "cuMemFreeHost",
+    "cuMemHostAlloc",
+    "cuModuleLoadData",
+    "cuModuleUnload",
+    "cuStreamSynchronize",
+];
 
 /// A context, stream, event, module or function. None is ever issued twice.
 pub(crate) type Handle = usize;
@@ -17,6 +33,8 @@ pub(crate) type Answer<T = ()> = Result<T, u32>;
 
 thread_local! {
     pub(crate) static CURRENT_CONTEXT: Cell<Handle> = const { Cell::new(0) };
+    /// The contexts that were current before each push.
+    pub(crate) static CONTEXTS_BELOW: RefCell<Vec<Handle>> = const { RefCell::new(Vec::new()) };
     pub(crate) static CAPTURE_MODE: Cell<u32> = const { Cell::new(0) };
     pub(crate) static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
 }
@@ -43,6 +61,9 @@ pub(crate) struct Stream {
     pub capture: Capture,
     /// A destroyed stream still finishes its work.
     pub destroyed: bool,
+    /// Nobody made it: it is a context's default stream, or a thread's.
+    pub is_implicit: bool,
+    pub priority: i32,
 }
 
 /// The place in a stream after `count` operations.
@@ -83,6 +104,15 @@ pub(crate) struct Machine {
     pub injection: Option<(u64, u32)>,
     /// The entry point that does not go on until this is cleared.
     pub held: Option<&'static str>,
+    /// The entry point that the injection waits for, if it is not any.
+    pub injected_into: Option<&'static str>,
+    /// Threads whose names start with this are never told that an event has completed.
+    pub blinded: Option<&'static str>,
+    /// The thread whose query last found a recorded event complete.
+    pub last_finder: Option<Thread>,
+    /// The device, and the point that it must pass before the current call returns.
+    pub overfilled: Option<(usize, Point)>,
+    per_thread_streams: BTreeMap<(Thread, usize), Handle>,
     pub calls: BTreeMap<&'static str, u64>,
     pub violations: Vec<String>,
     last_handle: Handle,
@@ -103,6 +133,11 @@ impl Machine {
             random: fastrand::Rng::with_seed(0),
             injection: None,
             held: None,
+            injected_into: None,
+            blinded: None,
+            last_finder: None,
+            overfilled: None,
+            per_thread_streams: BTreeMap::new(),
             calls: BTreeMap::new(),
             violations: Vec::new(),
             last_handle: 0x1000,
@@ -120,10 +155,10 @@ impl Machine {
     /// Counts a call, and fails it if its turn has come.
     pub fn enter(&mut self, name: &'static str) -> Answer {
         *self.calls.entry(name).or_default() += 1;
-        match self.injection {
+        match self.injection.filter(|_| self.injected_into.is_none_or(|only| only == name)) {
             Some((0, code)) => {
                 self.injection = None;
-                if let (true, Some(device)) = (code::is_sticky(code), current_device()) {
+                if let (true, Some(device)) = (code::is_sticky(code, name), current_device()) {
                     self.fault(device, code);
                 }
                 return Err(code);
@@ -134,7 +169,9 @@ impl Machine {
         if !self.initialised && name != "cuInit" {
             return self.violate(code::NOT_INITIALIZED, format!("{name} before cuInit"));
         }
-        Ok(())
+        let is_unsafe = UNSAFE_IN_A_CAPTURE.contains(&name) && CAPTURE_MODE.get() != RELAXED;
+        // No mode lets a thread wait for a stream that is being captured.
+        if is_unsafe || name == "cuCtxSynchronize" { self.break_captures(name) } else { Ok(()) }
     }
 
     pub fn violate<T>(&mut self, code: u32, rule: impl Into<String>) -> Answer<T> {
@@ -174,22 +211,32 @@ impl Machine {
         self.healthy(device).map(|()| device)
     }
 
-    pub fn add_stream(&mut self, handle: Handle, device: usize) {
+    pub fn add_stream(&mut self, handle: Handle, device: usize) -> &mut Stream {
         self.streams.entry(handle).or_insert(Stream {
             device,
             queue: VecDeque::new(),
             finished: 0,
             capture: Capture::Off,
             destroyed: false,
-        });
+            is_implicit: false,
+            priority: 0,
+        })
     }
 
     /// Resolves a stream of the current context. The null stream is filed under its context.
     pub fn stream(&mut self, handle: Handle) -> Answer<Handle> {
         let device = self.current()?;
-        if handle == 0 {
-            self.add_stream(context_of(device), device);
-            return Ok(context_of(device));
+        let implicit = match handle {
+            0 => Some(context_of(device)),
+            PER_THREAD_STREAM => {
+                let new = self.new_handle();
+                Some(*self.per_thread_streams.entry((Thread::current(), device)).or_insert(new))
+            }
+            _ => None,
+        };
+        if let Some(handle) = implicit {
+            self.add_stream(handle, device).is_implicit = true;
+            return Ok(handle);
         }
         match self.streams.get(&handle).filter(|stream| !stream.destroyed) {
             Some(stream) if stream.device == device => Ok(handle),
@@ -224,25 +271,18 @@ impl Machine {
         Ok(())
     }
 
-    /// A query is illegal during anyone's capture, unless this thread's mode is relaxed.
-    pub fn respect_captures(&mut self) -> Answer {
-        const RELAXED: u32 = 2;
+    fn break_captures(&mut self, name: &str) -> Answer {
         let mut answer = Ok(());
-        if CAPTURE_MODE.get() != RELAXED {
-            for stream in self.streams.values_mut() {
-                if stream.capture == Capture::Active {
-                    stream.capture = Capture::Invalidated;
-                    answer = Err(code::STREAM_CAPTURE_UNSUPPORTED);
-                }
-            }
+        for stream in self.streams.values_mut().filter(|it| it.capture == Capture::Active) {
+            stream.capture = Capture::Invalidated;
+            answer = Err(code::STREAM_CAPTURE_UNSUPPORTED);
         }
-        answer.or_else(|code| self.violate(code, "a query broke a capture"))
+        answer.or_else(|code| self.violate(code, format!("{name} broke a capture")))
     }
 
     /// How many contexts, streams, events, modules and allocations have not been given back.
     pub fn live_objects(&self) -> usize {
-        let streams = self.streams.iter();
-        let streams = streams.filter(|(handle, s)| !s.destroyed && device_of(**handle).is_none());
+        let streams = self.streams.values().filter(|it| !it.destroyed && !it.is_implicit);
         let contexts: usize = self.contexts.iter().map(|context| context.retained).sum();
         contexts + streams.count() + self.events.len() + self.modules.len() + self.memory.live()
     }

@@ -2,9 +2,9 @@
 
 use std::ffi::c_void;
 
-use crate::code;
 use crate::kernels::Ending;
 use crate::machine::{Answer, Capture, Handle, IN_HOST_FUNCTION, Machine, Point};
+use crate::{STREAM_ROOM, code};
 
 pub(crate) type HostFunction = unsafe extern "C" fn(*mut c_void);
 
@@ -12,7 +12,7 @@ pub(crate) type HostFunction = unsafe extern "C" fn(*mut c_void);
 pub(crate) enum Operation {
     Copy { to: u64, from: u64, len: usize },
     Fill { to: u64, byte: u8, len: usize },
-    Launch { function: Handle, arguments: Vec<u64> },
+    Launch { function: Handle, arguments: Vec<u64>, threads: [u64; 3] },
     Host { function: HostFunction, data: usize },
     Record,
     Wait(Point),
@@ -26,6 +26,9 @@ impl Machine {
             return None;
         }
         stream.queue.push_back(operation);
+        let (device, excess) = (stream.device, stream.queue.len().saturating_sub(STREAM_ROOM));
+        let room = Point { stream: handle, count: stream.finished + excess as u64 };
+        self.overfilled = (excess > 0).then_some((device, room));
         Some(self.end_of(handle))
     }
 
@@ -88,12 +91,12 @@ impl Machine {
                 self.memory.write(to, &bytes)?;
             }
             Operation::Fill { to, byte, len } => self.memory.write(to, &vec![byte; len])?,
-            Operation::Launch { function, arguments } => {
+            Operation::Launch { function, arguments, threads } => {
                 let function = self.functions[&function];
                 if !self.modules.contains_key(&function.module) {
                     return Err("a module was unloaded under its kernel".into());
                 }
-                return function.stand_in.launch(&mut self.memory, device, &arguments);
+                return function.stand_in.launch(&mut self.memory, device, &arguments, threads);
             }
             Operation::Host { function, data } => {
                 IN_HOST_FUNCTION.set(true);

@@ -21,11 +21,14 @@ use crate::kernel::ready::{ReadyGuard, bits};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::vtable::Runnable;
 use crate::time::Instant;
+use crate::unwind::insist;
 
 /// How often a busy worker looks for a shard that needs help, if its calls are shorter.
 const LOOK_NANOS: u64 = 50_000;
 /// The most messages between two readings of the clock for that.
 const LONGEST_STRETCH: usize = 64;
+/// A driver takes about half a microsecond to answer.
+const POLLS_A_ROUND: usize = 4;
 const NAP_NANOS: u64 = 50_000;
 /// After so many naps it tries sleeping, in case the posts that would wake it have ended.
 const MOST_NAPS: u32 = 100;
@@ -169,7 +172,12 @@ impl Working {
             if !self.is_counted && scheduler.ready.sleepers.are_any() {
                 self.count_as_searching(&mut scheduler.ready.lock());
             }
-            if scheduler.spin_until(shards.linger, has_own_work) {
+            // A round that goes on asking a device is not counted: the platform limits those.
+            let asks = || scheduler.platform().and_then(|it| insist(|| it.poll_devices()));
+            if (0..POLLS_A_ROUND).all(|_| asks() == Some(true) && !has_own_work()) {
+                continue;
+            }
+            if has_own_work() || scheduler.spin_until(shards.linger, has_own_work) {
                 return Some(own);
             }
             // Spinning is no use if the poster is waiting for this very CPU.

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::{Out, give};
-use crate::machine::{CURRENT_CONTEXT, Context, Handle, context_of};
+use crate::machine::{CONTEXTS_BELOW, CURRENT_CONTEXT, Context, Handle, context_of};
 use crate::{DEVICE_NAME, code};
 
 /// Works before `cuInit` and after a fault, as the real one does.
@@ -71,6 +71,20 @@ entry_points! {
             machine.context(context)?;
         }
         CURRENT_CONTEXT.set(context);
+        Ok(())
+    }
+
+    fn cuCtxPushCurrent_v2(machine, context: Handle) {
+        machine.context(context)?;
+        CONTEXTS_BELOW.with_borrow_mut(|below| below.push(CURRENT_CONTEXT.replace(context)));
+        Ok(())
+    }
+
+    fn cuCtxPopCurrent_v2(machine, _popped: usize) {
+        match CONTEXTS_BELOW.with_borrow_mut(Vec::pop) {
+            Some(below) => CURRENT_CONTEXT.set(below),
+            None => return machine.violate(code::INVALID_CONTEXT, "a pop with no push"),
+        }
         Ok(())
     }
 

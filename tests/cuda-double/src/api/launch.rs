@@ -35,7 +35,8 @@ entry_points! {
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
         let text = &machine.modules.get(&module).ok_or(code::INVALID_HANDLE)?.text;
         let (_, rest) = text.split_once(&format!(".entry {name}(")).ok_or(code::NOT_FOUND)?;
-        let declared = rest.split(')').next().unwrap_or_default().matches(".param .u64").count();
+        let declared = rest.split(')').next().unwrap_or_default().split(".param .").skip(1);
+        let declared: Vec<_> = declared.map(|it| if it[1..].starts_with("64") { 8 } else { 4 }).collect();
         let Some(stand_in) = StandIn::named(&name).filter(|s| s.parameters() == declared) else {
             return machine.violate(code::NOT_FOUND, format!("no stand-in matches {name}"));
         };
@@ -46,7 +47,7 @@ entry_points! {
 
     fn cuLaunchKernel(
         machine, function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32,
-        block_y: u32, block_z: u32, _shared: u32, stream: Handle, parameters: *const *const u64,
+        block_y: u32, block_z: u32, _shared: u32, stream: Handle, parameters: *const *const c_void,
         _extra: *mut c_void
     ) {
         let (device, stream) = (machine.current()?, machine.stream(stream)?);
@@ -62,10 +63,15 @@ entry_points! {
             return Err(code::INVALID_VALUE);
         }
         // SAFETY: the caller passes a pointer to each parameter that the kernel declares, and
-        // `cuModuleGetFunction` checked that those are this many `u64`s.
-        let argument = |index| unsafe { **parameters.add(index) };
-        let arguments = (0..stand_in.parameters()).map(argument).collect();
-        machine.enqueue(stream, Operation::Launch { function, arguments });
+        // `cuModuleGetFunction` checked that those are of these sizes.
+        let argument = |(index, size)| unsafe {
+            let value = *parameters.add(index);
+            if size == 8 { *value.cast::<u64>() } else { u64::from(*value.cast::<u32>()) }
+        };
+        let arguments = stand_in.parameters().into_iter().enumerate().map(argument).collect();
+        let threads = [(grid_x, block_x), (grid_y, block_y), (grid_z, block_z)];
+        let threads = threads.map(|(blocks, each)| u64::from(blocks) * u64::from(each));
+        machine.enqueue(stream, Operation::Launch { function, arguments, threads });
         Ok(())
     }
 

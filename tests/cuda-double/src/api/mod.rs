@@ -50,7 +50,13 @@ fn call<T>(name: &'static str, body: impl FnOnce(&mut Machine) -> Answer<T>) -> 
         std::thread::yield_now();
         machine = self::machine();
     }
-    body(&mut machine)
+    let answer = body(&mut machine);
+    // The call that overfills a stream returns only when the device has made room.
+    if let Some((device, room)) = machine.overfilled.take() {
+        drop(machine);
+        let _ = wait_for(device, &[room]);
+    }
+    answer
 }
 
 fn give<T>(out: Out<T>, value: T) -> Answer {

@@ -1,15 +1,28 @@
 //! Streams, events and capture.
 
 use super::{Out, give};
-use crate::code;
 use crate::machine::{CAPTURE_MODE, Capture, Event, Handle};
 use crate::schedule::Operation;
+use crate::{Thread, code};
+
+const MOST_URGENT: i32 = -5;
 
 entry_points! {
     fn cuStreamCreate(machine, stream: Out<Handle>, _flags: u32) {
         let (device, handle) = (machine.current()?, machine.new_handle());
         machine.add_stream(handle, device);
         give(stream, handle)
+    }
+
+    fn cuStreamCreateWithPriority(machine, stream: Out<Handle>, _flags: u32, priority: i32) {
+        let (device, handle) = (machine.current()?, machine.new_handle());
+        machine.add_stream(handle, device).priority = priority.clamp(MOST_URGENT, 0);
+        give(stream, handle)
+    }
+
+    fn cuStreamGetPriority(machine, stream: Handle, priority: Out<i32>) {
+        let stream = machine.stream(stream)?;
+        give(priority, machine.stream_mut(stream).priority)
     }
 
     fn cuStreamDestroy_v2(machine, stream: Handle) {
@@ -49,8 +62,12 @@ entry_points! {
         if machine.current()? != device {
             return machine.violate(code::INVALID_CONTEXT, "an event queried in another context");
         }
-        machine.respect_captures()?;
-        machine.query(device, recorded)
+        if machine.blinded.is_some_and(Thread::is_named) {
+            return Err(code::NOT_READY);
+        }
+        machine.query(device, recorded)?;
+        machine.last_finder = recorded.map(|_| Thread::current()).or(machine.last_finder);
+        Ok(())
     }
 
     fn cuThreadExchangeStreamCaptureMode(_, mode: &mut u32) {

@@ -141,6 +141,11 @@ impl Limit {
         }
     }
 
+    #[cfg(feature = "host")]
+    pub(crate) fn platform_address(&self) -> Option<usize> {
+        self.0.scheduler.platform_address()
+    }
+
     /// As two pointers and a generation, which is what a completion has room for.
     #[inline]
     pub(crate) fn into_raw(self) -> (RawReservation, *const ()) {

@@ -3,24 +3,46 @@
 use std::ffi::{CString, c_void};
 use std::sync::{Arc, mpsc};
 
-use postlude::cuda::cudarc::driver::{CudaContext, CudaEvent, CudaStream, result, sys};
+use postlude::cuda::cudarc::driver::{
+    CudaContext, CudaEvent, CudaStream, DriverError, result, sys,
+};
 use postlude_cuda_tests::PTX;
 
 use crate::{Contender, Outcome, heard};
 
+/// The kernel that does nothing, with a byte for its output.
+#[derive(Clone, Copy)]
+pub struct Idle(sys::CUfunction, u64);
+
+impl Idle {
+    pub fn load(context: &CudaContext) -> Outcome<Self> {
+        context.bind_to_thread()?;
+        // SAFETY: the PTX is a C string. Its module and the byte are never freed.
+        unsafe {
+            let module = result::module::load_data(CString::new(PTX)?.as_ptr().cast())?;
+            let kernel = result::module::get_function(module, c"do_nothing".into())?;
+            Ok(Self(kernel, result::malloc_sync(1)?))
+        }
+    }
+
+    pub fn launch(self, stream: &CudaStream) -> Result<(), DriverError> {
+        let mut output = [self.1, 0];
+        let mut parameters = output.each_mut().map(|word| std::ptr::from_mut(word).cast());
+        let one = (1, 1, 1);
+        // SAFETY: the kernel takes two 64-bit words, and does nothing.
+        unsafe { result::launch_kernel(self.0, one, one, 0, stream.cu_stream(), &mut parameters) }
+    }
+}
+
 struct Plain<F> {
     stream: Arc<CudaStream>,
-    kernel: sys::CUfunction,
-    output: [u64; 2],
+    kernel: Idle,
     after: F,
 }
 
 impl<F: FnMut(&CudaStream) -> Outcome> Contender for Plain<F> {
     fn launch(&mut self) -> Outcome {
-        let mut parameters = self.output.each_mut().map(|word| std::ptr::from_mut(word).cast());
-        let (one, stream) = ((1, 1, 1), self.stream.cu_stream());
-        // SAFETY: the kernel takes two 64-bit words, and does nothing.
-        unsafe { result::launch_kernel(self.kernel, one, one, 0, stream, &mut parameters) }?;
+        self.kernel.launch(&self.stream)?;
         (self.after)(&self.stream)
     }
 }
@@ -29,19 +51,11 @@ type Named = (&'static str, Box<dyn Contender>);
 
 /// The first is the spinning synchronise, which the others are compared with.
 pub fn contenders(context: &Arc<CudaContext>) -> Outcome<Vec<Named>> {
-    context.bind_to_thread()?;
-    // SAFETY: the PTX is a C string, and its module is never unloaded.
-    let kernel = unsafe {
-        let module = result::module::load_data(CString::new(PTX)?.as_ptr().cast())?;
-        result::module::get_function(module, c"do_nothing".into())?
-    };
     fn plain(
-        (context, kernel): (&Arc<CudaContext>, sys::CUfunction),
+        (context, kernel): (&Arc<CudaContext>, Idle),
         after: impl FnMut(&CudaStream) -> Outcome + 'static,
     ) -> Outcome<Box<dyn Contender>> {
-        // SAFETY: nothing reads the byte, which is never freed.
-        let output = [unsafe { result::malloc_sync(1) }?, 0];
-        Ok(Box::new(Plain { stream: context.new_stream()?, kernel, output, after }))
+        Ok(Box::new(Plain { stream: context.new_stream()?, kernel, after }))
     }
 
     // With fewer contexts than CPUs, the driver's default is to spin.
@@ -75,7 +89,7 @@ pub fn contenders(context: &Arc<CudaContext>) -> Outcome<Vec<Named>> {
     });
     let event_thread = move |stream: &CudaStream| Ok(events.send(stream.record_event(None)?)?);
 
-    let on = (context, kernel);
+    let on = (context, Idle::load(context)?);
     Ok(vec![
         ("`cuStreamSynchronize`, spinning", plain(on, synchronise)?),
         ("one event, queried by the caller", plain(on, query)?),

@@ -3,6 +3,9 @@
 //! Latency runs from just before the launch to the first instruction of the code that is told, with
 //! one kernel at a time. Rate has up to [`WINDOW`] outstanding, each with a callback of its own.
 //! The contenders take turns, so that a drift in clocks or load reaches them all.
+//!
+//! A move is a change of thread on the way from the launch, through whoever finds that the kernel
+//! has ended, to the code that is told. Those are counted for the latency's launches.
 
 #[allow(unsafe_code)]
 mod driver;
@@ -10,8 +13,8 @@ mod ours;
 
 use std::error::Error;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use postlude::cuda::Device;
@@ -31,17 +34,36 @@ trait Contender {
 struct Heard {
     count: AtomicU64,
     at: AtomicU64,
+    /// The threads that found the last one, or zero if that is not known, and that heard it.
+    threads: [AtomicUsize; 2],
 }
 
-static HEARD: Heard = Heard { count: AtomicU64::new(0), at: AtomicU64::new(0) };
+static HEARD: Heard = Heard {
+    count: AtomicU64::new(0),
+    at: AtomicU64::new(0),
+    threads: [const { AtomicUsize::new(0) }; 2],
+};
 
 fn nanos() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_nanos() as u64
 }
 
+/// Tells threads apart, and is never zero.
+fn this_thread() -> usize {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| std::ptr::from_ref(place).addr())
+}
+
+/// For code that is told on the thread that found out.
 fn heard() {
+    heard_from(this_thread());
+}
+
+fn heard_from(finder: usize) {
     HEARD.at.store(nanos(), Relaxed);
+    HEARD.threads[0].store(finder, Relaxed);
+    HEARD.threads[1].store(this_thread(), Relaxed);
     HEARD.count.fetch_add(1, Release);
 }
 
@@ -63,6 +85,12 @@ fn latency(contender: &mut dyn Contender) -> Outcome<u64> {
     Ok(HEARD.at.load(Relaxed) - start)
 }
 
+/// Those of the last launch.
+fn moves() -> Option<u64> {
+    let [finder, hearer] = HEARD.threads.each_ref().map(|thread| thread.load(Relaxed));
+    (finder != 0).then(|| u64::from(finder != this_thread()) + u64::from(hearer != finder))
+}
+
 /// In callbacks a second.
 fn rate(contender: &mut dyn Contender, launches: u64) -> Outcome<u64> {
     let (before, start) = (HEARD.count.load(Acquire), nanos());
@@ -79,6 +107,13 @@ fn percentile(samples: &mut [u64], percent: usize) -> f64 {
     samples[samples.len() * percent / 100] as f64
 }
 
+#[derive(Clone, Default)]
+struct Samples {
+    latencies: Vec<u64>,
+    moves: Vec<u64>,
+    rates: Vec<u64>,
+}
+
 fn main() -> Outcome {
     let launches: u64 = std::env::args().nth(1).map_or(Ok(20_000), |text| text.parse())?;
     let each_turn = launches.div_ceil(TURNS).max(1);
@@ -87,24 +122,31 @@ fn main() -> Outcome {
 
     let mut contenders = driver::contenders(device.context())?;
     contenders.extend(ours::contenders(&device)?);
-    let mut samples = vec![(Vec::new(), Vec::new()); contenders.len()];
+    let mut all = vec![Samples::default(); contenders.len()];
     for _ in 0..TURNS {
-        for ((_, contender), (latencies, rates)) in contenders.iter_mut().zip(&mut samples) {
+        for ((_, contender), samples) in contenders.iter_mut().zip(&mut all) {
             rate(&mut **contender, each_turn.div_ceil(10))?;
             for _ in 0..each_turn {
-                latencies.push(latency(&mut **contender)?);
+                samples.latencies.push(latency(&mut **contender)?);
+                samples.moves.extend(moves());
             }
-            rates.push(rate(&mut **contender, each_turn)?);
+            samples.rates.push(rate(&mut **contender, each_turn)?);
         }
     }
 
-    println!("| how | median, µs | 99th percentile, µs | median ÷ synchronise's | a second |");
-    println!("|---|--:|--:|--:|--:|");
-    let synchronise = percentile(&mut samples[0].0, 50);
-    for ((name, _), (latencies, rates)) in contenders.iter().zip(&mut samples) {
-        let [median, tail] = [50, 99].map(|percent| percentile(latencies, percent));
+    println!(
+        "| how | median, µs | 99th percentile, µs | median ÷ synchronise's | moves | a second |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|");
+    let synchronise = percentile(&mut all[0].latencies, 50) / 1e3;
+    for ((name, _), Samples { latencies, moves, rates }) in contenders.iter().zip(&mut all) {
+        let [median, tail] = [50, 99].map(|percent| percentile(latencies, percent) / 1e3);
         let (ratio, rate) = (median / synchronise, percentile(rates, 50));
-        println!("| {name} | {:.1} | {:.1} | {ratio:.2} | {rate:.0} |", median / 1e3, tail / 1e3);
+        let moves = match moves.len() {
+            0 => String::new(),
+            count => format!("{:.2}", moves.iter().sum::<u64>() as f64 / count as f64),
+        };
+        println!("| {name} | {median:.1} | {tail:.1} | {ratio:.2} | {moves} | {rate:.0} |");
     }
     Ok(())
 }

@@ -1,56 +1,77 @@
 //! The same with postlude, at its default settings.
 
-use postlude::cuda::{CudaStream, Device, Kernel};
-use postlude::stream::{Allocate, InFlight, Stream};
+use postlude::cuda::{CudaStream, Device};
+use postlude::stream::{Allocate, InFlight, Input, Stream};
 use postlude::{Done, Task, ThreadPool};
-use postlude_cuda_tests::{Kernels, NO_INPUTS};
+use postlude_cuda_tests::Kernels;
 
-use crate::{Contender, Outcome, WINDOW, heard};
+use crate::driver::Idle;
+use crate::{Contender, Outcome, WINDOW, heard_from, this_thread};
 
-struct Ours<F> {
+type Packet = InFlight<CudaStream>;
+
+struct Ours<L, A> {
     stream: CudaStream,
-    kernel: Kernel,
-    output: Option<InFlight<CudaStream>>,
-    after: F,
+    output: Option<Packet>,
+    launch: L,
+    after: A,
 }
 
-impl<F: FnMut(&CudaStream) -> Outcome> Contender for Ours<F> {
+impl<L, A> Contender for Ours<L, A>
+where
+    L: Fn(&CudaStream, Packet) -> Outcome<Packet>,
+    A: Fn(&CudaStream) -> Outcome,
+{
     fn launch(&mut self) -> Outcome {
         let output = self.output.take().ok_or("an earlier launch failed")?;
-        self.output = Some(self.stream.launch(&self.kernel, NO_INPUTS, output)?);
+        self.output = Some((self.launch)(&self.stream, output)?);
         (self.after)(&self.stream)
     }
 }
 
 fn ours(
     device: &Device,
-    after: impl FnMut(&CudaStream) -> Outcome + 'static,
+    launch: impl Fn(&CudaStream, Packet) -> Outcome<Packet> + 'static,
+    after: impl Fn(&CudaStream) -> Outcome + 'static,
 ) -> Outcome<Box<dyn Contender>> {
-    let (stream, kernel) = (device.stream(4 * WINDOW as usize)?, Kernels::load(device)?.do_nothing);
-    let output = stream.launch(&kernel, NO_INPUTS, stream.device_packets(1, 1)?.take()?)?;
-    Ok(Box::new(Ours { stream, kernel, output: Some(output), after }))
+    let stream = device.stream(4 * WINDOW as usize)?;
+    let output = Some(stream.device_packets(1, 1)?.take()?.into());
+    Ok(Box::new(Ours { stream, output, launch, after }))
+}
+
+fn completion() -> Outcome<impl Fn(&CudaStream) -> Outcome> {
+    let pool = ThreadPool::builder().workers(1).build()?;
+    let hear = |finder: Option<usize>| finder.into_iter().for_each(heard_from);
+    let inbox = pool.register(2 * WINDOW as usize, hear)?;
+    Ok(move |stream: &CudaStream| {
+        let _running = &pool;
+        // A constructor runs on the thread that finds the work over.
+        let note_finder = |done: Done<()>| done.result.ok().map(|()| this_thread());
+        Ok(stream.notify(inbox.reserve(0, note_finder)?)?)
+    })
+}
+
+fn closure() -> Outcome<impl Fn(&CudaStream) -> Outcome> {
+    let pool = ThreadPool::builder().workers(1).build()?;
+    let tasks = pool.register(2 * WINDOW as usize, Task::run)?;
+    Ok(move |stream: &CudaStream| {
+        let _running = &pool;
+        Ok(stream.then(&tasks, |status| status.into_iter().for_each(|()| heard_from(0)))?)
+    })
 }
 
 pub fn contenders(device: &Device) -> Outcome<Vec<(&'static str, Box<dyn Contender>)>> {
-    let one_worker = || ThreadPool::builder().workers(1).build();
-    let hear = |status: Result<(), _>| status.into_iter().for_each(|()| heard());
-
-    let pool = one_worker()?;
-    let inbox = pool.register(2 * WINDOW as usize, move |done: Done<()>| hear(done.result))?;
-    let completion = move |stream: &CudaStream| {
-        let _running = &pool;
-        Ok(stream.notify(inbox.reserve(0, |done| done)?)?)
+    let kernel = Kernels::load(device)?.do_nothing;
+    let launch =
+        move |stream: &CudaStream, output| Ok(stream.launch(&kernel, Input::NONE, output)?);
+    let idle = Idle::load(device.context())?;
+    let enqueue = move |stream: &CudaStream, output| {
+        let [output] = stream.enqueue(Input::NONE, [(output, 0)], |own, _, _| idle.launch(own))?;
+        Ok(output)
     };
-
-    let pool = one_worker()?;
-    let tasks = pool.register(2 * WINDOW as usize, Task::run)?;
-    let closure = move |stream: &CudaStream| {
-        let _running = &pool;
-        Ok(stream.then(&tasks, hear)?)
-    };
-
     Ok(vec![
-        ("postlude, a completion to a handler", ours(device, completion)?),
-        ("postlude, a closure", ours(device, closure)?),
+        ("postlude, a completion to a handler", ours(device, launch.clone(), completion()?)?),
+        ("postlude, a closure", ours(device, launch, closure()?)?),
+        ("postlude, `enqueue` and a completion", ours(device, enqueue, completion()?)?),
     ])
 }

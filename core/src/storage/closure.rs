@@ -1,0 +1,56 @@
+//! A closure of any type that fits, stored inline.
+
+use core::mem::ManuallyDrop;
+
+use super::inline::Inline;
+use crate::kernel::lifecycle::Generation;
+
+/// The most bytes that one may capture.
+pub(crate) const CAPACITY: usize = 48;
+
+/// Six handles are all that fit on a 64-bit target.
+type Room = Inline<CAPACITY, { 6 * size_of::<Generation>() }>;
+
+/// A `FnOnce(A) -> R + Send`.
+pub(crate) struct Closure<A, R> {
+    room: Room,
+    /// Moves the closure out, and calls it if there is an argument.
+    consume: unsafe fn(&Room, Option<A>) -> Option<R>,
+}
+
+// SAFETY: a shared reference gives no access to the closure.
+unsafe impl<A, R> Sync for Closure<A, R> {}
+
+impl<A, R> Closure<A, R> {
+    pub(crate) fn new<F: FnOnce(A) -> R + Send + 'static>(closure: F) -> Self {
+        unsafe fn consume<A, R, F: FnOnce(A) -> R>(room: &Room, argument: Option<A>) -> Option<R> {
+            // SAFETY: `new` stored an `F`, which is consumed once.
+            argument.map(unsafe { room.place::<F>().read() })
+        }
+
+        const {
+            assert!(
+                Room::fits::<F>(),
+                "this closure captures too much for a Task: put its data in a Pool"
+            );
+        }
+        let room = Room::empty();
+        // SAFETY: it fits, as just checked.
+        unsafe { room.place::<F>().write(closure) };
+        Self { room, consume: consume::<A, R, F> }
+    }
+
+    /// The result is always there.
+    pub(crate) fn call(self, argument: A) -> Option<R> {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: `consume` matches the closure, and `drop` will not run.
+        unsafe { (this.consume)(&this.room, Some(argument)) }
+    }
+}
+
+impl<A, R> Drop for Closure<A, R> {
+    fn drop(&mut self) {
+        // SAFETY: `consume` matches the closure, which `call` has not taken.
+        unsafe { (self.consume)(&self.room, None) };
+    }
+}

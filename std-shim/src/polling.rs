@@ -1,0 +1,94 @@
+//! Devices that a pool's idle workers ask for news themselves.
+//!
+//! A completion that a device's own thread finds has to move to a worker. If that worker finds it,
+//! it moves once less. So a device notes whose completion it last took on, and only that pool's
+//! workers ask it, one at a time, while they would otherwise spin. None is woken to do so.
+//!
+//! The table is static, so a worker neither allocates nor counts references. It only ever tries a
+//! lock, which is safe in a forked child too.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::contain::current_platform;
+
+/// A device whose work ends with no interrupt, so that some thread has to ask.
+pub trait Polled: Send + Sync {
+    /// Asks once, and completes what has ended. Returns whether to ask again at once.
+    ///
+    /// It is called as a handler is, so it must not block. Calls may stop at any time, so the
+    /// device still needs a thread of its own.
+    fn poll(&self) -> bool;
+}
+
+/// Workers ask only this many devices.
+const MOST_DEVICES: usize = 64;
+
+#[repr(align(128))]
+struct Entry {
+    /// The address of the platform whose workers are to ask, or zero. It is only a hint.
+    awaited_by: AtomicUsize,
+    /// Held while a worker asks.
+    device: Mutex<Option<Arc<dyn Polled>>>,
+}
+
+static ENTRIES: [Entry; MOST_DEVICES] =
+    [const { Entry { awaited_by: AtomicUsize::new(0), device: Mutex::new(None) } }; MOST_DEVICES];
+/// The entries from here on have never been used.
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+/// A device's place among those that idle workers may ask. It is kept until [`end`](Self::end).
+pub struct Polling {
+    entry: &'static Entry,
+    has_ended: AtomicBool,
+}
+
+impl Polling {
+    /// Lets workers ask `device`, unless the process has 64 such devices already.
+    pub fn begin(device: Arc<dyn Polled>) -> Option<Self> {
+        ENTRIES.iter().enumerate().find_map(|(index, entry)| {
+            let mut place = entry.device.try_lock().ok().filter(|place| place.is_none())?;
+            *place = Some(device.clone());
+            USED.fetch_max(index + 1, Relaxed);
+            Some(Self { entry, has_ended: AtomicBool::new(false) })
+        })
+    }
+
+    /// For [`Engine::note_listener`](postlude_core::backend::Engine::note_listener). With no
+    /// `platform`, it is that of the handler that calls, if any.
+    pub fn note_listener(&self, platform: Option<usize>) {
+        let awaited_by = &self.entry.awaited_by;
+        let is_news =
+            |&new: &usize| new != awaited_by.load(Relaxed) && !self.has_ended.load(Relaxed);
+        if let Some(platform) = platform.or_else(current_platform).filter(is_news) {
+            awaited_by.store(platform, Relaxed);
+        }
+    }
+
+    /// Waits until no worker is asking, and drops the device.
+    pub fn end(&self) {
+        if !self.has_ended.swap(true, Relaxed) {
+            self.entry.awaited_by.store(0, Relaxed);
+            let device = self.entry.device.lock().unwrap_or_else(PoisonError::into_inner).take();
+            drop(device);
+        }
+    }
+}
+
+impl fmt::Debug for Polling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Polling").finish_non_exhaustive()
+    }
+}
+
+/// Calls `ask` with each device that this platform awaits, and that no other worker is asking.
+pub(crate) fn for_each_awaited(platform: usize, mut ask: impl FnMut(&dyn Polled)) {
+    let entries = ENTRIES.iter().take(USED.load(Relaxed));
+    for entry in entries.filter(|entry| entry.awaited_by.load(Relaxed) == platform) {
+        if let Ok(place) = entry.device.try_lock() {
+            place.as_deref().into_iter().for_each(&mut ask);
+        }
+    }
+}
