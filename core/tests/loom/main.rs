@@ -1,6 +1,7 @@
 //! Models of the code that ships, run by loom through every interleaving and every outcome that
 //! the memory model allows, up to a number of preemptions. `.ci/loom` runs them on both builds.
-//! Those that free storage, or have two runners asleep, are for the multicore build alone.
+//! Those that free storage, have two runners asleep, or use streams are for the multicore build
+//! alone.
 //!
 //! Besides what a model asserts, loom fails it for a data race, a leaked block, or a thread that
 //! is left asleep.
@@ -38,5 +39,7 @@ mod sources;
 mod statics;
 #[cfg(feature = "host")]
 mod stealing;
+#[cfg(feature = "host")]
+mod streams;
 mod topics;
 mod waiting;

@@ -1,6 +1,8 @@
 //! A backend for the models, and ways to watch them that add no ordering of their own.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "host")]
+pub mod device;
 #[cfg_attr(feature = "host", path = "heap.rs")]
 #[cfg_attr(not(feature = "host"), path = "leaked.rs")]
 mod storage;
