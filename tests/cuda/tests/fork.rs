@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cuda_double::Double;
 use postlude::SetupError;
-use postlude::cuda::{CudaError, Device};
-use postlude::stream::{Allocate, Stream, StreamError};
+use postlude::cuda::{CudaError, Device, EnqueueError};
+use postlude::stream::{Allocate, InFlight, Stream, StreamError};
 use postlude_cuda_tests::Kernels;
 use postlude_stream_conformance::LIMIT;
 
@@ -20,6 +20,7 @@ fn a_childs_device_refuses_everything_joins_nothing_and_never_calls_the_driver()
     let (from, to) = (host.take().unwrap().share(), there.take().unwrap());
     // This is retired, and not yet freed.
     drop(device.stream(1));
+    let default = device.context().default_stream();
     let calls = double.calls("cu");
 
     // SAFETY: the devices' threads are idle, and the child never returns.
@@ -30,6 +31,9 @@ fn a_childs_device_refuses_everything_joins_nothing_and_never_calls_the_driver()
             unsafe { libc::alarm(20) };
             let is_closed = |error| matches!(error, CudaError::Setup(SetupError::ShuttingDown));
             assert_eq!(stream.copy(&from, to).unwrap_err().reason, StreamError::Closed);
+            let refused = stream.enqueue([&from], InFlight::NONE, |_, _, _| Err(())).unwrap_err();
+            assert_eq!(refused.reason, EnqueueError::Stream(StreamError::Closed));
+            assert_eq!(stream.join(&default), Err(StreamError::Closed));
             assert_eq!(stream.host_packets(1, 8).unwrap_err(), StreamError::Closed);
             assert_eq!(there.take().unwrap_err(), StreamError::Closed);
             assert!(device.stream(1).is_err_and(is_closed) && device.name().is_err_and(is_closed));

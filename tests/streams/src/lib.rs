@@ -8,7 +8,7 @@ pub mod cases;
 
 pub use bench::{Bench, LIMIT, PACKET_BYTES, PACKETS};
 use postlude::backend::Engine;
-use postlude::stream::Allocate;
+use postlude::stream::{Allocate, InFlight, Input, StreamError};
 
 /// The depth of the streams under test.
 pub const DEPTH: usize = 32;
@@ -28,6 +28,17 @@ pub trait Rig {
     /// A kernel that adds two inputs of one length, byte by byte and wrapping, and takes no other
     /// inputs. It is `None` if the stream only copies.
     fn adder(&self) -> Option<<Self::Stream as Engine>::Kernel>;
+
+    /// Queues, as the application's own work, the wrapping sum and difference of two inputs of one
+    /// length. It is `None` if the stream has no `enqueue`.
+    fn sum_and_difference(
+        &self,
+        _stream: &Self::Stream,
+        _inputs: [Input<'_, Self::Stream>; 2],
+        _outputs: [(InFlight<Self::Stream>, usize); 2],
+    ) -> Option<Result<[InFlight<Self::Stream>; 2], StreamError>> {
+        None
+    }
 
     /// Keeps `stream`'s later work from finishing until the result is dropped. This may queue up to
     /// four operations.
@@ -81,6 +92,11 @@ macro_rules! each_case {
             a_wrong_size_is_refused_with_the_packet
             a_link_copies_only_when_it_must
             random_work_on_three_streams_agrees_with_a_model
+            ranges_are_gathered_into_one_packet_and_scattered_from_it
+            a_bad_range_is_refused_with_the_packet
+            a_fill_sets_its_range_and_no_more_or_is_unsupported
+            own_work_is_ordered_across_streams_and_holds_its_packets
+            a_fault_quarantines_the_packets_of_own_work
             a_fault_fails_each_completion_once_and_quarantines_its_packets
             a_fault_reaches_the_streams_that_wait
         }

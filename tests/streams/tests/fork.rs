@@ -4,7 +4,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use postlude::stream::{Allocate, Stream, StreamError};
+use postlude::stream::{Allocate, HostStream, InFlight, Stream, StreamError};
 use postlude::{Failure, Sim, Task, ThreadPool};
 use postlude_stream_conformance::LIMIT;
 
@@ -24,7 +24,11 @@ fn a_childs_streams_and_packets_are_inert_and_it_can_make_its_own() {
             // SAFETY: it only asks for a signal, which ends a child that hangs.
             unsafe { libc::alarm(60) };
             let closed = StreamError::Closed;
-            assert_eq!(unused.copy(&from, to).unwrap_err().reason, closed);
+            let refused = unused.fill(to, 0..1, 0).unwrap_err();
+            assert_eq!(refused.reason, closed);
+            assert_eq!(unused.copy(&from, refused.payload).unwrap_err().reason, closed);
+            let refused = unused.enqueue([&from], InFlight::NONE, |_, _| Ok(())).unwrap_err();
+            assert_eq!(refused.reason, closed);
             assert_eq!(unused.then(&tasks, |_| ()).unwrap_err().reason, closed);
             assert_eq!(busy.wait_for(&busy), Err(closed));
             assert_eq!(packets.take().unwrap_err(), closed);

@@ -9,13 +9,9 @@ use postlude::cuda::{CudaError, Device};
 use postlude::stream::{Allocate, Link, Stream, StreamError};
 use postlude::{Task, ThreadPool};
 use postlude_cuda_tests::{Kernels, NO_INPUTS};
-use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig, cases};
+use postlude_stream_conformance::{Ending, LIMIT, Rig, cases};
 
-use crate::rig::{CudaRig, Driver};
-
-fn bench(double: Double) -> Bench<CudaRig> {
-    Bench::on(CudaRig::on(Driver::Double(double)))
-}
+use crate::rig::on_double;
 
 #[test]
 fn a_driver_with_no_gpu_is_an_error() {
@@ -27,7 +23,7 @@ fn a_driver_with_no_gpu_is_an_error() {
 #[test]
 fn streams_stay_in_order_however_the_devices_interleave_them() {
     for seed in 2..5 {
-        cases::random_work_on_three_streams_agrees_with_a_model(&bench(Double::start(seed)));
+        cases::random_work_on_three_streams_agrees_with_a_model(&on_double(Double::start(seed)));
     }
 }
 
@@ -36,7 +32,7 @@ fn a_link_copies_straight_to_a_peer_and_otherwise_by_way_of_the_host() {
     for peers in [false, true] {
         let double = Double::start(2);
         peers.then(|| double.allow_peer_access());
-        let bench = bench(double);
+        let bench = on_double(double);
         let second = Device::open(1).unwrap();
         assert_eq!(second.enable_peer(&bench.rig.device).unwrap(), peers);
         let (near, far) = (&bench.streams[0], second.stream(32).unwrap());
@@ -87,7 +83,7 @@ fn closures_for_two_devices_alternate_on_a_fresh_worker_and_call_cuda() {
 
 #[test]
 fn a_fault_on_one_device_fails_a_stream_that_waits_on_another_and_no_more() {
-    let bench = bench(Double::start(4));
+    let bench = on_double(Double::start(4));
     let second = Device::open(1).unwrap();
     let [waiting, free] = [(); 2].map(|()| second.stream(8).unwrap());
     let gate = bench.rig.stall(&bench.streams[0], Ending::Fault);
@@ -102,7 +98,7 @@ fn a_fault_on_one_device_fails_a_stream_that_waits_on_another_and_no_more() {
 
 #[test]
 fn operations_create_nothing_and_an_idle_device_calls_nothing() {
-    let bench = bench(Double::start(5));
+    let bench = on_double(Double::start(5));
     let double = bench.rig.double();
     let made = || ["cuEventCreate", "cuMemAlloc", "cuMemHostAlloc"].map(|name| double.calls(name));
     let before = made();
@@ -116,7 +112,7 @@ fn operations_create_nothing_and_an_idle_device_calls_nothing() {
 
 #[test]
 fn a_long_kernel_is_waited_for_in_naps() {
-    let bench = bench(Double::start(6));
+    let bench = on_double(Double::start(6));
     let queries = || bench.rig.double().calls("cuEventQuery");
     let _gate = bench.rig.stall(&bench.streams[0], Ending::Resume);
     bench.until("the gate's kernel", || bench.streams[0].figures().pending == 1);

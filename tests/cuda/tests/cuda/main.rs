@@ -7,9 +7,11 @@
 
 mod allocations;
 mod anywhere;
+mod contexts;
 mod doubled;
 #[path = "../../../example/mod.rs"]
 mod example;
 mod rig;
 mod scan;
 mod shutdown;
+mod workers;

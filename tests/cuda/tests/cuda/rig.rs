@@ -3,11 +3,12 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cuda_double::Double;
+use cudarc::driver::{self, CudaFunction, DriverError, LaunchConfig, PushKernelArg};
 use postlude::Owned;
-use postlude::cuda::{CudaStream, Device, Kernel};
-use postlude::stream::{Allocate, Buffer, Packets, Stream};
-use postlude_cuda_tests::{Kernels, NO_INPUTS};
-use postlude_stream_conformance::{DEPTH, Ending, Gate, Rig};
+use postlude::cuda::{CudaStream, Device, EnqueueError, Kernel};
+use postlude::stream::{Allocate, Buffer, InFlight, Input, Packets, Span, Stream, StreamError};
+use postlude_cuda_tests::{Kernels, NO_INPUTS, PTX};
+use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, Rig};
 
 const GATES: usize = 16;
 
@@ -31,6 +32,7 @@ impl Driver {
 
 pub struct CudaRig {
     pub kernels: Kernels,
+    sum_and_difference: CudaFunction,
     /// A pinned byte for each gate, which a kernel watches.
     gates: Owned<Buffer>,
     gates_used: Cell<usize>,
@@ -45,7 +47,9 @@ impl CudaRig {
         let device = Device::open(0).unwrap();
         let stream = device.stream(1).unwrap();
         let pinned = stream.host_packets(GATES + 1, GATES).unwrap();
+        let module = device.context().load_module(PTX.into()).unwrap();
         Self {
+            sum_and_difference: module.load_function("sum_and_difference").unwrap(),
             kernels: Kernels::load(&device).unwrap(),
             gates: pinned.take().unwrap(),
             gates_used: Cell::new(0),
@@ -54,6 +58,20 @@ impl CudaRig {
             device,
             driver,
         }
+    }
+
+    /// Launches `sum_and_difference` by plain cudarc.
+    pub fn launch_own(
+        &self,
+        stream: &driver::CudaStream,
+        [a, b]: [Span; 2],
+        [sum, difference]: [Span; 2],
+    ) -> Result<(), DriverError> {
+        let len = [a, b, sum, difference].iter().map(|span| span.len as u32).min().unwrap();
+        let mut launch = stream.launch_builder(&self.sum_and_difference);
+        launch.arg(&a.address).arg(&b.address).arg(&sum.address).arg(&difference.address).arg(&len);
+        // SAFETY: these are its parameters, and it stays within the shortest span.
+        unsafe { launch.launch(LaunchConfig::for_num_elems(len.max(1))) }.map(drop)
     }
 
     pub fn double(&self) -> &Double {
@@ -79,6 +97,20 @@ impl Rig for CudaRig {
         Some(self.kernels.add_bytes.clone())
     }
 
+    fn sum_and_difference(
+        &self,
+        stream: &CudaStream,
+        inputs: [Input<'_, CudaStream>; 2],
+        outputs: [(InFlight<CudaStream>, usize); 2],
+    ) -> Option<Result<[InFlight<CudaStream>; 2], StreamError>> {
+        let queued = stream
+            .enqueue(inputs, outputs, |own, inputs, outputs| self.launch_own(own, inputs, outputs));
+        Some(queued.map_err(|refused| match refused.reason {
+            EnqueueError::Stream(reason) => reason,
+            EnqueueError::Closure(error) => panic!("{error}"),
+        }))
+    }
+
     fn stall(&self, stream: &CudaStream, ending: Ending) -> Gate {
         let index = self.gates_used.replace(self.gates_used.get() + 1);
         assert!(index < GATES);
@@ -95,4 +127,17 @@ impl Rig for CudaRig {
         // SAFETY: the byte is pinned memory of the rig's, which outlives its tests' gates.
         Gate::new(move || unsafe { AtomicU8::from_ptr(gate) }.store(1, Ordering::Release))
     }
+}
+
+pub fn on_double(double: Double) -> Bench<CudaRig> {
+    Bench::on(CudaRig::on(Driver::Double(double)))
+}
+
+/// The calling thread's context, as an address.
+pub fn current_context() -> Option<usize> {
+    driver::result::ctx::get_current().unwrap().map(|context| context.addr())
+}
+
+pub fn context_of(device: &Device) -> Option<usize> {
+    Some(device.context().cu_ctx().addr())
 }

@@ -2,11 +2,13 @@
 
 mod chains;
 mod crossing;
+mod enqueue;
 mod panics;
 mod pump;
 mod reports;
 mod sim;
 mod threads;
+mod views;
 
 use std::time::Duration;
 
@@ -38,4 +40,14 @@ fn adder() -> HostKernel {
             }
         },
     )
+}
+
+fn sum_and_difference(
+    [a, b]: [&[u8]; 2],
+    [sum, difference]: [&mut [u8]; 2],
+) -> Result<(), Failure> {
+    for (index, (a, b)) in a.iter().zip(b).enumerate() {
+        (sum[index], difference[index]) = (a.wrapping_add(*b), a.wrapping_sub(*b));
+    }
+    Ok(())
 }

@@ -2,11 +2,13 @@ use std::time::Duration;
 
 use postlude::backend::Engine;
 use postlude::sim::SimStream;
-use postlude::stream::{Allocate, HostKernel, Link, Stream, StreamError};
-use postlude::{Failure, Sim};
+use postlude::stream::{
+    Allocate, HostKernel, HostStream, InFlight, Input, Link, Stream, StreamError,
+};
+use postlude::{Failure, RefusedExt, Sim};
 use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, LIMIT, Rig, stream_suite};
 
-struct SimRig(Sim);
+pub struct SimRig(Sim);
 
 impl Rig for SimRig {
     type Stream = SimStream;
@@ -21,6 +23,15 @@ impl Rig for SimRig {
 
     fn adder(&self) -> Option<HostKernel> {
         Some(crate::adder())
+    }
+
+    fn sum_and_difference(
+        &self,
+        stream: &SimStream,
+        inputs: [Input<'_, SimStream>; 2],
+        outputs: [(InFlight<SimStream>, usize); 2],
+    ) -> Option<Result<[InFlight<SimStream>; 2], StreamError>> {
+        Some(stream.enqueue(inputs, outputs, crate::sum_and_difference).drop_payload())
     }
 
     fn stall(&self, stream: &SimStream, ending: Ending) -> Gate {

@@ -3,12 +3,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use postlude::stream::{Allocate, HostKernel, Input, Packets, Stream, StreamError};
+use postlude::stream::{
+    Allocate, HostKernel, HostStream, InFlight, Input, Packets, Stream, StreamError,
+};
 use postlude::threads::ThreadStream;
-use postlude::{Address, Done, Failure, SetupError, Task, ThreadPool};
+use postlude::{Address, Done, Failure, RefusedExt, SetupError, Task, ThreadPool};
 use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, LIMIT, Rig, stream_suite};
 
-struct PoolRig {
+pub struct PoolRig {
     scratch: Packets,
     pool: ThreadPool,
 }
@@ -27,6 +29,15 @@ impl Rig for PoolRig {
 
     fn adder(&self) -> Option<HostKernel> {
         Some(crate::adder())
+    }
+
+    fn sum_and_difference(
+        &self,
+        stream: &ThreadStream,
+        inputs: [Input<'_, ThreadStream>; 2],
+        outputs: [(InFlight<ThreadStream>, usize); 2],
+    ) -> Option<Result<[InFlight<ThreadStream>; 2], StreamError>> {
+        Some(stream.enqueue(inputs, outputs, crate::sum_and_difference).drop_payload())
     }
 
     fn stall(&self, stream: &ThreadStream, ending: Ending) -> Gate {

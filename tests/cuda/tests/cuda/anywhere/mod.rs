@@ -1,12 +1,18 @@
 //! What holds on a GPU and on the double alike.
 
+mod enqueue;
+pub mod thread_state;
+
 use std::sync::mpsc;
 use std::time::Duration;
 
 use postlude::cuda::cudarc::driver::{CudaContext, result, sys};
-use postlude::cuda::{CudaError, Device, Launch};
-use postlude::stream::{Allocate, Buffer, Location, Stream, StreamError};
-use postlude::{Done, Failure, SetupError, Task, ThreadPool};
+use postlude::cuda::{CudaError, CudaStream, Device, Launch, View};
+use postlude::stream::{
+    Allocate, Buffer, HostStream, InFlight, Input, Location, Stream, StreamError,
+};
+use postlude::threads::ThreadStream;
+use postlude::{Failure, SetupError, Task, ThreadPool};
 use postlude_cuda_tests::{NO_INPUTS, PTX};
 use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig, stream_suite};
 
@@ -167,21 +173,28 @@ fn shutdown_fails_the_work_left_at_its_deadline() {
 
 #[test]
 fn operations_allocate_nothing_on_any_thread_on_a_gpu_or_the_pool() {
-    fn allocations_of<S: Allocate>(pool: &ThreadPool, [first, second]: [S; 2]) -> u64 {
+    fn allocations_of<S: Allocate>(
+        pool: &ThreadPool,
+        [first, second]: [S; 2],
+        enqueue: impl Fn(&S, InFlight<S>) -> InFlight<S>,
+    ) -> u64 {
         let host = first.host_packets(2, 64).unwrap();
         let device = first.device_packets(1, 64).unwrap();
         let (tasks, replies) = (pool.register(1, Task::run).unwrap(), postlude::pool(1).unwrap());
-        // A constructor runs on the thread that advances the stream.
-        let enlist = |_: Done<()>| Task::new(allocations::count_this_thread);
-        let enlist_too = |_| (allocations::count_this_thread(), Task::new(|| ())).1;
-        for constructor in [enlist, enlist_too] {
-            first.notify(tasks.reserve(0, constructor).unwrap()).unwrap();
-            pool.wait_idle(LIMIT).unwrap();
+        // A constructor runs on the thread that advances the stream. With no dispatcher to tell,
+        // that is the stream's own.
+        let nobodys = postlude::mailbox::<()>(1).unwrap();
+        first.notify(nobodys.reserve(0, |_| allocations::count_this_thread()).unwrap()).unwrap();
+        while first.figures().pending > 0 {
+            std::thread::yield_now();
         }
+        tasks.post(Task::new(allocations::count_this_thread)).unwrap();
+        pool.wait_idle(LIMIT).unwrap();
         let round = |_| {
             let mut packet = host.take().unwrap();
             packet.write(b"abc").unwrap();
-            let mut there = first.copy(&packet.share(), device.take().unwrap()).unwrap();
+            let there = first.copy_range(&packet.share(), 1.., device.take().unwrap(), 1).unwrap();
+            let mut there = enqueue(&second, first.fill(there, 0..1, 0).unwrap());
             let back = second.copy(&mut there, host.take().unwrap()).unwrap();
             drop(there);
             let (done, outcome) = postlude::wait(replies.room(), LIMIT).unwrap().reply();
@@ -199,7 +212,19 @@ fn operations_allocate_nothing_on_any_thread_on_a_gpu_or_the_pool() {
     let rig = CudaRig::start();
     let pool = ThreadPool::builder().workers(1).build().unwrap();
     allocations::count_this_thread();
-    assert_eq!(allocations_of(&pool, [rig.stream(), rig.stream()]), 0);
-    assert_eq!(allocations_of(&pool, [(); 2].map(|()| pool.stream(8).unwrap())), 0);
+    let default = rig.device.context().default_stream();
+    let on_gpu = |stream: &CudaStream, packet| {
+        stream.join(&default).unwrap();
+        let cleared = stream.enqueue(NO_INPUTS, [(packet, 3)], |own, [], [span]| {
+            // SAFETY: it is written on the closure's stream.
+            own.memset_zeros(&mut unsafe { View::<u8>::new(own, span) }.unwrap())
+        });
+        cleared.map(|[packet]| packet).unwrap()
+    };
+    let on_pool = |stream: &ThreadStream, packet| {
+        stream.enqueue(Input::NONE, [(packet, 3)], |_, _| Ok(())).map(|[packet]| packet).unwrap()
+    };
+    assert_eq!(allocations_of(&pool, [rig.stream(), rig.stream()], on_gpu), 0);
+    assert_eq!(allocations_of(&pool, [(); 2].map(|()| pool.stream(16).unwrap()), on_pool), 0);
     assert!(allocations::so_far() > 0, "setting up allocates, and is counted");
 }

@@ -1,8 +1,11 @@
 //! The cases. Each panics if its claim does not hold.
 #![allow(missing_docs, reason = "each name is its claim")]
 
+mod parts;
+
 use std::sync::mpsc;
 
+pub use parts::*;
 use postlude::backend::Engine;
 use postlude::stream::{Allocate, Buffer, InFlight, Link, Packets, Stream, StreamError};
 use postlude::{Owned, Reply};
