@@ -38,9 +38,16 @@ impl Task {
     }
 
     /// Calls the closure.
-    pub fn run(self) {
+    pub fn run(mut self) {
         self.0.call(());
+        // There is nothing left to drop, and this saves a call to find that out.
+        core::mem::forget(self);
     }
+}
+
+/// A closure that has not run is dropped with it.
+impl Drop for Task {
+    fn drop(&mut self) {}
 }
 
 impl fmt::Debug for Task {

@@ -47,7 +47,7 @@ pub struct Event {
     /// The mailbox's [`id`](crate::Address::id), or a number that is the stream's alone.
     pub mailbox: usize,
     /// Its handler's name, or "" if it has had no handler yet. For a stream it is the operation:
-    /// "copy", "launch", "fence", "wait" or "report".
+    /// "copy", "fill", "launch", "enqueue", "fence", "wait" or "report".
     pub handler: &'static str,
     /// The message's wrapping position in the mailbox, which ties a call to the post or completion
     /// that caused it. Refusals, panics, timers and flags have none. Nor has the call for a second

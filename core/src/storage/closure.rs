@@ -1,6 +1,6 @@
 //! A closure of any type that fits, stored inline.
 
-use core::mem::ManuallyDrop;
+use core::mem;
 
 use super::inline::Inline;
 use crate::kernel::lifecycle::Generation;
@@ -40,17 +40,18 @@ impl<A, R> Closure<A, R> {
         Self { room, consume: consume::<A, R, F> }
     }
 
-    /// The result is always there.
-    pub(crate) fn call(self, argument: A) -> Option<R> {
-        let this = ManuallyDrop::new(self);
-        // SAFETY: `consume` matches the closure, and `drop` will not run.
-        unsafe { (this.consume)(&this.room, Some(argument)) }
+    /// Calls it, unless that has been done.
+    #[inline]
+    pub(crate) fn call(&mut self, argument: A) -> Option<R> {
+        let consume = mem::replace(&mut self.consume, |_, _| None);
+        // SAFETY: it matches what is in the room, and the next one does not look there.
+        unsafe { consume(&self.room, Some(argument)) }
     }
 }
 
 impl<A, R> Drop for Closure<A, R> {
     fn drop(&mut self) {
-        // SAFETY: `consume` matches the closure, which `call` has not taken.
+        // SAFETY: `consume` matches what is in the room.
         unsafe { (self.consume)(&self.room, None) };
     }
 }

@@ -26,7 +26,8 @@ use crate::completion::Failure;
 /// | `prepare` | refuses the launch with [`StreamError::WrongInputs`] |
 /// | any other, or `clone` | calls it again, up to eight times in all, so these must bear repeating |
 ///
-/// If `clone`, `queue` or `location` never stops panicking, the panic goes on to the caller.
+/// If `clone`, `queue`, `location` or `before_submit` never stops panicking, the panic goes on to
+/// the caller.
 ///
 /// # Safety
 ///

@@ -185,7 +185,7 @@ impl Enqueued {
     ///
     /// Its stream has finished all earlier work, and keeps its packets meanwhile.
     pub(super) unsafe fn run(&mut self) -> Result<(), Failure> {
-        self.0.take().and_then(|call| call.closure.call(call.operands)).unwrap_or(Ok(()))
+        self.0.as_mut().and_then(|call| call.closure.call(call.operands)).unwrap_or(Ok(()))
     }
 }
 

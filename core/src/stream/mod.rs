@@ -107,7 +107,9 @@ pub trait Stream: Engine {
         range: impl RangeBounds<usize>,
         to: T,
         at: usize,
-    ) -> Result<InFlight<Self>, Rejected<T>>;
+    ) -> Result<InFlight<Self>, Rejected<T>> {
+        operations::copy_range(self, from.into(), range, to, at)
+    }
 
     /// Sets each byte in a `range` of `to`, which must be on this stream's device. It grows as for
     /// [`copy_range`](Self::copy_range).
@@ -120,7 +122,9 @@ pub trait Stream: Engine {
         to: T,
         range: Range<usize>,
         byte: u8,
-    ) -> Result<InFlight<Self>, Rejected<T>>;
+    ) -> Result<InFlight<Self>, Rejected<T>> {
+        operations::fill(self, to, range, byte)
+    }
 
     /// Runs `kernel` over at most [`MAX_INPUTS`] `inputs`. The kernel decides the length of
     /// `output`, and sees what it held before. All of them must be on this stream's device.

@@ -29,30 +29,6 @@ impl<S: Engine> Stream for S {
         write_one(self, plan, &mut [from], to)
     }
 
-    fn copy_range<'a, T: Output<S>>(
-        &self,
-        from: impl Into<Input<'a, S>>,
-        range: impl RangeBounds<usize>,
-        to: T,
-        at: usize,
-    ) -> Result<InFlight<S>, Rejected<T>> {
-        let from = from.into();
-        let place = |to: &Buffer, len| plan_range(to, at..at.saturating_add(len));
-        let part = from.span().part(range);
-        let plan = part.and_then(|part| plan_copy(self, part, to.peek(Key(())).0, place));
-        write_one(self, plan, &mut [from], to)
-    }
-
-    fn fill<T: Output<S>>(
-        &self,
-        to: T,
-        range: Range<usize>,
-        byte: u8,
-    ) -> Result<InFlight<S>, Rejected<T>> {
-        let plan = plan_fill(self, to.peek(Key(())).0, range, byte);
-        write_one(self, plan, &mut [], to)
-    }
-
     fn launch<'a, T: Output<S>, const N: usize>(
         &self,
         kernel: &S::Kernel,
@@ -121,6 +97,29 @@ impl<S: Engine> Stream for S {
     fn figures(&self) -> StreamFigures {
         queue_of(self).figures()
     }
+}
+
+pub(super) fn copy_range<S: Engine, T: Output<S>>(
+    stream: &S,
+    from: Input<'_, S>,
+    range: impl RangeBounds<usize>,
+    to: T,
+    at: usize,
+) -> Result<InFlight<S>, Rejected<T>> {
+    let place = |to: &Buffer, len| plan_range(to, at..at.saturating_add(len));
+    let part = from.span().part(range);
+    let plan = part.and_then(|part| plan_copy(stream, part, to.peek(Key(())).0, place));
+    write_one(stream, plan, &mut [from], to)
+}
+
+pub(super) fn fill<S: Engine, T: Output<S>>(
+    stream: &S,
+    to: T,
+    range: Range<usize>,
+    byte: u8,
+) -> Result<InFlight<S>, Rejected<T>> {
+    let plan = plan_fill(stream, to.peek(Key(())).0, range, byte);
+    write_one(stream, plan, &mut [], to)
 }
 
 /// `place` says where in `to` that many bytes go, and how long it then is.
@@ -208,7 +207,8 @@ fn write_one<S: Engine, T: Output<S>>(
 fn note_listener<S: Engine, T>(_stream: &S, _done: &Completion<T>) {
     #[cfg(feature = "host")]
     if check_process(_stream).is_ok() {
-        shield(|| _stream.note_listener(_done.platform_address()));
+        let platform = _done.platform_address();
+        insist(|| _stream.note_listener(platform));
     }
 }
 

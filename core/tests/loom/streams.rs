@@ -329,3 +329,25 @@ fn a_driver_that_asks_during_a_submit_is_woken_when_that_operation_ends() {
         is_promised
     });
 }
+
+#[test]
+fn a_closure_runs_once_after_its_inputs_writer_or_is_dropped_by_an_abort() {
+    model_of(3, &[vec![Ok(1)], vec![Err(Failure::Abandoned)]], || {
+        let (writer, reader, listener) = (Device::new(1), Device::with(2, true), Listener::new());
+        let packets = packets();
+        let output = packets.take().unwrap();
+        let written = bytes(output.span());
+        let mut input = writer.copy(&packets.take().unwrap().share(), output).unwrap();
+        let done = listener.inbox.reserve(0, |done: Done<u32>| done.result).unwrap();
+        let queued = reader.enqueue([&mut input], InFlight::NONE, move |_, _| {
+            done.complete(written.get());
+            Ok(())
+        });
+        queued.unwrap();
+        let driver = writer.spawn(Device::drive);
+        Queue::abort(&reader, FAULT);
+        driver.join().unwrap();
+        assert_eq!(reader.figures().pending, 0);
+        listener.heard()
+    });
+}

@@ -128,6 +128,16 @@ unsafe impl Engine for Startled {
             self.drain();
         }
     }
+
+    fn can_fill(&self) -> bool {
+        self.0.enter("can_fill");
+        true
+    }
+
+    fn before_submit(&self) -> Result<impl Sized, StreamError> {
+        self.0.enter("before_submit");
+        Ok(Kernel(*self.0.panics_in.lock().unwrap() == "guard"))
+    }
 }
 
 fn packets() -> Packets {
@@ -169,6 +179,16 @@ fn a_panic_in_submit_or_check_faults_the_stream_and_quarantines_its_packets() {
 }
 
 #[test]
+fn a_panic_as_an_engines_guard_is_dropped_leaves_the_work_queued_and_the_stream_woken() {
+    let (stream, packets) = (Startled::new(), packets());
+    stream.panic_in("guard");
+    assert_eq!(panics(|| drop(stream.fill(packets.take().unwrap(), 0..0, 0))), !CATCHES);
+    assert_eq!((packets.figures().depth, stream.0.wakes.load(Relaxed)), (1, 1));
+    stream.drain();
+    assert_eq!((packets.figures().depth, stream.figures().fault), (0, None));
+}
+
+#[test]
 fn one_waiters_panic_loses_no_others_wake_up() {
     let ahead = Startled::new();
     let waiters = [(); 3].map(|()| Startled::behind(&ahead));
@@ -201,7 +221,8 @@ fn no_panic_of_an_engine_or_its_kernel_escapes_into_a_thread_that_is_unwinding()
         }
     }
 
-    let methods = "clone queue location can_copy prepare submit check wake kernel drop";
+    let methods = "clone queue location can_copy can_fill prepare before_submit guard submit check \
+                   wake kernel drop";
     for method in methods.split(' ') {
         let (other, packets) = (Startled::new(), packets());
         let work = || {
@@ -210,6 +231,7 @@ fn no_panic_of_an_engine_or_its_kernel_escapes_into_a_thread_that_is_unwinding()
             let from = packets.take().unwrap().share();
             if let Ok(mut input) = stream.copy(&from, packets.take().unwrap()) {
                 drop(stream.launch(&Kernel(false), [&mut input], packets.take().unwrap()));
+                drop(stream.fill(input, 0..0, 0));
             }
             let _ = other.wait_for(&stream);
             while Queue::advance(&stream) == Progress::Advanced {}

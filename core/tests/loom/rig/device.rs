@@ -160,3 +160,6 @@ unsafe impl Engine for Device {
         }
     }
 }
+
+// SAFETY: its work starts in `check`, and its packets have no bytes.
+unsafe impl HostStream for Device {}

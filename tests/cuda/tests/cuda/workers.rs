@@ -78,9 +78,7 @@ fn a_completion_moves_once_to_a_worker_that_is_awake_and_twice_to_one_that_sleep
     let awake = Listener::spinning_for(LIMIT);
     // A worker that was kept from its CPU may have gone to sleep all the same.
     let keep_awake = || {
-        while stream.figures().pending > 0 {
-            awake.call(|| ())
-        }
+        bench.until("the worker's find", || (awake.call(|| ()), stream.figures().pending).1 == 0);
     };
     notify(stream, &awake.inbox).unwrap();
     keep_awake();
