@@ -66,10 +66,13 @@ pub trait Platform: Sync {
     fn poll_events(&self) {}
 
     /// For a [`Worker`](crate::backend::Worker) with nothing to do: asks, once, the devices that
-    /// owe this dispatcher a completion. If it returns `true`, it is called again at once, and the
-    /// worker does not sleep, so it must not say that for long.
+    /// owe this dispatcher a completion. If there are any, it first calls `may_block`, so that
+    /// other workers see to new work meanwhile.
+    ///
+    /// If it returns `true`, it is called again at once, and the worker does not sleep, so it must
+    /// not say that for long.
     #[cfg(feature = "host")]
-    fn poll_devices(&self) -> bool {
+    fn poll_devices(&self, _may_block: &mut dyn FnMut()) -> bool {
         false
     }
 

@@ -60,13 +60,15 @@ impl<P: Platform> Platform for Contained<P> {
         self.platform.poll_events();
     }
 
-    fn poll_devices(&self) -> bool {
-        let mut again = false;
-        // As in a handler, what this runs must not block the worker, nor cost it its life.
-        polling::for_each_awaited(self.id(), |device| {
-            self.contain(&mut || again |= device.poll());
+    fn poll_devices(&self, may_block: &mut dyn FnMut()) -> bool {
+        let again = polling::ask_awaited(self.id(), |device| {
+            may_block();
+            let mut again = false;
+            // What this runs is treated as a handler: it may not wait, and its panic is caught.
+            self.contain(&mut || again = device.poll());
+            again
         });
-        again || self.platform.poll_devices()
+        again | self.platform.poll_devices(may_block)
     }
 
     fn note_orphaned(&self, ticket: u64) {

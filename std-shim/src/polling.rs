@@ -8,7 +8,7 @@
 //! lock, which is safe in a forked child too.
 
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -16,7 +16,8 @@ use crate::contain::current_platform;
 
 /// A device whose work ends with no interrupt, so that some thread has to ask.
 pub trait Polled: Send + Sync {
-    /// Asks once, and completes what has ended. Returns whether to ask again at once.
+    /// Asks once, and completes what has ended. Returns whether to ask again at once. After
+    /// `false`, it is not asked until the next [`Polling::note_listener`].
     ///
     /// It is called as a handler is, so it must not block. Calls may stop at any time, so the
     /// device still needs a thread of its own.
@@ -28,7 +29,7 @@ const MOST_DEVICES: usize = 64;
 
 #[repr(align(128))]
 struct Entry {
-    /// The address of the platform whose workers are to ask, or zero. It is only a hint.
+    /// The address of the platform whose workers are to ask, or zero.
     awaited_by: AtomicUsize,
     /// Held while a worker asks.
     device: Mutex<Option<Arc<dyn Polled>>>,
@@ -59,11 +60,8 @@ impl Polling {
     /// For [`Engine::note_listener`](postlude_core::backend::Engine::note_listener). With no
     /// `platform`, it is that of the handler that calls, if any.
     pub fn note_listener(&self, platform: Option<usize>) {
-        let awaited_by = &self.entry.awaited_by;
-        let is_news =
-            |&new: &usize| new != awaited_by.load(Relaxed) && !self.has_ended.load(Relaxed);
-        if let Some(platform) = platform.or_else(current_platform).filter(is_news) {
-            awaited_by.store(platform, Relaxed);
+        if !self.has_ended.load(Relaxed) {
+            self.entry.awaited_by.store(platform.or_else(current_platform).unwrap_or(0), Release);
         }
     }
 
@@ -84,11 +82,20 @@ impl fmt::Debug for Polling {
 }
 
 /// Calls `ask` with each device that this platform awaits, and that no other worker is asking.
-pub(crate) fn for_each_awaited(platform: usize, mut ask: impl FnMut(&dyn Polled)) {
-    let entries = ENTRIES.iter().take(USED.load(Relaxed));
-    for entry in entries.filter(|entry| entry.awaited_by.load(Relaxed) == platform) {
-        if let Ok(place) = entry.device.try_lock() {
-            place.as_deref().into_iter().for_each(&mut ask);
+/// Returns whether any is to be asked again.
+pub(crate) fn ask_awaited(platform: usize, mut ask: impl FnMut(&dyn Polled) -> bool) -> bool {
+    let mut ask_one = |entry: &Entry| {
+        let Ok(device) = entry.device.try_lock() else { return false };
+        // The note is taken out meanwhile, so that giving up cannot wipe out a newer one.
+        let replace =
+            |old, new| entry.awaited_by.compare_exchange(old, new, Acquire, Relaxed).is_ok();
+        let again = replace(platform, 0) && device.as_deref().is_some_and(&mut ask);
+        if again {
+            replace(0, platform);
         }
-    }
+        again
+    };
+    let entries = ENTRIES.iter().take(USED.load(Relaxed));
+    let awaited = entries.filter(|entry| entry.awaited_by.load(Relaxed) == platform);
+    awaited.fold(false, |again, entry| ask_one(entry) | again)
 }

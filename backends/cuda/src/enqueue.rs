@@ -44,6 +44,11 @@ impl CudaStream {
     /// # Ok(()) }
     /// ```
     ///
+    /// cudarc does not count a stream that [`Device`](crate::Device) made, so unless the program has
+    /// made one through cudarc, it does not order a `CudaSlice` between this and the default stream.
+    /// [`join`](Self::join) that after writing the slice there, and keep the slice until a
+    /// completion; or adopt a stream.
+    ///
     /// The stream is locked while the closure runs, and any operation that the closure asks of a
     /// `CudaStream` is refused with [`StreamError::Nested`]. If it keeps a clone of cudarc's stream,
     /// as a cuBLAS handle does, this one behaves from then on as if it had been adopted. A capture
@@ -68,7 +73,8 @@ impl CudaStream {
         let mut outcome = Ok(Ok(()));
         let start = |ticket, reads, writes| {
             self.admit(ticket, |mark| {
-                let stream = self.lend()?;
+                self.make_ready()?;
+                let stream = &self.objects().stream.cudarc;
                 outcome = catch_unwind(AssertUnwindSafe(|| closure(stream, reads, writes)));
                 self.take_back(mark);
                 Ok(())
@@ -121,24 +127,6 @@ impl CudaStream {
         // the queue checks that first, and with no packets no other stream can wait for it.
         unsafe { Queue::submit_with(self, Input::NONE, InFlight::NONE, start) }?;
         Ok(())
-    }
-
-    /// The stream, ready for the application's calls.
-    fn lend(&self) -> Result<&Arc<driver::CudaStream>, StreamError> {
-        self.make_ready()?;
-        let Objects { stream, tracker, .. } = self.objects();
-        let context = stream.cudarc.context();
-        // cudarc orders a slice between streams only while it has made one itself, and what came
-        // before that was on the default stream. Its own way to catch up waits for the whole GPU.
-        if !stream.is_adopted() && context.is_event_tracking() && tracker.get().is_none() {
-            let default = context.default_stream();
-            self.refuse_capture(&default)?;
-            let made =
-                stream.cudarc.fork().and_then(|made| stream.cudarc.join(&default).map(|()| made));
-            let _ =
-                tracker.set(made.map_err(|error| self.watcher().refusal_in_set_up(error.into()))?);
-        }
-        Ok(&stream.cudarc)
     }
 
     /// Marks the end of what the application has queued, whatever state it has left things in.

@@ -59,7 +59,10 @@ impl CudaStream {
         free_retired();
         memory().map_err(|refusal| match refusal {
             Code(code::OUT_OF_MEMORY) => StreamError::OutOfMemory,
-            other => self.watcher().refusal_in_set_up(other),
+            // Here it may be only a refusal by another device, such as a network card. If it has
+            // ruined the context, the next operation hears it too.
+            Code(code::EXTERNAL_DEVICE) => StreamError::Driver(code::EXTERNAL_DEVICE),
+            other => self.watcher().refusal(other),
         })
     }
 }

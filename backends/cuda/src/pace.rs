@@ -18,7 +18,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use postlude_core::Instant;
-use postlude_std::backend::{give_way, now, spins_in};
+use postlude_std::backend::{give_way, spins_in};
 
 const DEFAULT_SPIN: Duration = Duration::from_micros(100);
 /// A nap is this fraction of the time waited so far, which bounds the delay that it adds.
@@ -28,6 +28,7 @@ const IDLE_SPINS: u32 = 64;
 const LEASE_NANOS: u64 = 6_000;
 
 /// The thread reads it without pause, so it shares its cache lines with nothing.
+#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Pace {
     pub thread: OnceLock<Thread>,
@@ -36,14 +37,15 @@ pub(crate) struct Pace {
     spin_nanos: AtomicU64,
     /// When something last happened, in nanoseconds.
     last_news: AtomicU64,
+    /// When a completion was last queued.
+    last_listener: AtomicU64,
     /// When the thread is to take over from a worker.
     lease_end: AtomicU64,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        let (thread, news, spin_nanos, lease_end) = Default::default();
-        let pace = Self { thread, news, spin_nanos, last_news: now().as_nanos().into(), lease_end };
+        let pace = Self::default();
         pace.set_spin(DEFAULT_SPIN);
         pace
     }
@@ -67,9 +69,14 @@ impl Pace {
         self.last_news.store(time.as_nanos(), Relaxed);
     }
 
-    /// For a worker. Returns whether it is still the time to spin.
+    /// Begins a new spell for a worker.
+    pub fn note_listener(&self, time: Instant) {
+        self.last_listener.store(time.as_nanos(), Relaxed);
+    }
+
+    /// For a worker. Returns whether its spell is still on.
     pub fn take_lease(&self, time: Instant) -> bool {
-        let (is_spinning, time) = (self.is_spinning(time), time.as_nanos());
+        let (is_spinning, time) = (self.is_within_spin(&self.last_listener, time), time.as_nanos());
         // Each write costs the worker a cache miss.
         if is_spinning && self.lease_end.load(Relaxed) < time + LEASE_NANOS / 2 {
             self.lease_end.store(time + LEASE_NANOS, Relaxed);
@@ -83,7 +90,7 @@ impl Pace {
 
     /// For the thread, when nothing has happened. Unless it `must_return`, only news ends a sleep.
     pub fn wait(&self, time: Instant, must_return: bool) {
-        if self.is_spinning(time) {
+        if self.is_within_spin(&self.last_news, time) {
             // With nothing to query, it stays off the lock that the next submission needs, and
             // offers its CPU to the worker that it may just have posted to.
             if !must_return || self.is_leased(time) {
@@ -92,18 +99,36 @@ impl Pace {
                 give_way();
             }
         } else if must_return {
-            let waited = Duration::from_nanos(self.nanos_waited(time));
+            let waited = Duration::from_nanos(nanos_since(&self.last_news, time));
             thread::park_timeout((waited / NAP_DIVISOR).min(LONGEST_NAP));
         } else if !self.news.load(SeqCst) {
             thread::park();
         }
     }
 
-    fn is_spinning(&self, time: Instant) -> bool {
-        self.nanos_waited(time) < self.spin_nanos.load(Relaxed)
+    fn is_within_spin(&self, start: &AtomicU64, time: Instant) -> bool {
+        nanos_since(start, time) < self.spin_nanos.load(Relaxed)
     }
+}
 
-    fn nanos_waited(&self, time: Instant) -> u64 {
-        time.as_nanos().saturating_sub(self.last_news.load(Relaxed))
+fn nanos_since(start: &AtomicU64, time: Instant) -> u64 {
+    time.as_nanos().saturating_sub(start.load(Relaxed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_thread_stands_back_while_a_worker_asks_and_a_worker_asks_for_one_spell() {
+        let at = |micros| Instant::ZERO + Duration::from_micros(micros);
+        let pace = Pace { spin_nanos: 100_000.into(), ..Pace::default() };
+        pace.note_listener(at(1000));
+        assert!(!pace.is_leased(at(1000)));
+        for micros in (1000..1100).step_by(2) {
+            pace.note_news(at(micros));
+            assert!(pace.take_lease(at(micros)) && pace.is_leased(at(micros + 2)), "at {micros}");
+        }
+        assert!(!pace.take_lease(at(1100)) && !pace.is_leased(at(1110)));
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Poll;
 
 use cudarc::driver;
@@ -60,8 +60,6 @@ pub(crate) struct Objects {
     pub stream: RawStream,
     /// The application has a way to the stream, and may queue work on it at any time.
     pub is_shared: AtomicBool,
-    /// Keeps cudarc ordering its slices between streams, once the application has used this one.
-    pub tracker: OnceLock<Arc<driver::CudaStream>>,
     /// One for each of the queue's slots.
     marks: Box<[Mark]>,
 }
@@ -111,8 +109,8 @@ impl CudaStream {
         let (queue, context) = (Queue::new(slots(depth)?), &watcher.context);
         let mark = |_| Ok(Mark { event: Event::create(context)?, state: NOT_NEEDED.into() });
         let marks = (0..depth).map(mark).collect::<Result<_, Code>>()?;
-        let (is_shared, tracker) = (stream.is_adopted().into(), OnceLock::new());
-        let objects = Retiring::new(Objects { stream, is_shared, tracker, marks }, context);
+        let is_shared = stream.is_adopted().into();
+        let objects = Retiring::new(Objects { stream, is_shared, marks }, context);
         let (watcher, (submitting, watched, offered, counted)) =
             (watcher.clone(), Default::default());
         let inner = Inner { queue, objects, watcher, submitting, watched, offered, counted };

@@ -85,3 +85,10 @@ unsafe impl<'a, 'b: 'a, T> PushKernelArg<&'b View<'_, T>> for LaunchArgs<'a> {
         self.arg(&view.address)
     }
 }
+
+// SAFETY: as for a shared reference.
+unsafe impl<'a, 'b: 'a, T> PushKernelArg<&'b mut View<'_, T>> for LaunchArgs<'a> {
+    fn arg(&mut self, view: &'b mut View<'_, T>) -> &mut Self {
+        self.arg(&view.address)
+    }
+}

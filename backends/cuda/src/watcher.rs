@@ -89,8 +89,7 @@ impl Watcher {
 
     pub fn note_listener(&self, platform: Option<usize>) {
         if let Some(polling) = self.polling.get() {
-            // The thread may be asleep, and slower to hear of it than a worker.
-            self.pace.note_news(now());
+            self.pace.note_listener(now());
             polling.note_listener(platform);
         }
     }
@@ -141,11 +140,6 @@ impl Watcher {
         let _ = self.fault.compare_exchange(0, code.0, Relaxed, Relaxed);
         self.pace.rouse();
         StreamError::Faulted(Failure::Device(code.0))
-    }
-
-    /// The same, for a call that makes memory or a stream.
-    pub fn refusal_in_set_up(&self, code: Code) -> StreamError {
-        if code.is_sticky_in_set_up() { self.refusal(code) } else { StreamError::Driver(code.0) }
     }
 
     pub fn watch(&self, stream: &CudaStream) {
@@ -316,11 +310,11 @@ impl Polled for Watcher {
         // The worker's handlers may have a context and a capture of their own.
         let Ok(_relaxed) = Relaxation::begin() else { return false };
         let _visit = self.context.visit();
-        let progress = self.go_round();
-        if progress == Progress::Advanced && self.round.len.load(Relaxed) > 0 {
+        let (progress, is_busy) = (self.go_round(), self.round.len.load(Relaxed) > 0);
+        if is_busy && progress == Progress::Advanced {
             self.pace.note_news(time);
         }
-        progress != Progress::Idle
+        is_busy
     }
 }
 

@@ -120,7 +120,7 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
     /// a driver wants of the threads that call it.
     fn before_closure(&self) -> impl Sized {}
 
-    /// Hears that a completion or a closure is about to be queued, with the address of the
+    /// Hears that a completion or a closure has been queued, with the address of the
     /// [`Platform`](crate::Platform) of the dispatcher that it goes to, if that is known. An engine
     /// that has to be polled can then have that dispatcher's idle workers do so.
     #[cfg(feature = "host")]

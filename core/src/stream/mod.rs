@@ -27,7 +27,7 @@ mod span;
 mod this_thread;
 mod waiters;
 
-use core::ops::{Range, RangeBounds};
+use core::ops::RangeBounds;
 
 use books::Slot;
 pub use buffer::Buffer;
@@ -112,7 +112,7 @@ pub trait Stream: Engine {
     }
 
     /// Sets each byte in a `range` of `to`, which must be on this stream's device. It grows as for
-    /// [`copy_range`](Self::copy_range).
+    /// [`copy_range`](Self::copy_range). A range with no end stops at its present length.
     ///
     /// # Errors
     ///
@@ -120,7 +120,7 @@ pub trait Stream: Engine {
     fn fill<T: Output<Self>>(
         &self,
         to: T,
-        range: Range<usize>,
+        range: impl RangeBounds<usize>,
         byte: u8,
     ) -> Result<InFlight<Self>, Rejected<T>> {
         operations::fill(self, to, range, byte)

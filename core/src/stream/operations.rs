@@ -7,6 +7,7 @@ use super::contain::{Handle, ask, queue_of};
 use super::entry::{Entry, Listener};
 use super::operand::{Key, Point};
 use super::ordering::{check_process, counted, follow, push_bare, write};
+use super::span::ends_of;
 use super::{
     Buffer, Engine, InFlight, Input, Location, MAX_INPUTS, Output, Queue, Rejected, Span, Spans,
     Stream, StreamError, StreamFigures, Work,
@@ -56,20 +57,20 @@ impl<S: Engine> Stream for S {
         if let Err(error) = follow(self, packet.peek(Key(())).1) {
             return counted(self, Err(Rejected::new(error, (packet, done))));
         }
-        note_listener(self, &done);
+        let platform = platform_of(self, &done);
         let mut _dropped_unlocked = None;
         let pushed = Queue::push(self, Work::Report, (packet, done), |(packet, done), _| {
             let (packet, last) = packet.open(Key(()));
             _dropped_unlocked = last;
             (Entry::telling(Listener::Deliver(ManuallyDrop::new(packet), done)), ())
         });
-        counted(self, pushed)
+        reported(self, platform, pushed)
     }
 
     fn notify(&self, done: Completion<()>) -> Result<(), Rejected<Completion<()>>> {
-        note_listener(self, &done);
+        let platform = platform_of(self, &done);
         let enter = |done, _| (Entry::telling(Listener::Notify(done)), ());
-        counted(self, Queue::push(self, Work::Report, done, enter))
+        reported(self, platform, Queue::push(self, Work::Report, done, enter))
     }
 
     fn then<F>(&self, tasks: &Address<Task>, closure: F) -> Result<(), Rejected<F>>
@@ -81,7 +82,7 @@ impl<S: Engine> Stream for S {
             Ok(done) => done,
             Err(error) => return counted(self, Err(Rejected::new(error, closure))),
         };
-        note_listener(self, &done);
+        let platform = platform_of(self, &done);
         let payload = (closure, done, stream);
         let pushed = Queue::push(self, Work::Report, payload, |(closure, done, stream), ticket| {
             let pending = PendingClosure(Point { stream, ticket });
@@ -91,7 +92,7 @@ impl<S: Engine> Stream for S {
             done.cancel();
             Rejected::new(reason, closure)
         });
-        counted(self, withdrawn)
+        reported(self, platform, withdrawn)
     }
 
     fn figures(&self) -> StreamFigures {
@@ -115,10 +116,11 @@ pub(super) fn copy_range<S: Engine, T: Output<S>>(
 pub(super) fn fill<S: Engine, T: Output<S>>(
     stream: &S,
     to: T,
-    range: Range<usize>,
+    range: impl RangeBounds<usize>,
     byte: u8,
 ) -> Result<InFlight<S>, Rejected<T>> {
-    let plan = plan_fill(stream, to.peek(Key(())).0, range, byte);
+    let buffer = to.peek(Key(())).0;
+    let plan = plan_fill(stream, buffer, ends_of(range, buffer.len()), byte);
     write_one(stream, plan, &mut [], to)
 }
 
@@ -204,12 +206,28 @@ fn write_one<S: Engine, T: Output<S>>(
     }
 }
 
-fn note_listener<S: Engine, T>(_stream: &S, _done: &Completion<T>) {
+/// Where `done` goes, for [`reported`]. Finding out takes a mailbox's lock.
+#[cfg_attr(not(feature = "host"), expect(unused_variables, reason = "nothing there asks"))]
+fn platform_of<S: Engine, T>(stream: &S, done: &Completion<T>) -> Option<usize> {
     #[cfg(feature = "host")]
-    if check_process(_stream).is_ok() {
-        let platform = _done.platform_address();
-        insist(|| _stream.note_listener(platform));
+    if check_process(stream).is_ok() {
+        return done.platform_address();
     }
+    None
+}
+
+/// Counts a refusal, or tells the engine whose completion it has taken on.
+#[cfg_attr(not(feature = "host"), expect(unused_variables, reason = "nothing there asks"))]
+fn reported<S: Engine, E>(
+    stream: &S,
+    platform: Option<usize>,
+    pushed: Result<(), E>,
+) -> Result<(), E> {
+    #[cfg(feature = "host")]
+    if pushed.is_ok() {
+        insist(|| stream.note_listener(platform));
+    }
+    counted(stream, pushed)
 }
 
 fn unwrap_task(done: Done<Task>) -> Task {

@@ -1,6 +1,6 @@
 //! Where some of a packet's bytes are.
 
-use core::ops::{Bound, RangeBounds};
+use core::ops::{Bound, Range, RangeBounds};
 use core::ptr;
 
 use bytemuck::AnyBitPattern;
@@ -48,16 +48,7 @@ impl Span {
     ///
     /// [`StreamError::OutOfRange`].
     pub fn part(&self, range: impl RangeBounds<usize>) -> Result<Self, StreamError> {
-        let start = match range.start_bound() {
-            Bound::Included(&first) => first,
-            Bound::Excluded(before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(last) => last.saturating_add(1),
-            Bound::Excluded(&after) => after,
-            Bound::Unbounded => self.len,
-        };
+        let Range { start, end } = ends_of(range, self.len);
         if start > end || end > self.len {
             return Err(StreamError::OutOfRange { start, end, len: self.len });
         }
@@ -79,4 +70,19 @@ impl Span {
 
 pub(super) const fn misaligned<T>() -> StreamError {
     StreamError::Misaligned { size: size_of::<T>(), align: align_of::<T>() }
+}
+
+/// An open end is `len`. An end beyond all addresses stays beyond any packet.
+pub(super) fn ends_of(range: impl RangeBounds<usize>, len: usize) -> Range<usize> {
+    let start = match range.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(last) => last.saturating_add(1),
+        Bound::Excluded(&after) => after,
+        Bound::Unbounded => len,
+    };
+    start..end
 }

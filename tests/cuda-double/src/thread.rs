@@ -1,9 +1,9 @@
 //! Which thread is calling. The library has a standard library of its own, which knows nothing of
 //! the test's threads, so it asks the OS.
 
-/// A thread of this process.
+/// A thread of this process, by the number that the OS gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Thread(i32);
+pub struct Thread(pub i32);
 
 impl Thread {
     /// The calling thread.

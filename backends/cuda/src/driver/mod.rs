@@ -36,12 +36,6 @@ impl Code {
     pub fn is_sticky(self) -> bool {
         matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
-
-    /// The same, for a call that makes memory or a stream. There 911 may be only a refusal by
-    /// another device, such as a network card. If it is more, the next operation hears it too.
-    pub fn is_sticky_in_set_up(self) -> bool {
-        self.is_sticky() && self.0 != code::EXTERNAL_DEVICE
-    }
 }
 
 impl From<DriverError> for Code {

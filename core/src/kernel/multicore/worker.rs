@@ -168,14 +168,13 @@ impl Working {
             if rounds == 0 || scheduler.ready.sleepers.is_shutting_down() {
                 return None;
             }
-            // With nobody asleep there is no wake-up to save, and so nothing shared to write.
-            if !self.is_counted && scheduler.ready.sleepers.are_any() {
-                self.count_as_searching(&mut scheduler.ready.lock());
-            }
             // A round that goes on asking a device is not counted: the platform limits those.
-            let asks = || scheduler.platform().and_then(|it| insist(|| it.poll_devices()));
-            if (0..POLLS_A_ROUND).all(|_| asks() == Some(true) && !has_own_work()) {
+            if (0..POLLS_A_ROUND).all(|_| self.poll_devices(scheduler) && !has_own_work()) {
                 continue;
+            }
+            // With nobody asleep there is no wake-up to save, and so nothing shared to write.
+            if !self.is_counted && scheduler.ready.sleepers.are_any() && !has_own_work() {
+                self.count_as_searching(&mut scheduler.ready.lock());
             }
             if has_own_work() || scheduler.spin_until(shards.linger, has_own_work) {
                 return Some(own);
@@ -183,6 +182,13 @@ impl Working {
             // Spinning is no use if the poster is waiting for this very CPU.
             rounds = if rounds > 1 && give_way(self.thief.saw_progress) { rounds - 1 } else { 0 };
         }
+    }
+
+    /// A driver may block, as a handler may. So the worker first stops counting as one that is about
+    /// to find new work.
+    fn poll_devices(&mut self, scheduler: &Scheduler) -> bool {
+        let Some(platform) = scheduler.platform() else { return false };
+        insist(|| platform.poll_devices(&mut || self.get_help(scheduler))) == Some(true)
     }
 
     /// Like [`Scheduler::prepare_to_sleep`], but it may nap beside another worker's tokens.

@@ -2,6 +2,7 @@
 //!
 //! Spells of spinning are made long here, so that no result depends on the machine's speed.
 
+use std::sync::Barrier;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 use postlude::backend::spins_in;
 use postlude::cuda::CudaStream;
 use postlude::stream::{Stream, StreamError};
-use postlude::{Address, Done, Failure, Task, ThreadPool};
+use postlude::{Address, Done, Failure, RefusedExt, Task, ThreadPool};
 use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig};
 
 use crate::anywhere::thread_state::stays_asleep;
@@ -132,12 +133,60 @@ fn a_worker_sleeps_through_a_long_kernel_and_the_devices_thread_takes_over() {
     let listener = Listener::spinning_for(Duration::from_micros(20));
     let gate = bench.rig.stall(&bench.streams[0], Ending::Resume);
     let captured = Box::new((bench.streams[0].clone(), listener.inbox.clone()));
-    // SAFETY: it only asks for the thread's number.
     let worker = listener
-        .call(move || notify(&captured.0, &captured.1).map(|()| unsafe { libc::gettid() }))
+        .call(move || notify(&captured.0, &captured.1).map(|()| Thread::current()))
         .unwrap();
     bench.until("the worker's sleep", || stays_asleep(worker));
     drop(gate);
     assert_eq!(listener.heard.recv_timeout(LIMIT).unwrap().0, Ok(()));
     bench.until("its next sleep", || stays_asleep(worker));
+}
+
+#[test]
+fn a_worker_that_is_blocked_while_it_asks_leaves_new_work_to_the_others() {
+    static BLOCKED: Barrier = Barrier::new(2);
+    let block = |_: Done<()>| (0..2).for_each(|_| _ = BLOCKED.wait());
+
+    let Some(bench) = bench() else { return };
+    bench.rig.double().blind_threads(DEVICES_THREAD);
+    let (pool, (sender, heard)) =
+        (ThreadPool::builder().workers(2).name("asker").build().unwrap(), mpsc::channel());
+    let (tasks, inbox) = (pool.register(4, Task::run).unwrap(), pool.register(1, |()| ()).unwrap());
+    let captured = Box::new((bench.streams[0].clone(), inbox.reserve(0, block).unwrap()));
+    let queue = move || {
+        captured.0.wait_for(&captured.0).and(captured.0.notify(captured.1).drop_payload()).unwrap()
+    };
+    let workers = threads_named("asker");
+    assert_eq!(workers.len(), 2);
+    let are_asleep = || workers.iter().all(|&worker| stays_asleep(worker));
+    bench.until("the workers' sleep", are_asleep);
+    tasks.post(Task::new(queue)).unwrap();
+    BLOCKED.wait();
+    bench.until("the other worker's sleep", are_asleep);
+    tasks.post(Task::new(move || sender.send(()).unwrap())).unwrap();
+    let outcome = heard.recv_timeout(LIMIT);
+    BLOCKED.wait();
+    assert_eq!(outcome, Ok(()));
+}
+
+#[test]
+fn a_worker_stops_asking_once_the_device_owes_its_pool_nothing() {
+    let Some(bench) = bench() else { return };
+    let (listener, stream) = (Listener::spinning_for(Duration::from_micros(20)), &bench.streams[0]);
+    bench.rig.device.set_spin(Duration::MAX);
+    notify(stream, &listener.inbox).unwrap();
+    listener.heard.recv_timeout(LIMIT).unwrap().0.unwrap();
+    let _gate = bench.rig.stall(stream, Ending::Resume);
+    let (done, _outcome) = postlude::pool(1).unwrap().vacancy().unwrap().reply();
+    stream.notify(done).unwrap();
+    let worker = listener.call(Thread::current);
+    bench.until("the worker's sleep", || stays_asleep(worker));
+}
+
+fn threads_named(prefix: &str) -> Vec<Thread> {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let named = threads.filter(|it| {
+        std::fs::read_to_string(it.path().join("comm")).is_ok_and(|name| name.starts_with(prefix))
+    });
+    named.map(|it| Thread(it.file_name().to_str().unwrap().parse().unwrap())).collect()
 }

@@ -71,10 +71,11 @@ pub fn a_fill_sets_its_range_and_no_more_or_is_unsupported<R: Rig>(bench: &Bench
     }
     let refused = second.fill(packet, 0..PACKET_BYTES + 1, 0).unwrap_err();
     assert!(matches!(refused.reason, StreamError::TooSmall { .. }));
-    let mut refused = second.fill(refused.payload, Range { start: 2, end: 1 }, 0).unwrap_err();
+    let refused = second.fill(refused.payload, Range { start: 2, end: 1 }, 0).unwrap_err();
     assert!(matches!(refused.reason, StreamError::OutOfRange { .. }));
+    let mut packet = second.fill(refused.payload, 7.., b'=').unwrap();
     drop(gate);
-    assert_eq!(download(bench, second, &mut refused.payload), b"a--de+++");
+    assert_eq!(download(bench, second, &mut packet), b"a--de++=");
 }
 
 pub fn own_work_is_ordered_across_streams_and_holds_its_packets<R: Rig>(bench: &Bench<R>) {

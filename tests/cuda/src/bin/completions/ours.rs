@@ -1,4 +1,4 @@
-//! The same with postlude, at its default settings.
+//! The same with postlude, at its default settings. A pool has one worker unless its row says.
 
 use postlude::cuda::{CudaStream, Device};
 use postlude::stream::{Allocate, InFlight, Input, Stream};
@@ -39,8 +39,8 @@ fn ours(
     Ok(Box::new(Ours { stream, output, launch, after }))
 }
 
-fn completion() -> Outcome<impl Fn(&CudaStream) -> Outcome> {
-    let pool = ThreadPool::builder().workers(1).build()?;
+fn completion(workers: usize) -> Outcome<impl Fn(&CudaStream) -> Outcome> {
+    let pool = ThreadPool::builder().workers(workers).build()?;
     let hear = |finder: Option<usize>| finder.into_iter().for_each(heard_from);
     let inbox = pool.register(2 * WINDOW as usize, hear)?;
     Ok(move |stream: &CudaStream| {
@@ -70,8 +70,9 @@ pub fn contenders(device: &Device) -> Outcome<Vec<(&'static str, Box<dyn Contend
         Ok(output)
     };
     Ok(vec![
-        ("postlude, a completion to a handler", ours(device, launch.clone(), completion()?)?),
+        ("postlude, a completion to a handler", ours(device, launch.clone(), completion(1)?)?),
+        ("the same, on a pool of four", ours(device, launch.clone(), completion(4)?)?),
         ("postlude, a closure", ours(device, launch, closure()?)?),
-        ("postlude, `enqueue` and a completion", ours(device, enqueue, completion()?)?),
+        ("postlude, `enqueue` and a completion", ours(device, enqueue, completion(1)?)?),
     ])
 }

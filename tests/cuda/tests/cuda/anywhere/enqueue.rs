@@ -162,9 +162,9 @@ fn views_give_typed_parts_of_device_and_pinned_packets_to_cudarc() {
             let misaligned = View::<u32>::new(own, output.part(2..6)?).unwrap_err();
             assert_eq!(misaligned, StreamError::Misaligned { size: 4, align: 4 });
             let parts = [a.part(2..)?, b, output.part(..2)?, output.part(2..4)?];
-            let [a, b, sum, difference] = parts.map(|it| View::<u8>::new(own, it).unwrap());
+            let [a, b, mut sum, difference] = parts.map(|it| View::<u8>::new(own, it).unwrap());
             let mut launch = own.launch_builder(&kernel);
-            launch.arg(&a).arg(&b).arg(&sum).arg(&difference).arg(&2_u32);
+            launch.arg(&a).arg(&b).arg(&mut sum).arg(&difference).arg(&2_u32);
             launch.launch(LaunchConfig::for_num_elems(2))?;
             Ok(own.memset_zeros(&mut View::<u16>::new(own, output.part(4..6)?)?)?)
         }
@@ -173,22 +173,23 @@ fn views_give_typed_parts_of_device_and_pinned_packets_to_cudarc() {
 }
 
 #[test]
-fn a_slice_that_cudarc_writes_on_the_default_stream_is_ready_for_the_closure() {
+fn a_slice_is_ready_for_the_closure_after_a_join_or_once_cudarc_has_made_a_stream() {
     let bench = Bench::<CudaRig>::start();
     let (device, stream) = (&bench.rig.device, &bench.streams[0]);
     let default = device.context().default_stream();
-    let [mut slice, zeros] = [(); 2].map(|()| default.alloc_zeros::<u8>(4).unwrap());
+    let mut slice = default.alloc_zeros::<u8>(4).unwrap();
     let adopted = device.adopt_stream(default.clone(), DEPTH).unwrap();
-    let mut ones = upload(&bench, &[1; 4]);
-    // The first write comes before cudarc knows of a second stream, and the other after.
-    for byte in [1, 0] {
-        let gate = bench.rig.stall(&adopted, Ending::Resume);
-        let written = adopted.enqueue([&mut ones], InFlight::NONE, |own, [ones], []| match byte {
+    for (byte, joins) in [(1, true), (2, false)] {
+        assert!(!device.context().is_in_multi_stream_mode(), "cudarc's mode is the program's");
+        let _made = (!joins).then(|| device.context().new_stream().unwrap());
+        let (gate, mut bytes) =
+            (bench.rig.stall(&adopted, Ending::Resume), upload(&bench, &[byte; 4]));
+        let written = adopted.enqueue([&mut bytes], InFlight::NONE, |own, [bytes], []| {
             // SAFETY: it is read on the closure's stream.
-            1 => own.memcpy_dtod(&unsafe { View::new(own, ones) }.unwrap(), &mut slice),
-            _ => own.memcpy_dtod(&zeros, &mut slice),
+            own.memcpy_dtod(&unsafe { View::new(own, bytes) }.unwrap(), &mut slice)
         });
         written.unwrap();
+        joins.then(|| stream.join(&default).unwrap());
         let read = stream.enqueue(Input::NONE, [(upload(&bench, &[9; 4]), 4)], |own, [], [it]| {
             // SAFETY: it is written on the closure's stream.
             own.memcpy_dtod(&slice, &mut unsafe { View::new(own, it) }.unwrap())

@@ -4,6 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
+use cuda_double::Thread;
 use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 use cudarc::driver::{result, sys};
 use postlude::cuda::Device;
@@ -71,14 +72,14 @@ fn setting_up_and_shutting_down_leave_a_capture_unharmed() {
 }
 
 /// How often a thread has gone to sleep, if it is asleep now.
-fn naps_of(thread: libc::pid_t) -> Option<String> {
+fn naps_of(Thread(thread): Thread) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).ok()?;
     let naps = status.lines().find(|line| line.starts_with("voluntary_ctxt_switches"));
     naps.filter(|_| status.contains("(sleeping)")).map(Into::into)
 }
 
 /// Whether a thread sleeps through a stretch of time, and is not only napping.
-pub fn stays_asleep(thread: libc::pid_t) -> bool {
+pub fn stays_asleep(thread: Thread) -> bool {
     let before = naps_of(thread);
     thread::sleep(Duration::from_millis(20));
     before.is_some() && naps_of(thread) == before
@@ -94,8 +95,7 @@ fn behind_a_call_that_the_driver_blocks_another_thread_sleeps() {
     let (sender, started) = mpsc::channel();
     let from = bench.packet(b"abc");
     let submit = || {
-        // SAFETY: it only asks for the thread's number.
-        sender.send(unsafe { libc::gettid() }).unwrap();
+        sender.send(Thread::current()).unwrap();
         let first = stream.copy(&from, packets.take().unwrap()).unwrap();
         drop((1..EACH).fold(first, |packet, _| stream.copy(&from, packet).unwrap()));
     };
