@@ -4,6 +4,7 @@ mod chains;
 mod crossing;
 mod enqueue;
 mod panics;
+mod polling;
 mod pump;
 mod reports;
 mod sim;
