@@ -224,8 +224,8 @@ impl WeakStream {
 }
 
 // SAFETY: clones share one queue. The driver runs work in order and touches only its spans (for a
-// kernel, whoever loaded or launched it vouched for that), and `check` says that it is over only when an event that
-// was recorded after it is.
+// kernel, whoever loaded or launched it vouched for that), and `check` says that it is over only
+// when an event that was recorded after it is.
 unsafe impl Engine for CudaStream {
     type Kernel = Kernel;
     type Slots = Box<[Slot<Self>]>;
