@@ -138,8 +138,8 @@ impl Device {
     /// How long its thread keeps looking after anything has happened, and an idle worker after a
     /// completion for its pool has been queued. The default is 100 µs.
     ///
-    /// After that the thread sleeps: for good if no work is outstanding, and otherwise for an eighth of the
-    /// time waited so far, up to 1 ms at a time.
+    /// After that the thread sleeps: for good if no work is outstanding, and otherwise for an
+    /// eighth of the time waited so far, up to 1 ms at a time.
     pub fn set_spin(&self, spin: Duration) {
         self.watcher.pace.set_spin(spin);
     }
