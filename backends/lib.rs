@@ -101,6 +101,8 @@ pub mod backend {
 #[cfg(feature = "trace")]
 pub mod trace {
     pub use postlude_core::trace::*;
+    #[cfg(feature = "timeline")]
+    pub use postlude_std::Timeline;
     #[cfg(feature = "tracing")]
     pub use postlude_std::to_tracing;
 }

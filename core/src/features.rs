@@ -16,6 +16,7 @@ pub(crate) const ASYNC: bool = cfg!(feature = "async");
 pub(crate) const FIGURES: bool = cfg!(feature = "figures");
 pub(crate) const TRACE: bool = cfg!(feature = "trace");
 pub(crate) const HOST: bool = cfg!(feature = "host");
+pub(crate) const SIMULATION: bool = cfg!(feature = "simulation");
 
 /// Something can have a deadline: a timer, a removal or a shutdown.
 pub(crate) const DEADLINES: bool = TABLE || LIFECYCLE;
@@ -31,6 +32,7 @@ pub(crate) type IfLifecycle<T> = Optional<T, { LIFECYCLE as usize }>;
 pub(crate) type IfAsync<T> = Optional<T, { ASYNC as usize }>;
 pub(crate) type IfFigures<T> = Optional<T, { FIGURES as usize }>;
 pub(crate) type IfHost<T> = Optional<T, { HOST as usize }>;
+pub(crate) type IfSimulation<T> = Optional<T, { SIMULATION as usize }>;
 pub(crate) type IfDeadlines<T> = Optional<T, { DEADLINES as usize }>;
 pub(crate) type IfRecovery<T> = Optional<T, { RECOVERY as usize }>;
 pub(crate) type IfAwaitable<T> = Optional<T, { AWAITABLE as usize }>;

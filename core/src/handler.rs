@@ -3,6 +3,7 @@
 use core::fmt;
 use core::ops::Deref;
 
+use crate::director::{self, Callee};
 use crate::kernel::scheduler::Scheduler;
 use crate::kernel::vtable::{Concurrent, Serial};
 #[cfg(feature = "lifecycle")]
@@ -274,7 +275,8 @@ impl<M, H: Handler<M>> Serial<M> for H {
 
     #[inline(always)]
     fn call(&mut self, message: M, address: &Address<M>, scheduler: &Scheduler) {
-        self.handle(message, &Context { address, scheduler });
+        let call = || self.handle(message, &Context { address, scheduler });
+        director::call(address.id(), Callee::Handler, call);
     }
 
     #[cfg(feature = "lifecycle")]
@@ -294,7 +296,8 @@ impl<M, H: ConcurrentHandler<M>> Concurrent<M> for H {
 
     #[inline(always)]
     fn call(&self, message: M, address: &Address<M>, scheduler: &Scheduler) {
-        self.handle(message, &Context { address, scheduler });
+        let call = || self.handle(message, &Context { address, scheduler });
+        director::call(address.id(), Callee::Handler, call);
     }
 
     #[cfg(feature = "lifecycle")]

@@ -20,7 +20,11 @@
 mod features;
 #[macro_use]
 mod sync;
+#[allow(unsafe_code)]
+#[cfg_attr(not(feature = "simulation"), allow(dead_code, reason = "nobody can direct"))]
+mod director;
 mod error;
+mod failure;
 mod figures;
 mod fork;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "nobody can ask for one"))]
@@ -66,14 +70,13 @@ mod topic;
 #[cfg(postlude_observe_writes)]
 pub mod writes;
 
-pub use completion::{
-    Completion, Done, Failure, Join, Loan, Outcomes, Returned, Scatter, borrowing,
-};
+pub use completion::{Completion, Done, Join, Loan, Outcomes, Returned, Scatter, borrowing};
 #[cfg(feature = "async")]
 pub use completion::{Pending, Reply};
 pub use dispatcher::runner::Runner;
 pub use dispatcher::statics::{Dispatcher, LocalDispatcher};
 pub use error::{Refusal, Refused, RefusedExt, SetupError};
+pub use failure::Failure;
 pub use figures::{Figures, PoolFigures};
 pub use handler::{
     ConcurrentHandler, Context, Handler, by_ref, concurrent_with_context, with_context,
@@ -133,6 +136,11 @@ pub mod backend {
         engine::{Engine, Spans, Work},
         enqueue::Enqueued,
         queue::{Progress, Queue},
+    };
+    #[cfg(feature = "simulation")]
+    pub use crate::{
+        director::{Callee, Director, direct},
+        dispatcher::stepper::{Stepper, Upcoming},
     };
     #[cfg(feature = "host")]
     pub use crate::{

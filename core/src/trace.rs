@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+use crate::director;
 use crate::error::Refusal;
 use crate::features::TRACE;
 use crate::storage::hook::Hook;
@@ -34,7 +35,16 @@ pub fn set_hook(hook: fn(&Event)) {
 /// The hook, if the feature is on and one has been set.
 #[inline(always)]
 pub(crate) fn hook() -> Option<fn(&Event)> {
-    if TRACE { HOOK.get() } else { None }
+    fn tell_both(event: &Event) {
+        director::with(|director| director.observe(event));
+        HOOK.get().inspect(|hook| hook(event));
+    }
+
+    match director::with(|director| director.observes()) {
+        Some(true) => Some(tell_both),
+        _ if TRACE => HOOK.get(),
+        _ => None,
+    }
 }
 
 /// Something that happened at a mailbox or a stream.

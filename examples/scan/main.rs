@@ -14,7 +14,6 @@ mod output;
 mod pipeline;
 mod progress;
 mod scanner;
-mod timeline;
 mod walk;
 
 use std::error::Error;
@@ -26,6 +25,8 @@ use std::time::{Duration, Instant};
 
 use postlude::ThreadPool;
 use postlude::stream::Allocate;
+// Your own program turns on the feature `timeline`, and has it as `postlude::trace::Timeline`.
+use postlude_std::Timeline;
 
 use backend::Backend;
 use options::{HELP, Options};
@@ -50,9 +51,9 @@ fn main() -> ExitCode {
 fn run_traced(mut options: Options) -> Result<ExitCode, Box<dyn Error>> {
     let Some(path) = options.trace.take().filter(|_| !options.help) else { return run(options) };
     let cannot_write = |cause| format!("cannot write the trace {path:?}: {cause}");
-    timeline::start(&path).map_err(cannot_write)?;
+    let timeline = Timeline::create(&path).map_err(cannot_write)?;
     let status = run(options);
-    timeline::finish().map_err(cannot_write)?;
+    timeline.finish().map_err(cannot_write)?;
     status
 }
 

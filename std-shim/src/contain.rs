@@ -20,6 +20,35 @@ pub fn inside_handler() -> bool {
     INSIDE.get() != 0
 }
 
+/// Whose code a thread is running: one runtime's handler, or none. A simulator changes it as it
+/// plays several threads on one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller(usize);
+
+impl Caller {
+    /// A thread or an interrupt that is in no handler.
+    pub const OUTSIDE: Self = Self(0);
+
+    /// Whose this thread is running now.
+    pub fn current() -> Self {
+        Self(INSIDE.get())
+    }
+
+    /// Runs `work` as this caller.
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        struct Restore(usize);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                INSIDE.set(self.0);
+            }
+        }
+
+        let _restore = Restore(INSIDE.replace(self.0));
+        work()
+    }
+}
+
 /// The address of the platform whose handler the caller is inside.
 pub(crate) fn current_platform() -> Option<usize> {
     Some(INSIDE.get()).filter(|&address| address != 0)

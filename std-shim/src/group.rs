@@ -106,11 +106,11 @@ impl<'a> Group<'a> {
     /// Runs the members that depend on the caller until they have stopped, unless one could do that
     /// by itself. It gives up if all time is virtual and nothing is left to happen.
     fn take_turns(&self, polled: &[&dyn Member]) {
-        let simulated = polled.iter().filter(|member| member.skip(Duration::ZERO)).count();
-        if polled.len() + simulated < 2 {
+        let is_simulated = |member: &&dyn Member| member.skip(Duration::ZERO);
+        let all_simulated = self.members.iter().all(is_simulated);
+        if matches!(polled, [one] if all_simulated || !is_simulated(one)) {
             return;
         }
-        let all_simulated = simulated == self.members.len();
         let mut running: Vec<_> = polled.iter().filter_map(|member| member.remote()).collect();
         let (mut rounds, mut last_skip) = (0, now());
         loop {

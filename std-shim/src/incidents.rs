@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::fork::Process;
@@ -16,6 +16,8 @@ pub(crate) struct Incidents {
     pub(crate) process: Process,
     /// The first that nobody has taken.
     first_panic: Mutex<Option<Payload>>,
+    /// Whether there has been one, for a simulator that asks after every call.
+    has_panicked: AtomicBool,
     failed_operations: AtomicU64,
     /// A set, so that it does not grow with each drain that runs out of time.
     overdue: Mutex<BTreeSet<&'static str>>,
@@ -26,6 +28,7 @@ impl Default for Incidents {
         Self {
             process: Process::current(),
             first_panic: Mutex::default(),
+            has_panicked: AtomicBool::new(false),
             failed_operations: AtomicU64::new(0),
             overdue: Mutex::default(),
         }
@@ -34,7 +37,8 @@ impl Default for Incidents {
 
 impl Incidents {
     pub(crate) fn take_panic(&self) -> Option<Payload> {
-        self.process.is_current().then(|| lock(&self.first_panic).take())?
+        let may_have_one = self.has_panicked.load(Relaxed) && self.process.is_current();
+        may_have_one.then(|| lock(&self.first_panic).take())?
     }
 
     #[cold]
@@ -42,6 +46,7 @@ impl Incidents {
         if !self.process.is_current() {
             return dispose(payload);
         }
+        self.has_panicked.store(true, Relaxed);
         let mut first = lock(&self.first_panic);
         if first.is_none() {
             *first = Some(payload);

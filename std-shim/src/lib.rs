@@ -25,6 +25,8 @@ mod runtime;
 mod steward;
 pub mod stream;
 mod threads;
+#[cfg(feature = "timeline")]
+mod timeline;
 #[cfg(feature = "tracing")]
 mod to_tracing;
 
@@ -36,6 +38,8 @@ pub use region::SharedRegion;
 pub use report::{Report, Snapshot};
 pub use room::{AddressExt, PoolExt};
 pub use runtime::Runtime;
+#[cfg(feature = "timeline")]
+pub use timeline::Timeline;
 #[cfg(feature = "tracing")]
 pub use to_tracing::to_tracing;
 
@@ -43,13 +47,15 @@ pub use to_tracing::to_tracing;
 pub mod backend {
     pub use crate::back_off::give_way;
     pub use crate::clock::{now, spins_in};
-    pub use crate::contain::inside_handler;
+    pub use crate::contain::{Caller, inside_handler};
     pub use crate::fork::Process;
     pub use crate::group::Member;
     pub use crate::heap::Global;
     pub use crate::polling::{Polled, Polling};
     pub use crate::stream::backend::*;
     pub use crate::threads::Threads;
+    #[cfg(feature = "timeline")]
+    pub use crate::timeline::TimelineWriter;
 
     /// How long dropping a runtime lets its handlers finish.
     pub const DEFAULT_SHUTDOWN_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);

@@ -5,6 +5,7 @@ mod boxed;
 mod conformance;
 #[cfg(target_os = "linux")]
 mod epoll;
+mod explore;
 #[cfg(target_os = "linux")]
 mod fairness;
 #[cfg(target_os = "linux")]

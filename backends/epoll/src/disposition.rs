@@ -6,11 +6,13 @@
 //!
 //! The word names its process, so a forked child starts with nothing caught. It goes by the process
 //! id, because a signal can reach a child before the handlers that `Process` relies on have run.
+//!
+//! A simulated process has words of its own, and only notes that a signal would have ended it.
 
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::{mem, process, ptr};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, mem, process, ptr};
 
 use signal_hook::consts::signal::*;
 use signal_hook::low_level;
@@ -31,17 +33,43 @@ const IGNORED: u64 = 1 << 29;
 const PENDING: u64 = 1 << 30;
 const SECOND_IS_FATAL: u64 = 1 << 31;
 
-static STATES: [AtomicU64; LAST_SIGNAL + 1] = [const { AtomicU64::new(0) }; _];
+static THIS_PROCESS: Dispositions = Dispositions::new();
 /// Set with a number's action: whether the signal was neither ignored nor handled until then.
 static WAS_DEFAULT: [OnceLock<bool>; LAST_SIGNAL + 1] = [const { OnceLock::new() }; _];
-/// The id of the process, once it has had one of the signals whose second is fatal.
-static ASKED_TO_STOP: AtomicU32 = AtomicU32::new(0);
+
+/// Those of one process.
+pub(crate) struct Dispositions {
+    states: [AtomicU64; LAST_SIGNAL + 1],
+    /// The id of the process, once it has had one of the signals whose second is fatal.
+    asked_to_stop: AtomicU32,
+    /// A signal has ended it, which is therefore simulated.
+    has_ended: AtomicBool,
+}
+
+impl Dispositions {
+    pub(crate) const fn new() -> Self {
+        let states = [const { AtomicU64::new(0) }; _];
+        Self { states, asked_to_stop: AtomicU32::new(0), has_ended: AtomicBool::new(false) }
+    }
+
+    /// Does to a simulated process what the signal would, and returns whether that lives on.
+    pub(crate) fn simulate(self: &Arc<Self>, number: i32) -> bool {
+        match Disposition::simulated(number, self) {
+            Some(disposition) => disposition.on_signal(),
+            None if is_default(number).is_some() && number != SIGSTOP => {
+                self.has_ended.store(true, SeqCst);
+            }
+            None => {}
+        }
+        !self.has_ended.load(SeqCst)
+    }
+}
 
 /// One signal that can be caught.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub(crate) struct Disposition {
     number: i32,
-    state: &'static AtomicU64,
+    simulated: Option<Arc<Dispositions>>,
     was_default: bool,
 }
 
@@ -57,65 +85,97 @@ pub(crate) enum Departure {
 impl Disposition {
     /// Gives the signal its action, the first time. Until it has a listener, it does what it did.
     pub(crate) fn of(number: i32) -> Option<Self> {
-        if FAULTS.contains(&number) || signal_hook::consts::FORBIDDEN.contains(&number) {
-            return None;
-        }
-        let index = usize::try_from(number).ok()?;
-        let this = Self { number, state: STATES.get(index)?, was_default: is_default(number)? };
-        let was_default = *WAS_DEFAULT[index].get_or_init(|| {
+        let this = Self::if_catchable(number)?;
+        let was_default = *WAS_DEFAULT[number as usize].get_or_init(|| {
+            let own = this.clone();
             // SAFETY: the action uses only atomics and async-signal-safe calls, and cannot panic.
             // Whatever makes this fail does the same to the bell's action, which reports it.
-            let _ = unsafe { low_level::register(number, move || this.on_signal()) };
+            let _ = unsafe { low_level::register(number, move || own.on_signal()) };
             this.was_default
         });
         Some(Self { was_default, ..this })
     }
 
+    pub(crate) fn simulated(number: i32, process: &Arc<Dispositions>) -> Option<Self> {
+        let simulated = Some(process.clone());
+        Some(Self { simulated, was_default: true, ..Self::if_catchable(number)? })
+    }
+
+    fn if_catchable(number: i32) -> Option<Self> {
+        let is_catchable = usize::try_from(number).is_ok_and(|index| index <= LAST_SIGNAL)
+            && !(FAULTS.contains(&number) || signal_hook::consts::FORBIDDEN.contains(&number));
+        let was_default = is_catchable.then(|| is_default(number))??;
+        Some(Self { number, simulated: None, was_default })
+    }
+
+    fn process(&self) -> &Dispositions {
+        self.simulated.as_deref().unwrap_or(&THIS_PROCESS)
+    }
+
+    fn state(&self) -> &AtomicU64 {
+        &self.process().states[self.number as usize]
+    }
+
     /// Adds a listener. If it is the only one, the choices of earlier ones are forgotten.
-    pub(crate) fn join(self) {
+    pub(crate) fn join(&self) {
         let here = u64::from(process::id()) << 32;
-        self.state.update(SeqCst, SeqCst, |state| match has_listeners(state) {
+        self.state().update(SeqCst, SeqCst, |state| match has_listeners(state) {
             true => (state + 1) & !PENDING,
             false => here + 1,
         });
     }
 
     /// Takes a listener away. The last to leave decides what the signal does from then on.
-    pub(crate) fn leave(self, departure: Departure) {
+    pub(crate) fn leave(&self, departure: Departure) {
         let ignored = if departure == Departure::Orderly { IGNORED } else { 0 };
-        let before = self.state.update(SeqCst, SeqCst, |state| (state - 1) & !IGNORED | ignored);
+        let before = self.state().update(SeqCst, SeqCst, |state| (state - 1) & !IGNORED | ignored);
         let nobody_will_hear = before & LISTENERS == 1 && before & PENDING != 0;
         if nobody_will_hear && departure == Departure::Abandoned {
             self.act_as_if_never_caught();
         }
     }
 
-    pub(crate) fn note_heard(self) {
-        self.state.fetch_and(!PENDING, SeqCst);
+    pub(crate) fn note_heard(&self) {
+        self.state().fetch_and(!PENDING, SeqCst);
     }
 
-    pub(crate) fn make_second_fatal(self) {
-        ASKED_TO_STOP.store(0, SeqCst);
-        self.state.fetch_or(SECOND_IS_FATAL, SeqCst);
+    pub(crate) fn make_second_fatal(&self) {
+        self.process().asked_to_stop.store(0, SeqCst);
+        self.state().fetch_or(SECOND_IS_FATAL, SeqCst);
     }
 
     /// It runs in the signal's handler, before any bell is rung.
-    fn on_signal(self) {
-        let (state, pid) = (self.state.fetch_or(PENDING, SeqCst), process::id());
+    fn on_signal(&self) {
+        let (state, pid) = (self.state().fetch_or(PENDING, SeqCst), process::id());
         if !is_ours(state) {
             self.act_as_if_never_caught();
-        } else if state & SECOND_IS_FATAL != 0 && ASKED_TO_STOP.swap(pid, SeqCst) == pid {
-            take_default_action(self.number);
+        } else if state & SECOND_IS_FATAL != 0
+            && self.process().asked_to_stop.swap(pid, SeqCst) == pid
+        {
+            self.take_default_action();
         } else if state & (LISTENERS | IGNORED) == 0 {
             self.act_as_if_never_caught();
         }
     }
 
     /// A signal that was ignored stays so, and `signal-hook` has called any earlier handler.
-    fn act_as_if_never_caught(self) {
+    fn act_as_if_never_caught(&self) {
         if self.was_default {
-            take_default_action(self.number);
+            self.take_default_action();
         }
+    }
+
+    fn take_default_action(&self) {
+        match &self.simulated {
+            Some(process) => _ = process.has_ended.fetch_or(ends_process(self.number), SeqCst),
+            None => take_default_action(self.number),
+        }
+    }
+}
+
+impl fmt::Debug for Disposition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Disposition").field(&self.number).finish()
     }
 }
 
@@ -137,9 +197,14 @@ fn is_default(number: i32) -> Option<bool> {
     }
 }
 
+/// Whether its default action does.
+fn ends_process(number: i32) -> bool {
+    !matches!(number, SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGTSTP | SIGTTIN | SIGTTOU)
+}
+
 /// It is async-signal-safe.
 fn take_default_action(number: i32) {
-    if let SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGTSTP | SIGTTIN | SIGTTOU = number {
+    if !ends_process(number) {
         let _ = low_level::emulate_default_handler(number);
         return;
     }

@@ -19,6 +19,7 @@ mod mask;
 mod poller;
 #[allow(unsafe_code)]
 mod signal;
+mod simulated;
 mod watch;
 
 pub use builder::Builder;
@@ -28,4 +29,5 @@ pub use interest::{Interest, Ready};
 pub use loop_thread::LoopThread;
 pub use signal::{Caught, Signal};
 pub use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+pub use simulated::SimulatedLoop;
 pub use watch::{Watch, Watcher};

@@ -113,14 +113,21 @@ impl Watcher {
     ) -> Result<Signal, WatchError> {
         self.0.check_owner()?;
         let bell = Bell::new().map_err(WatchError::Os)?;
-        let disposition = Disposition::of(number).ok_or(WatchError::BadSignal(number))?;
         // The bell comes first, so that every signal that finds a listener rings it.
-        let hook = Hook::ringing(bell.clone(), number)?;
-        let edges = Interest::READ.edge();
-        let watch = self.watch_as(address, bell, edges, Some(disposition), key, constructor);
+        let (disposition, hook) = match &self.0.simulated {
+            Some(signals) => (signals.catch(number, &bell)?, Hook::none()),
+            None => {
+                let disposition = Disposition::of(number).ok_or(WatchError::BadSignal(number))?;
+                (disposition, Hook::ringing(bell.clone(), number)?)
+            }
+        };
+        let (edges, listener) = (Interest::READ.edge(), Some(disposition.clone()));
+        let watch = self.watch_as(address, bell, edges, listener, key, constructor);
         let _bell = watch.inspect_err(|_| hook.remove()).map_err(|refused| refused.reason)?;
         let signal = Signal { hook, disposition, _bell };
-        mask::ensure_deliverable(number).map_err(WatchError::Os)?;
+        if self.0.simulated.is_none() {
+            mask::ensure_deliverable(number).map_err(WatchError::Os)?;
+        }
         Ok(signal)
     }
 }
@@ -128,11 +135,16 @@ impl Watcher {
 /// Rings a bell at each signal, until it is removed.
 #[derive(Debug)]
 struct Hook {
-    id: SigId,
+    id: Option<SigId>,
     owner: Process,
 }
 
 impl Hook {
+    /// For a simulated signal.
+    fn none() -> Self {
+        Self { id: None, owner: Process::current() }
+    }
+
     fn ringing(bell: Arc<Bell>, number: i32) -> Result<Self, WatchError> {
         let (owner, pid) = (Process::current(), process::id());
         // A signal can reach a child before `owner` knows of the fork, so the id is compared too.
@@ -144,7 +156,7 @@ impl Hook {
         // SAFETY: the action is an atomic load, `getpid` and `write`, which are async-signal-safe,
         // and it cannot panic.
         match unsafe { low_level::register(number, ring) } {
-            Ok(id) => Ok(Self { id, owner }),
+            Ok(id) => Ok(Self { id: Some(id), owner }),
             Err(cause) if cause.kind() == ErrorKind::InvalidInput => {
                 Err(WatchError::BadSignal(number))
             }
@@ -154,8 +166,8 @@ impl Hook {
 
     fn remove(&self) {
         // It takes a lock, which a forked child may find held for good.
-        if self.owner.is_current() {
-            low_level::unregister(self.id);
+        if let Some(id) = self.id.filter(|_| self.owner.is_current()) {
+            low_level::unregister(id);
         }
     }
 }

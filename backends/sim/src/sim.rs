@@ -2,18 +2,23 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::pin;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use std::{fmt, panic, thread};
+use std::{fmt, thread};
 
 use postlude_core::backend::{Local, Remote, Settings, inside_pass};
-use postlude_core::{Instant, SetupError, Status};
+use postlude_core::{Instant, Platform, SetupError, Status};
 use postlude_std::backend::{DEFAULT_SHUTDOWN_LIMIT, Member, inside_handler};
 use postlude_std::{Report, Runtime, WaitError};
 
 use crate::Clock;
+use crate::descriptors::Descriptors;
+use crate::world::{Workers, World};
 
 /// Handlers take no virtual time, so one that keeps posting to itself would hold the clock still
 /// for ever. After this many passes at one instant, time moves on all the same.
@@ -24,6 +29,8 @@ const MOST_PASSES: usize = 1 << 15;
 ///
 /// A handler's panic is contained as on any backend, and then raised again in the test, so that a
 /// failed assertion fails it. Dropping it shuts it down, even inside another runtime's handler.
+///
+/// It has one order of calls. An [`Explorer`](crate::Explorer) runs a test in many.
 ///
 /// Its limits are in virtual time, so none can end a handler or a destructor that really blocks.
 ///
@@ -43,8 +50,29 @@ const MOST_PASSES: usize = 1 << 15;
 /// ```
 pub struct Sim {
     runtime: Runtime<Local>,
-    clock: Clock,
-    raise_panics: Cell<bool>,
+    world: Rc<World>,
+    descriptors: Arc<Descriptors>,
+    sources: usize,
+    /// The world runs its handlers, a call at a time. Until then it polls them itself.
+    is_in_world: Cell<bool>,
+}
+
+/// Its clock, and its descriptors, which hold the runtime that owns this.
+struct SimPlatform(Clock, Weak<Descriptors>);
+
+impl Platform for SimPlatform {
+    fn now(&self) -> Instant {
+        self.0.now()
+    }
+
+    fn poll_events(&self) {
+        // If this fails, so does the next look between steps, which reports it.
+        let _ = self.1.upgrade().map(|descriptors| descriptors.look());
+    }
+
+    fn note_orphaned(&self, ticket: u64) {
+        self.1.upgrade().inspect(|descriptors| descriptors.note_orphaned(ticket));
+    }
 }
 
 impl Sim {
@@ -60,26 +88,58 @@ impl Sim {
     ///
     /// That is too many, or there is no memory.
     pub fn with_sources(sources: usize) -> Result<Self, SetupError> {
-        let clock = Clock::new();
+        Self::in_world(Rc::new(World::new(Clock::new(), None)), sources)
+    }
+
+    pub(crate) fn in_world(world: Rc<World>, sources: usize) -> Result<Self, SetupError> {
         let mut settings = Settings::default();
         settings.sources = sources;
-        let runtime = Runtime::new(clock.clone(), settings)?;
-        Ok(Self { runtime, clock, raise_panics: Cell::new(true) })
+        let descriptors = Arc::<Descriptors>::default();
+        let platform = SimPlatform(world.clock.clone(), Arc::downgrade(&descriptors));
+        let runtime = Runtime::new(platform, settings)?;
+        let sim = Self { runtime, world, descriptors, sources, is_in_world: Cell::new(false) };
+        if sim.world.exploration.is_some() {
+            sim.enter_world();
+        }
+        Ok(sim)
+    }
+
+    /// For a test that has more than this simulator's own handlers, or explores.
+    pub(crate) fn enter_world(&self) -> &Rc<World> {
+        if !self.is_in_world.replace(true) {
+            let (runtime, descriptors) = (self.runtime.clone(), Some(self.descriptors.clone()));
+            self.world.add(Rc::new(Workers::new(&self.world, runtime, 1, descriptors)));
+        }
+        &self.world
+    }
+
+    pub(crate) fn world(&self) -> Option<&World> {
+        self.is_in_world.get().then_some(&self.world)
+    }
+
+    #[cfg(all(feature = "epoll", target_os = "linux"))]
+    pub(crate) fn descriptors(&self) -> &Arc<Descriptors> {
+        &self.descriptors
+    }
+
+    pub(crate) fn sources(&self) -> usize {
+        self.sources
     }
 
     /// Stops raising handlers' panics in the test. It is for tests of what happens after one.
     pub fn allow_panics(&self) {
-        self.raise_panics.set(false);
+        self.world.allows_panics.set(true);
     }
 
     /// Its clock.
     pub fn clock(&self) -> Clock {
-        self.clock.clone()
+        self.world.clock.clone()
     }
 
-    /// Handles one message, and returns whether there was one. Time stands still.
+    /// Handles one message, and returns whether there was one. Time stands still. Under an
+    /// [`Explorer`](crate::Explorer), the calls that overlap that one are made too.
     pub fn step(&self) -> bool {
-        let stepped = self.runner().step();
+        let stepped = self.world().map_or_else(|| self.runner().step(), World::run_one_call);
         self.raise_panic();
         stepped
     }
@@ -87,6 +147,14 @@ impl Sim {
     /// Handles messages until there are none. Time stands still. If they never end, it gives up
     /// after about a million, and says [`Status::Busy`].
     pub fn run_until_idle(&self) -> Status {
+        if let Some(world) = self.world() {
+            let status = world.run(self.now(), || false);
+            return if status != Status::Busy && self.is_stopped() {
+                Status::Stopped
+            } else {
+                status
+            };
+        }
         let mut passes = (0..MOST_PASSES).map(|_| self.poll());
         passes.find(|&status| status != Status::Busy).unwrap_or(Status::Busy)
     }
@@ -95,7 +163,10 @@ impl Sim {
     /// [run handlers](Self::run_until_idle).
     pub fn advance(&self, duration: Duration) {
         let end = self.now() + duration;
-        while self.move_on(self.run_until_idle(), end) {}
+        match self.world() {
+            Some(world) => _ = world.run(end, || false),
+            None => while self.move_on(self.run_until_idle(), end) {},
+        }
     }
 
     /// Runs handlers and lets time go by until `future` is ready, for at most `limit`.
@@ -107,7 +178,10 @@ impl Sim {
         if inside_handler() {
             return Err(WaitError::InsideHandler);
         }
-        self.run_until(future, self.now() + limit)
+        match self.world() {
+            Some(world) => world.run_until(future, self.now() + limit),
+            None => self.run_until(future, self.now() + limit),
+        }
     }
 
     fn run_until<F: Future>(&self, future: F, end: Instant) -> Result<F::Output, WaitError> {
@@ -144,13 +218,15 @@ impl Sim {
         }
     }
 
-    /// Runs handlers and lets time go by until nothing is queued or reserved, for at most `limit`.
+    /// Runs handlers and lets time go by until nothing is queued or reserved, here or in its
+    /// [pools](Self::pool), for at most `limit`.
     ///
     /// # Errors
     ///
     /// [`WaitError::TimedOut`] or [`WaitError::InsideHandler`].
     pub fn wait_idle(&self, limit: Duration) -> Result<(), WaitError> {
-        self.wait(self.idle(), limit)
+        let Some(world) = self.world() else { return self.wait(self.idle(), limit) };
+        self.wait(poll_fn(|_| if world.is_idle() { Poll::Ready(()) } else { Poll::Pending }), limit)
     }
 
     /// [Shuts down](postlude_core::Scheduler::request_shutdown), letting up to `limit` go by. From
@@ -167,6 +243,8 @@ impl Sim {
     fn finish_shutdown(&self) {
         if inside_pass(self.runner()) {
             return;
+        } else if let Some(world) = self.world() {
+            return world.finish_shutdown(self);
         }
         let deadline = self.shutdown_deadline();
         let is_late = self.run_until(self.stopped(), deadline).is_err();
@@ -178,6 +256,9 @@ impl Sim {
     }
 
     fn poll(&self) -> Status {
+        if self.world().is_some() {
+            return self.run_until_idle();
+        }
         let status = self.runner().poll();
         self.raise_panic();
         status
@@ -190,17 +271,17 @@ impl Sim {
             _ if self.now() < end => end,
             _ => return false,
         };
-        self.clock.move_to(next);
+        self.world.clock.move_to(next);
         true
     }
 
     fn raise_panic(&self) {
-        if self.raise_panics.get()
-            && !thread::panicking()
+        if !(self.world.allows_panics.get() || thread::panicking())
             && let Some(payload) = self.take_panic()
         {
-            panic::resume_unwind(payload);
+            self.world.fail(payload);
         }
+        self.world.raise_panic();
     }
 }
 
@@ -224,7 +305,7 @@ impl Member for Sim {
     }
 
     fn skip(&self, duration: Duration) -> bool {
-        self.clock.jump(duration);
+        self.world.clock.jump(duration);
         true
     }
 
@@ -245,11 +326,15 @@ impl Deref for Sim {
 impl Drop for Sim {
     fn drop(&mut self) {
         // Finish first, so that a panic now leaks nothing.
-        let raise = self.raise_panics.replace(false);
+        let defers = self.world.defers_panics.replace(true);
         let limit = if thread::panicking() { Duration::ZERO } else { DEFAULT_SHUTDOWN_LIMIT };
         self.request_shutdown(limit);
+        self.world.request_shutdown(limit);
         self.finish_shutdown();
-        self.raise_panics.set(raise);
+        let pools = self.world.runtimes.borrow().clone();
+        pools.iter().skip(1).for_each(|pool| self.world.finish_shutdown(pool));
+        self.world.clear();
+        self.world.defers_panics.set(defers);
         self.raise_panic();
     }
 }

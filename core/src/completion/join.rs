@@ -11,8 +11,9 @@ use core::ptr::NonNull;
 use heapless::Vec;
 
 use super::promise::Wish;
-use super::{Completion, Done, Failure, Promise};
+use super::{Completion, Done, Promise};
 use crate::error::Refusal;
+use crate::failure::Failure;
 use crate::pool::{Owned, Shared, Vacancy};
 use crate::sync::lock::Lock;
 use crate::unwind::shield;
@@ -122,7 +123,7 @@ unsafe fn settle<T, const N: usize>(promise: Promise<Done<T>>, done: Option<Done
         (Asker::WantsFirst(completion), Ok(value)) => {
             drop(gathering);
             let_go(join);
-            completion.complete(value);
+            completion.pass_on(Ok(value));
         }
         (Asker::Answered, Ok(late)) => {
             drop(gathering);
@@ -156,7 +157,7 @@ fn let_go<T, const N: usize>(join: Shared<Join<T, N>>) {
     let Some(join) = Shared::release(join) else { return };
     let Gathering { outcomes, asker } = Owned::into_inner(join).0.into_inner();
     match (asker, outcomes.first()) {
-        (Asker::WantsAll(completion), _) => completion.complete(Outcomes(outcomes)),
+        (Asker::WantsAll(completion), _) => completion.pass_on(Ok(Outcomes(outcomes))),
         (Asker::WantsFirst(completion), Some(&Err(failure))) => completion.fail(failure),
         (Asker::WantsFirst(_) | Asker::Answered, _) => {}
     }

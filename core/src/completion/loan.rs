@@ -2,8 +2,9 @@
 
 use core::fmt;
 
-use super::{Failure, Promise};
+use super::Promise;
 use crate::error::Refused;
+use crate::failure::Failure;
 use crate::kernel::Attempt;
 use crate::mailbox::Address;
 
@@ -63,6 +64,9 @@ impl<M> Address<M> {
         key: u64,
         constructor: fn(Returned<T>) -> M,
     ) -> Result<Loan<T>, Refused<T>> {
+        if let Err(reason) = self.mailbox.header().simulate_full(Attempt::Final) {
+            return Err(Refused::new(reason, payload));
+        }
         match self.mailbox.reserve(Attempt::Final, |slot| slot) {
             Ok(slot) => Ok(Loan::new(payload, Promise::to_mailbox(slot, key, constructor))),
             Err(reason) => Err(Refused::new(reason, payload)),

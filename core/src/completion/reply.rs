@@ -5,7 +5,8 @@ use core::pin::Pin;
 use core::ptr::NonNull;
 use core::task::{Context, Poll, Waker};
 
-use super::{Completion, Done, Failure, Loan, Promise, Returned};
+use super::{Completion, Done, Loan, Promise, Returned};
+use crate::failure::Failure;
 use crate::pool::{Shared, Vacancy};
 use crate::sync::lock::Lock;
 use crate::unwind::shield;

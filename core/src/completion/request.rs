@@ -3,8 +3,9 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::{Completion, Done, Failure, Promise};
+use super::{Completion, Done, Promise};
 use crate::error::{Refusal, Refused, SourceError};
+use crate::failure::Failure;
 use crate::features::HOST;
 use crate::kernel::source::Race;
 use crate::kernel::source::table::limit::{Ending, Limit, LimitKeeper, Owed};

@@ -17,5 +17,7 @@ pub(crate) mod hosted;
 pub(crate) mod runner;
 #[allow(unsafe_code)]
 pub(crate) mod statics;
+#[cfg(feature = "simulation")]
+pub(crate) mod stepper;
 #[cfg(feature = "host")]
 pub(crate) mod worker;

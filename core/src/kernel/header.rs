@@ -20,6 +20,7 @@ use crate::figures::Totals;
 use crate::options::Priority;
 use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
 use crate::storage::inline::Inline;
+use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Held, Lock, Lockable};
 use crate::sync::{AtomicCount, CacheLine, Count, UnsafeCell};
@@ -43,6 +44,9 @@ pub(crate) struct Header {
     capacity: AtomicCount,
     pub(super) attention: super::build::Attention,
     pub(super) right_of_way: RightOfWay,
+    /// How many calls a simulator has given it since every rival last had a turn.
+    #[cfg_attr(not(feature = "simulation"), allow(dead_code, reason = "it is empty"))]
+    pub(super) calls_in_turn: IfSimulation<AtomicU8>,
     /// Written only under the lock, before the handler's first turn.
     pub(super) installed: UnsafeCell<Option<Installed>>,
     /// Those who wait for a free slot.
@@ -134,6 +138,7 @@ impl Header {
                 installed: UnsafeCell::new(None),
                 attention: super::build::Attention::new(),
                 right_of_way: RightOfWay::new(),
+                calls_in_turn: optional!(SIMULATION, AtomicU8::new(0)),
                 room_waiters: optional!(ASYNC, WaitList::new()),
                 change_waiters: optional!(AWAITABLE, WaitList::new()),
                 _written_by_posters: CacheLine,

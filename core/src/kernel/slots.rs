@@ -13,6 +13,7 @@ use super::admission::{Admitted, Arrival, Attempt, Capacity};
 use super::header::{Header, MailboxGuard};
 use super::lifecycle::{Generation, Life};
 use super::sleep::Wake;
+use crate::director;
 use crate::error::{Refusal, Refused};
 use crate::features::{HOST, RECOVERY};
 use crate::storage::counted::{Borrowed, Lifetime, Ref};
@@ -138,6 +139,10 @@ impl<M> Handle<M> {
         if !HOST {
             return self.post_with_care(capacity, message, attempt);
         }
+        let _pauses = director::pause_around();
+        if let Err(reason) = self.header().simulate_full(attempt) {
+            return Err(Refused::new(reason, message));
+        }
         match self.header().admit_as_usual() {
             Some(admitted) => {
                 self.write(admitted, capacity, message).publish(Arrival::Post);
@@ -193,6 +198,8 @@ impl<M> Handle<M> {
         construct: impl FnOnce() -> M,
     ) -> Result<(), Refusal> {
         let (header, capacity) = (self.header(), self.header.capacity());
+        let _pauses = director::pause_around();
+        header.simulate_full(Attempt::Final)?;
         let Some(message) = header.construct_outcome(construct) else { return Ok(()) };
         match header.admit_as_usual_if(|mailbox| mailbox.generation() == generation) {
             Some(admitted) => {
@@ -273,6 +280,7 @@ impl<M> Handle<M> {
         &self,
         look: impl FnOnce(&super::header::Locked<'_>) -> R,
     ) -> Result<(Reservation<M>, R), Refusal> {
+        self.header().simulate_full(Attempt::Final)?;
         let (generation, seen) = self.header().reserve_under_lock(Attempt::Final, look)?;
         let raw = RawReservation { place: self.header().as_raw().cast(), generation };
         // SAFETY: as in `reserve`.
@@ -305,6 +313,7 @@ impl<M> Reservation<M> {
     /// Queues `message`. If the handler has gone meanwhile, it is dropped and counted.
     #[inline]
     pub(crate) fn fill(self, message: M, arrival: Arrival) {
+        let _pauses = director::pause_around();
         let this = ManuallyDrop::new(self);
         let (handle, mut mailbox) = (&this.mailbox, this.mailbox.header().lock_to_post());
         // SAFETY: `redeem` ends the reservation.

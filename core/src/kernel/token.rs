@@ -392,3 +392,32 @@ impl Lanes {
         Some(Token(header))
     }
 }
+
+/// For a simulator, which takes tokens out of their order.
+#[cfg(feature = "simulation")]
+impl Lanes {
+    /// The mailbox whose token is last in `lane`.
+    pub(super) fn last(&self, lane: Priority) -> Option<Borrowed<'_, Header>> {
+        // SAFETY: a mailbox lives while it has a token, which stays while the lanes are borrowed.
+        self.0[lane as usize].map(|last| unsafe { Borrowed::from_raw(last) })
+    }
+
+    /// The mailboxes whose tokens are in `lane`, from the first.
+    pub(super) fn iter(&self, lane: Priority) -> impl Iterator<Item = Borrowed<'_, Header>> {
+        // SAFETY: as in `last`.
+        let borrow = |header| unsafe { Borrowed::<Header>::from_raw(header) };
+        core::iter::successors(self.first(lane).map(borrow), move |header| {
+            let is_last = self.0[lane as usize] == Some(header.as_raw());
+            Cell::get(&header.lane_links.next).filter(|_| !is_last).map(borrow)
+        })
+    }
+
+    /// 3, for the token of the mailbox of this id, wherever it is in `lane`.
+    pub(super) fn take<'a>(&mut self, mailbox: usize, lane: Priority) -> Option<Token<'a>> {
+        let found =
+            self.last(lane).into_iter().chain(self.iter(lane)).find(|it| it.id() == mailbox);
+        let header = found?.as_raw();
+        // SAFETY: its token has just been found in this lane, and keeps it alive.
+        unsafe { self.remove(Borrowed::from_raw(header), lane) }
+    }
+}

@@ -436,6 +436,17 @@ impl Locked<'_> {
     }
 }
 
+#[cfg(feature = "simulation")]
+impl Header {
+    /// # Safety
+    ///
+    /// Its token is queued or held, throughout the call.
+    pub(super) unsafe fn name_while_token_is_out(&self) -> &'static str {
+        // SAFETY: it is written only while there is no token, or that rests.
+        self.installed.with(|installed| unsafe { *installed }).map_or("", |it| it.name())
+    }
+}
+
 #[cfg(feature = "host")]
 impl super::token::Token<'_> {
     #[inline(always)]

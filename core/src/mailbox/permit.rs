@@ -33,6 +33,13 @@ impl<M> Address<M> {
     /// As for [`post`](Self::post).
     #[inline]
     pub fn permit(&self) -> Result<Permit<M>, Refusal> {
+        self.mailbox.header().simulate_full(Attempt::Final)?;
+        self.sure_permit()
+    }
+
+    /// For a mailbox of the library's that always has room, whatever a simulator pretends.
+    #[inline]
+    pub(crate) fn sure_permit(&self) -> Result<Permit<M>, Refusal> {
         self.mailbox.reserve(Attempt::Final, |slot| Permit { slot: Some(slot) })
     }
 

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::events::Raised;
+use crate::director;
 use crate::error::SourceError;
 use crate::kernel::source::table::handle::TableHandle;
 use crate::kernel::source::{Change, Race};
@@ -66,6 +67,7 @@ impl Flags {
     /// The flags were cancelled, or their handler is on its way out.
     #[inline]
     pub fn raise(&self, bits: u32) -> Result<u32, SourceError> {
+        let _pauses = (bits != 0).then(director::pause_around);
         self.0.update_flags(Change::Raise(bits))
     }
 

@@ -4,6 +4,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::events::{Raised, Tick};
+use crate::director;
 use crate::error::SourceError;
 use crate::kernel::source::by_alarm::ByAlarm;
 use crate::kernel::source::by_dispatcher::ByDispatcher;
@@ -241,6 +242,7 @@ impl StaticFlags {
     /// [`SourceError::Closed`] if the handler has gone or is on its way out.
     #[inline]
     pub fn raise(&'static self, bits: u32) -> Result<u32, SourceError> {
+        let _pauses = (bits != 0).then(director::pause_around);
         self.0.update(Change::Raise(bits))
     }
 

@@ -162,7 +162,7 @@ impl<const BYTES: usize, K> Spawner<BYTES, K> {
     }
 
     fn place(&self) -> Result<Place<BYTES>, Refusal> {
-        Ok(Place { slot: self.slots.vacancy()?, first_poll: self.wakeups.permit()? })
+        Ok(Place { slot: self.slots.vacancy()?, first_poll: self.wakeups.sure_permit()? })
     }
 }
 
@@ -177,7 +177,7 @@ impl<T: 'static> Report<T> for Completion<T> {
         self
     }
 
-    fn report(self, result: Result<T, crate::completion::Failure>) {
+    fn report(self, result: Result<T, crate::failure::Failure>) {
         self.finish(result);
     }
 }

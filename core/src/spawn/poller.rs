@@ -9,11 +9,12 @@ use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
 use super::slot::Control;
-use crate::completion::Failure;
+use crate::director::{self, Callee};
 use crate::dispatcher::runner::Runner;
 use crate::error::SetupError;
-use crate::handler::{Context, Handler};
-use crate::kernel::vtable::Binding;
+use crate::failure::Failure;
+use crate::kernel::scheduler::Scheduler;
+use crate::kernel::vtable::{Binding, Serial};
 use crate::mailbox::Address;
 use crate::options::Options;
 use crate::storage::list::List;
@@ -62,17 +63,22 @@ impl Poller {
     }
 }
 
-impl Handler<Wakeup> for Poller {
-    fn handle(&mut self, wakeup: Wakeup, cx: &Context<'_, Wakeup>) {
-        let Wakeup { future, is_first } = *ManuallyDrop::new(wakeup);
-        // SAFETY: a future ends only in a call for its own wake-up, or once there are no more
-        // calls. So it is still in its slot, and is in this list unless it is new.
-        unsafe {
-            if is_first {
-                self.0.push_back(future);
+/// It is no `Handler`, so that a simulator puts no panic in the place of a call.
+impl Serial<Wakeup> for Poller {
+    type Address = Address<Wakeup>;
+
+    fn call(&mut self, wakeup: Wakeup, own: &Address<Wakeup>, _: &Scheduler) {
+        director::call(own.id(), Callee::Spawner, || {
+            let Wakeup { future, is_first } = *ManuallyDrop::new(wakeup);
+            // SAFETY: a future ends only in a call for its own wake-up, or once there are no more
+            // calls. So it is still in its slot, and is in this list unless it is new.
+            unsafe {
+                if is_first {
+                    self.0.push_back(future);
+                }
+                Control::poll(future, &mut self.0, own);
             }
-            Control::poll(future, &mut self.0, cx);
-        }
+        });
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::slot::Report;
 use super::{Spawned, Spawner};
-use crate::completion::{Completion, Failure};
+use crate::completion::Completion;
 use crate::error::{Refusal, Refused};
+use crate::failure::Failure;
 use crate::mailbox::{AdaptedAddress, AdaptedPermit, Address, Permit};
 use crate::pool::{PoolHandle, Vacancy};
 
@@ -101,6 +102,6 @@ impl<T: 'static> Report<Result<T, Refusal>> for OrRefused<T> {
     }
 
     fn report(self, result: Result<Result<T, Refusal>, Failure>) {
-        self.0.finish(result.and_then(|room| room.map_err(Failure::Refused)));
+        self.0.pass_on(result.and_then(|room| room.map_err(Failure::Refused)));
     }
 }

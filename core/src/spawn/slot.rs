@@ -26,8 +26,9 @@ use core::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::poller::Wakeup;
 use super::{Place, Spawner};
-use crate::completion::{Completion, Failure};
+use crate::completion::Completion;
 use crate::dispatcher::runner::Admits;
+use crate::failure::Failure;
 use crate::kernel::source::Race;
 use crate::mailbox::{Address, Permit};
 use crate::pool::{PoolHandle, Shared};
@@ -241,7 +242,7 @@ impl Control {
             return;
         }
         // Only a dispatcher that makes no more calls refuses, and the poller is then dropped.
-        let Ok(permit) = wakeups.permit() else { return };
+        let Ok(permit) = wakeups.sure_permit() else { return };
         let mut state = control.state.lock();
         if state.was_woken {
             drop(state);

@@ -18,7 +18,7 @@ use super::entry::{Entry, Listener};
 use super::queue::Progress;
 use super::waiters::Waiters;
 use super::{Engine, StreamError, StreamFigures, Work, this_thread};
-use crate::completion::Failure;
+use crate::failure::Failure;
 use crate::unwind::shield;
 
 type Status = Result<(), Failure>;

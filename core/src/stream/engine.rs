@@ -5,7 +5,7 @@ use core::task::Poll;
 
 use super::enqueue::Enqueued;
 use super::{Location, MAX_INPUTS, Queue, Slot, Span, StreamError};
-use crate::completion::Failure;
+use crate::failure::Failure;
 
 /// The backend's half of a stream: it moves bytes, and says when it has finished.
 ///

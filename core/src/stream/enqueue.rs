@@ -15,7 +15,7 @@ use super::{
     Engine, InFlight, Input, MAX_INPUTS, MAX_OUTPUTS, Output, Queue, Rejected, Span, Stream,
     StreamError, Work,
 };
-use crate::completion::Failure;
+use crate::failure::Failure;
 use crate::storage::closure::Closure;
 use crate::unwind::insist;
 

@@ -4,7 +4,8 @@ use core::mem::{self, ManuallyDrop};
 
 use super::contain::finally;
 use super::{Buffer, Engine, MAX_INPUTS, MAX_OUTPUTS, Work};
-use crate::completion::{Completion, Failure};
+use crate::completion::Completion;
+use crate::failure::Failure;
 use crate::pool::{Owned, Shared};
 use crate::task::Task;
 use crate::unwind::{Panic, catch};
@@ -90,14 +91,14 @@ impl Listener {
     fn tell(self, status: Result<(), Failure>) {
         match (self, status) {
             (Self::Nobody, _) => {}
-            (Self::Notify(done), Ok(())) => done.complete(()),
+            (Self::Notify(done), Ok(())) => done.pass_on(Ok(())),
             (Self::Notify(done), Err(failure)) => done.fail(failure),
             (Self::Deliver(packet, done), Ok(())) => {
-                done.complete(ManuallyDrop::into_inner(packet))
+                done.pass_on(Ok(ManuallyDrop::into_inner(packet)))
             }
             (Self::Deliver(_, done), Err(failure)) => done.fail(failure),
             // The task looks its status up when it runs.
-            (Self::Run(task, done), _) => done.complete(task),
+            (Self::Run(task, done), _) => done.pass_on(Ok(task)),
         }
     }
 }

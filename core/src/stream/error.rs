@@ -3,8 +3,8 @@
 use core::fmt;
 
 use super::Location;
-use crate::completion::Failure;
 use crate::error::{Refusal, Refused, SetupError};
+use crate::failure::Failure;
 
 /// Why an operation was not queued, or a packet not made.
 ///

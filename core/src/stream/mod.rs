@@ -43,7 +43,8 @@ pub use packets::Packets;
 use queue::Queue;
 pub use span::Span;
 
-use crate::completion::{Completion, Failure};
+use crate::completion::Completion;
+use crate::failure::Failure;
 use crate::mailbox::Address;
 use crate::pool::Owned;
 use crate::task::Task;

@@ -12,7 +12,8 @@ use super::{
     Buffer, Engine, InFlight, Input, Location, MAX_INPUTS, Output, Queue, Rejected, Span, Spans,
     Stream, StreamError, StreamFigures, Work,
 };
-use crate::completion::{Completion, Done, Failure};
+use crate::completion::{Completion, Done};
+use crate::failure::Failure;
 use crate::mailbox::Address;
 use crate::pool::Owned;
 use crate::task::Task;

@@ -11,7 +11,7 @@ use super::contain::{Handle, ask, finally, queue_of, wake, with_rescue};
 use super::entry::{Entry, Hold};
 use super::waiters::{Place, wake_all};
 use super::{Buffer, Engine, Rejected, StreamError, StreamFigures, Work, this_thread};
-use crate::completion::Failure;
+use crate::failure::Failure;
 use crate::fork::Origin;
 use crate::pool::Owned;
 use crate::sync::lock::Lock;

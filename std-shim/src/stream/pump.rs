@@ -21,7 +21,7 @@ use std::{fmt, mem};
 use postlude_core::backend::{Admits, Engine, Progress, Queue, Remote, Slot};
 use postlude_core::stream::{Stream, StreamError};
 use postlude_core::{
-    Context, Failure, Handler, Options, Permit, Registration, Removal, SetupError,
+    Address, Context, Failure, Handler, Options, Permit, Registration, Removal, SetupError,
 };
 
 use crate::Runtime;
@@ -123,6 +123,11 @@ impl<E: Engine> Pump<E> {
     pub fn stalled_when(mut self, is_stalled: fn(&E, Option<&E>) -> bool) -> Self {
         self.is_stalled = is_stalled;
         self
+    }
+
+    /// Its handler's mailbox, for telling that from the application's.
+    pub fn address(&self) -> Address<impl Sized + use<E>> {
+        self.handler.address()
     }
 
     /// For [`Engine::submit`]. Work that it admits is finished, unless shutdown's deadline passes.

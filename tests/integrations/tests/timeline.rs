@@ -1,19 +1,21 @@
-//! The timeline that `scan --trace` writes.
-
-#[allow(dead_code, reason = "the tests call what is behind `start` and `finish`")]
-#[path = "../../../examples/scan/timeline.rs"]
-mod writer;
+//! Timelines: that of `scan --trace`, that of a schedule which failed, and their writer.
 
 use std::collections::{BTreeSet, HashMap};
 use std::process::{Command, Output};
+use std::time::Duration;
 use std::{fs, io, thread};
 
-use postlude::trace::Event;
+use postlude::backend::{TimelineWriter, now};
+use postlude::sim::Explorer;
+use postlude::trace::{Event, Kind};
 use serde_json::Value;
 
 use crate::Outcome;
 use crate::trace::{events, traced_sim};
-use writer::Timeline;
+
+fn record(timeline: &mut TimelineWriter<impl io::Write, ()>, event: &Event) {
+    timeline.record(event, now(), (), || thread::current().name().unwrap().into());
+}
 
 fn scan(arguments: &[&str]) -> Output {
     let mut cargo = Command::new(env!("CARGO"));
@@ -23,8 +25,8 @@ fn scan(arguments: &[&str]) -> Output {
 
 fn timeline_of(events: &[Event]) -> Vec<Value> {
     let mut json = Vec::new();
-    let mut timeline = Timeline::new(&mut json);
-    events.iter().for_each(|event| timeline.record(event));
+    let mut timeline = TimelineWriter::new(&mut json, "\"quoted\"");
+    events.iter().for_each(|event| record(&mut timeline, event));
     timeline.finish().unwrap();
     serde_json::from_slice(&json).unwrap()
 }
@@ -87,8 +89,8 @@ fn scan_fails_and_names_a_trace_that_it_cannot_write() {
 #[test]
 fn a_disk_that_fills_up_is_reported_at_the_end() {
     let mut disk = [0; 100];
-    let mut timeline = Timeline::new(&mut disk[..]);
-    one_call("sink", drop).iter().for_each(|event| timeline.record(event));
+    let mut timeline = TimelineWriter::new(&mut disk[..], "");
+    one_call("sink", drop).iter().for_each(|event| record(&mut timeline, event));
     assert_eq!(timeline.finish().unwrap_err().kind(), io::ErrorKind::WriteZero);
 }
 
@@ -118,15 +120,59 @@ fn a_panic_ends_its_call() {
 #[test]
 fn memory_does_not_grow_with_the_number_of_messages() {
     let mut events = one_call("busy", drop);
-    let mut timeline = Timeline::new(io::sink());
+    let mut timeline = TimelineWriter::new(io::sink(), "");
     let counted = allocation_counter::measure(|| {
         for sequence in 0..20_000 {
             events.reverse();
             for event in &mut events {
                 event.sequence = Some(sequence);
-                timeline.record(event);
+                record(&mut timeline, event);
             }
         }
     });
     assert!(counted.bytes_max < 4096, "{counted:?}");
+}
+
+#[test]
+fn nor_does_it_with_messages_that_are_never_handled() {
+    let mut post = one_call("deaf", drop)[0];
+    assert_eq!(post.kind, Kind::Post);
+    let mut timeline = TimelineWriter::new(io::sink(), "");
+    let mut post_all = |sequences: std::ops::Range<u32>| {
+        for sequence in sequences {
+            post.sequence = Some(sequence);
+            record(&mut timeline, &post);
+        }
+    };
+    post_all(0..280_000);
+    let counted = allocation_counter::measure(|| post_all(280_000..600_000));
+    assert!(counted.bytes_current <= 0, "{counted:?}");
+}
+
+#[test]
+fn a_failed_schedule_has_a_timeline_in_virtual_time_with_a_row_for_each_thread() -> Outcome {
+    let found = Explorer::new().find(|sim| {
+        let (pool, mut last) = (sim.pool(2)?, 0);
+        let in_order = move |n: u8| assert!(std::mem::replace(&mut last, n) < n);
+        let sink = sim.register_with(2, "sink", in_order)?.address();
+        let relay = pool.register_concurrent(2, "relay", move |n: u8| sink.post(n).unwrap())?;
+        sim.advance(Duration::from_secs(60));
+        let mut numbers = 1..=2;
+        sim.outside("source", move || relay.post(numbers.next()?).ok().map(|()| Duration::ZERO));
+        sim.run_until_idle();
+        Ok(())
+    });
+    let file = tempfile::NamedTempFile::new()?;
+    found.unwrap().write_timeline(&file)?;
+
+    let timeline: Vec<Value> = serde_json::from_slice(&fs::read(file)?)?;
+    let rows = ["main", "source", "pool 1, worker 1", "pool 1, worker 2"];
+    assert_eq!(row_names(&timeline), rows.into());
+    let [to_relay, to_sink] = [("post to relay", "relay"), ("post to sink", "sink")];
+    let mut arrows = arrows(&timeline);
+    arrows.sort_unstable();
+    assert_eq!(arrows, [to_relay, to_relay, to_sink, to_sink]);
+    assert_eq!(timeline.last().unwrap()["name"], "panic in sink");
+    assert_eq!(timeline.last().unwrap()["ts"].as_f64().unwrap().round(), 60e6);
+    Ok(())
 }

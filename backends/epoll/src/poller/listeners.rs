@@ -34,7 +34,7 @@ impl Poller {
     }
 
     pub(super) fn check_listener(&self, slot: &mut Slot) {
-        match slot.signal.map(|_| slot.flags.raise(0)) {
+        match slot.signal.as_ref().map(|_| slot.flags.raise(0)) {
             Some(Err(SourceError::Closed(Refusal::Panicked))) => self.end_listener(slot, true),
             Some(Err(SourceError::Cancelled)) => self.end_listener(slot, false),
             _ => {}

@@ -28,6 +28,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 
 use crate::disposition::Disposition;
+use crate::simulated::SimulatedSignals;
 use crate::{BuildError, Interest, WatchError};
 
 // No source has either for a ticket.
@@ -42,6 +43,8 @@ pub(crate) struct Poller {
     owner: Process,
     scheduler: Remote,
     table: Mutex<Table>,
+    /// What stands in for the process's signals, in a simulator.
+    pub(crate) simulated: Option<SimulatedSignals>,
 }
 
 struct Table {
@@ -121,7 +124,13 @@ impl Poller {
             alarm_went_off: false,
             failure: None,
         };
-        Ok(Self { epoll, owner: Process::current(), scheduler, table: Mutex::new(table) })
+        Ok(Self {
+            epoll,
+            owner: Process::current(),
+            scheduler,
+            table: Mutex::new(table),
+            simulated: None,
+        })
     }
 
     pub(crate) fn check_owner(&self) -> Result<(), WatchError> {
@@ -173,7 +182,7 @@ impl Poller {
         slot.flags.mute(muted)?;
         epoll::add(&self.epoll, slot.fd(), slot.data(), slot.interest.events())
             .map_err(WatchError::of_epoll)?;
-        if let Some(signal) = slot.signal {
+        if let Some(signal) = &slot.signal {
             self.check_listeners(table);
             table.listeners.push(slot.ticket);
             signal.join();
@@ -265,7 +274,7 @@ impl Poller {
             let bits = if slot.signal.is_some() { listeners::CAUGHT } else { flags.bits() };
             let parks = match slot.flags.raise(bits) {
                 Ok(waiting) => {
-                    slot.signal.inspect(|signal| signal.note_heard());
+                    slot.signal.as_ref().inspect(|signal| signal.note_heard());
                     let (parks, heard) = (repeats && was_idle && waiting != 0, waiting | bits);
                     // Each report to a silenced watch is its last, unless it is asked for the rest.
                     if parks || slot.silenced && heard != waiting {

@@ -11,6 +11,7 @@ use super::header::{Header, Locked, MailboxGuard};
 use super::lifecycle::Generation;
 use super::metrics::trace;
 use super::sleep::{Rouse, Wake};
+use crate::director;
 use crate::error::Refusal;
 use crate::features::{FIGURES, HOST, IfFigures, LIFECYCLE, Optional, TRACE};
 use crate::storage::counted::Borrowed;
@@ -308,6 +309,16 @@ impl<'a> MailboxGuard<'a> {
 }
 
 impl<'a> Borrowed<'a, Header> {
+    /// Refuses as a full mailbox does, if it is open and a simulator wants that.
+    #[inline(always)]
+    pub(crate) fn simulate_full(self, attempt: Attempt) -> Result<(), Refusal> {
+        let is_full = director::with(|director| {
+            let name = || Some(self.lock()).filter(|it| it.is_open()).map(|it| it.name());
+            director.finds_full(self.id(), &name)
+        });
+        if is_full == Some(true) { Err(self.lock().refuse(Refusal::Full, attempt)) } else { Ok(()) }
+    }
+
     /// Admits a post that waits for no lock or runner, and needs no sample, refusal or new peak.
     #[inline(always)]
     pub(super) fn admit_as_usual(self) -> Option<Admitted<'a>> {

@@ -27,6 +27,8 @@ pub struct HandlerInfo {
     pub priority: Priority,
     /// Whether it is on hold.
     pub held: bool,
+    /// Whether this is a handler's second mailbox, which has a line of its own under the same name.
+    pub is_second: bool,
     /// Its mailbox's load.
     pub figures: Figures,
 }
@@ -42,6 +44,7 @@ impl Scheduler {
                 mailbox: header.id(),
                 priority: mailbox.priority,
                 held: mailbox.life.is_held(),
+                is_second: mailbox.is_second(),
                 figures,
             })
         })

@@ -12,6 +12,7 @@
 //! | `worker`, `stealing`, `here` | A runner with a shard of its own, what it takes from others, and how a post finds it |
 //! | `outlook`, `clock_pace`, `heap`, `pairing_heap` | When to look at the clock and for events, and the stores of deadlines |
 //! | `samples` | The latest sample of a wait, in each shard |
+//! | `stepping` | One call at a time, in an order that a simulator chooses |
 
 mod batching;
 #[allow(unsafe_code)]
@@ -41,6 +42,9 @@ mod shard;
 mod shards;
 mod sleepers;
 mod stealing;
+#[cfg(feature = "simulation")]
+#[allow(unsafe_code)]
+mod stepping;
 #[allow(unsafe_code)]
 mod turn;
 mod worker;
@@ -58,5 +62,7 @@ pub(crate) use shard::Shard;
 pub(crate) use shards::shards_for;
 pub(super) use shards::{Queued, Shards};
 pub(super) use sleepers::{SleeperCount, Sleepers};
+#[cfg(feature = "simulation")]
+pub(crate) use stepping::Choice;
 pub(super) use turn::{Lent, Pace, Taken};
 pub(crate) use worker::Working;

@@ -153,7 +153,7 @@ impl Scheduler {
         }
     }
 
-    fn poll_events(&self, start: Instant) {
+    pub(super) fn poll_events(&self, start: Instant) {
         let Some(platform) = self.platform() else { return };
         insist(|| platform.poll_events());
         // However many events are ready, calls get their share of the time.

@@ -50,6 +50,12 @@ struct Series<'a> {
 }
 
 impl<'a> Begun<'a> {
+    /// One that has made no call.
+    #[inline(always)]
+    pub(super) fn new((token, lane): Picked<'a>) -> Self {
+        Self { token, lane, start: None, panicked: false }
+    }
+
     /// Makes the rest of its calls, and ends it.
     #[inline(never)]
     pub(super) fn finish(self, pass: &Pass<'a>) -> Tally {
@@ -84,7 +90,7 @@ impl<'a> Pass<'a> {
     ) -> Option<Begun<'a>> {
         let Self { scheduler, shard, .. } = *self;
         if !token.may_be_plain() || scheduler.outlook.polls_above(lane) {
-            return Some(Begun { token, lane, start: None, panicked: false });
+            return Some(Begun::new((token, lane)));
         }
         let (turn, left) = (self.turn as Count, (budget - self.spent) as isize);
         let (start, token) = (token.head(), Some(token));

@@ -128,6 +128,11 @@ impl<'a> ShardHeld<'a> {
         self.lanes.is_empty(lane)
     }
 
+    #[cfg(feature = "simulation")]
+    pub(super) fn lanes(&self) -> &Lanes {
+        &self.lanes
+    }
+
     /// Whether it has a token below a lane that is listed here, and so may be in constant use.
     pub(super) fn has_outranked_token(&self) -> bool {
         let is_outranked = |lane| !self.is_empty(lane) && self.listed & bits::outranking(lane) != 0;

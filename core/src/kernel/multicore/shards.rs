@@ -24,7 +24,7 @@ use crate::sync::atomic::Ordering::Relaxed;
 /// Beyond this many, runners share shards. A shard's number is one byte.
 pub(super) const MOST_SHARDS: usize = 256;
 const BITS: usize = u32::BITS as usize;
-const LANES: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Low];
+pub(super) const LANES: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Low];
 
 /// How many shards to lend a dispatcher with so many runners, beside the one that it has.
 pub(crate) fn shards_for(runners: usize) -> usize {

@@ -1,6 +1,9 @@
 //! A stream on a pretended device, which a test can stop, step and break.
 
+mod device;
+
 use std::fmt;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +15,7 @@ use postlude_core::{Failure, Scheduler, SetupError};
 use postlude_std::backend::{Pump, heap_packets, perform, slots};
 use postlude_std::stream::{Allocate, HostKernel};
 
+use self::device::{Device, Pace};
 use crate::Sim;
 
 /// The allowance of a stream that is not paused.
@@ -47,6 +51,8 @@ struct Inner {
     location: Location,
     /// How many more operations may finish.
     allowance: AtomicUsize,
+    /// Only under an explorer.
+    pace: Option<Pace>,
 }
 
 impl Sim {
@@ -65,13 +71,20 @@ impl Sim {
     ///
     /// As for `stream`.
     pub fn stream_on(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
+        let explored = self.world().filter(|world| world.exploration.is_some());
         let stream = SimStream(Arc::new(Inner {
             queue: Queue::new(slots(depth)?),
             pump: Pump::new(self, "stream".into())?.stalled_when(SimStream::is_stalled),
             sim: std::ptr::from_ref::<Scheduler>(self).addr(),
             location: Location::Device(DeviceId::new("sim", device, 0)),
             allowance: AtomicUsize::new(UNLIMITED),
+            pace: explored.map(|_| Pace::new()),
         }));
+        if let Some(world) = explored {
+            let pump = stream.0.pump.address();
+            world.pumps.borrow_mut().insert(pump.id(), Box::new(pump));
+            world.add(Rc::new(Device::new(world, &stream)));
+        }
         // A queue belongs to the process that first uses it.
         stream.figures();
         Ok(stream)
@@ -107,8 +120,11 @@ impl SimStream {
     /// Only the test can end a pause. A stream of the same simulator keeps that busy by itself, or
     /// else is stalled too.
     fn is_stalled(&self, awaited: Option<&Self>) -> bool {
+        self.is_paused() || awaited.is_some_and(|other| other.0.sim == self.0.sim)
+    }
+
+    fn is_paused(&self) -> bool {
         self.0.allowance.load(Relaxed) != UNLIMITED
-            || awaited.is_some_and(|other| other.0.sim == self.0.sim)
     }
 }
 
@@ -144,7 +160,10 @@ unsafe impl Engine for SimStream {
 
     unsafe fn check(&self, _: u64, work: &Work<Self>) -> Poll<Result<(), Failure>> {
         let spend = |left: usize| left.checked_sub(usize::from(left != UNLIMITED));
-        if self.0.allowance.fetch_update(Relaxed, Relaxed, spend).is_err() {
+        let is_held_back = |pace: &Pace| !pace.lets_finish(matches!(work, Work::Enqueued(_)));
+        if !self.is_paused() && self.0.pace.as_ref().is_some_and(is_held_back)
+            || self.0.allowance.fetch_update(Relaxed, Relaxed, spend).is_err()
+        {
             return Poll::Pending;
         }
         // SAFETY: this is `check`, and a pretended device's memory is ordinary memory.
@@ -152,6 +171,7 @@ unsafe impl Engine for SimStream {
     }
 
     fn wake(&self) {
+        self.0.pace.as_ref().inspect(|pace| pace.wake());
         Pump::wake(self, |stream| &stream.0.pump);
     }
 

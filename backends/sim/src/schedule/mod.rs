@@ -1,0 +1,25 @@
+//! One schedule: where it departs from the plain order, and the record of what came of that.
+//!
+//! The plain order is that of [`Sim::new`](crate::Sim::new). A schedule is that order with some
+//! *departures*, each a delay or a fault. With fewer departures it is still a schedule, which is
+//! what lets a failure be cut down.
+
+mod excerpt;
+mod fault;
+mod log;
+mod plan;
+
+use std::time::Duration;
+
+pub use fault::Fault;
+pub(crate) use log::{Actor, Call, Log, Thread};
+pub(crate) use plan::{Delay, Departure, LONGEST, Plan, Script, Site, Subject};
+
+/// What a schedule may do.
+#[derive(Clone, Debug)]
+pub(crate) struct Rules {
+    pub(crate) lateness: Duration,
+    /// Each with the only name that it strikes at, if any.
+    pub(crate) faults: Vec<(Fault, Option<&'static str>)>,
+    pub(crate) splits_calls: bool,
+}
