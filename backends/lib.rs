@@ -30,6 +30,8 @@
 //! | start, finish and supervise | `LifeEvent`, `KeepAlive`, `Monitor`, `restarting`, `Group` |
 //! | run handlers with no OS | [`Dispatcher`], [`Runner`] |
 //! | read the load, or shut down | [`Scheduler`], [`Figures`] |
+//! | watch a running program | `Scheduler::stalled`, `Metrics`, `trace::Timeline` |
+//! | find ordering bugs in a test | `sim::Explorer` |
 //! | write a backend | [`backend`] |
 //!
 //! # Features
@@ -39,16 +41,17 @@
 //! | feature | adds |
 //! |---|---|
 //! | `threads` (default) | `ThreadPool` |
-//! | `sim` | `Sim`: virtual time, for unit tests |
+//! | `sim` | `Sim`: virtual time, for unit tests, and an explorer of schedules |
 //! | `epoll` | `EventLoop`: descriptors and signals, on Linux |
 //! | `cuda` | Streams on an NVIDIA GPU |
 //! | `bare-metal` | A run loop, a clock and preemptive levels for microcontrollers |
-//! | `std` | Heap storage, blocking waits, and the next seven rows. Host backends turn it on |
+//! | `std` | Heap storage, blocking waits, and the next eight rows. Host backends turn it on |
 //! | `platform` | A clock and a wake-up hook |
 //! | `statics` | Flags that are statics, and static timers that a hardware alarm keeps |
 //! | `sources` | Timers and flags of every kind |
 //! | `lifecycle` | Holds, removal, shutdown, and a handler's start, stop and restart |
 //! | `figures` | Peaks, totals and waits |
+//! | `liveness` | Asking which handlers have stalled, for a watchdog |
 //! | `async` | Futures for room, replies and the dispatcher itself; with `lifecycle`, `Spawner` |
 //! | `stream` | In-order queues of copies and kernels |
 //! | `regions` | Atomic words in memory that processes share, on Linux |
@@ -56,6 +59,8 @@
 //! | `embedded-hal-async` | A `DelayNs` for async drivers |
 //! | `trace` | One hook that sees every event |
 //! | `tracing`, `defmt` | That hook's events, on a host or in firmware |
+//! | `timeline` | Those events in a file for Perfetto |
+//! | `metrics` | Every figure, for the `metrics` crate's exporters |
 //!
 //! The manual is in the `docs` folder of this package.
 #![no_std]
@@ -71,12 +76,14 @@ pub use postlude_epoll::{self as epoll, EventLoop};
 pub use postlude_sim as sim;
 #[cfg(feature = "sim")]
 pub use postlude_sim::Sim;
+#[cfg(feature = "metrics")]
+pub use postlude_std::Metrics;
 #[cfg(all(feature = "regions", target_os = "linux"))]
 pub use postlude_std::SharedRegion;
 #[cfg(feature = "std")]
 pub use postlude_std::{
-    AddressExt, Group, IntoMailbox, PoolExt, Report, Runtime, Snapshot, WaitError, mailbox, pool,
-    wait,
+    AddressExt, AnyPool, Group, IntoMailbox, Listing, PoolExt, Report, Runtime, Snapshot,
+    WaitError, mailbox, pool, wait,
 };
 #[cfg(feature = "threads")]
 pub use postlude_threads as threads;

@@ -66,6 +66,35 @@ pub struct Figures {
     pub slowest_call: core::time::Duration,
 }
 
+/// One line of a dispatcher's [list of handlers](crate::Scheduler::handlers).
+///
+/// ```
+/// # use postlude_core::*;
+/// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
+/// # static DISPATCHER: Dispatcher = Dispatcher::new();
+/// DISPATCHER.register_with(&INBOX, "logger", |_: u8| {})?;
+/// assert!(DISPATCHER.handlers().map(|handler| handler.name).eq(["logger"]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "lifecycle")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct HandlerInfo {
+    /// The name it was registered under, or else that of its type.
+    pub name: &'static str,
+    /// Its mailbox's [`id`](crate::Address::id).
+    pub mailbox: usize,
+    /// The priority it was registered with.
+    pub priority: crate::options::Priority,
+    /// Whether it is on hold.
+    pub held: bool,
+    /// Whether this is a handler's second mailbox, which has a line of its own under the same name.
+    pub is_second: bool,
+    /// Its mailbox's load.
+    pub figures: Figures,
+}
+
 /// Every figure of a mailbox or a dispatcher, whichever of them the features make public.
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(not(feature = "figures"), allow(dead_code, reason = "some are not made public"))]

@@ -82,6 +82,8 @@ pub use handler::{
     ConcurrentHandler, Context, Handler, by_ref, concurrent_with_context, with_context,
 };
 pub use kernel::Status;
+#[cfg(feature = "liveness")]
+pub use kernel::liveness::stall::Stall;
 pub use kernel::scheduler::Scheduler;
 pub use mailbox::{AdaptedAddress, AdaptedPermit, Address, Mailbox, Permit};
 pub use options::{Options, Priority};
@@ -106,7 +108,7 @@ pub use {
 #[cfg(feature = "lifecycle")]
 pub use {
     error::ControlError,
-    kernel::lifecycle::report::HandlerInfo,
+    figures::HandlerInfo,
     life_event::LifeEvent,
     registration::control::{Hold, Removal},
     registration::keep_alive::KeepAlive,

@@ -86,6 +86,11 @@ pub trait Platform: Sync {
     #[cfg(feature = "host")]
     fn note_overdue(&self, _handler: &'static str) {}
 
+    /// Hears the last figures of a handler that has been dropped, or of a second mailbox that has
+    /// gone, just after it has left the list of [handlers](crate::Scheduler::handlers).
+    #[cfg(feature = "host")]
+    fn note_removed(&self, _handler: &crate::figures::HandlerInfo) {}
+
     /// Runs `user_code`, which calls handlers or their destructors, and returns whether it
     /// finished. A platform that can catch a panic does so here, and returns `false`.
     ///

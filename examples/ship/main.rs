@@ -1,14 +1,14 @@
 //! A log shipper. A thread reads lines into a pool, and posts them to a handler that speaks RELP.
 
+mod metrics;
 mod options;
 mod reader;
 mod relp;
 mod sender;
 
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::{error::Error, fmt::Display, net::SocketAddr, os::fd::OwnedFd, process::ExitCode};
+use std::{io, io::Write, sync::Arc, sync::OnceLock, time::Duration};
 
 use postlude::epoll::{EventLoop, SIGINT, SIGTERM};
 use rustix::{io::Errno, net, net::SocketFlags, net::SocketType};
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn ship(Options { to, timeout, follow, file }: Options) -> Result<()> {
+fn ship(Options { to, timeout, follow, metrics, file }: Options) -> Result<()> {
     let (event_loop, progress) = (EventLoop::builder().build()?, Arc::<Progress>::default());
     let input = Input::open(file, follow, progress.clone())?;
     let (watcher, mut addresses) = (event_loop.watcher(), to.into_iter().cycle());
@@ -48,11 +48,12 @@ fn ship(Options { to, timeout, follow, file }: Options) -> Result<()> {
         let lines = me.add_mailbox(lines.clone(), Event::Line)?;
         Result::<_>::Ok(Sender { dial, watcher, timeout, timer, lines, progress, state })
     })?;
+    let _export = metrics.map(|path| metrics::export(path, &event_loop, &pool)).transpose()?;
     let _term = watcher.signal(&sender, SIGTERM, 0, |_| Event::Signal)?;
     let _ctrl_c = watcher.signal(&sender, SIGINT, 0, |_| Event::Signal)?.second_is_fatal();
     let ended = sender.reserve(0, |_| Event::InputEnded)?;
     std::thread::spawn(move || ended.complete(input.post_lines(&pool, &lines).map_err(warn)));
-    event_loop.run()?;
+    event_loop.wait(sender.removed(), Duration::MAX)?; // At a shutdown, or after a panic.
 
     match (progress.acknowledged.load(Relaxed), progress.total.get()) {
         (count, Some(&total)) if count == total => Ok(()),

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use postlude_core::{Instant, Platform};
+use postlude_core::{HandlerInfo, Instant, Platform};
 
+use crate::directory::Directory;
 use crate::incidents::Incidents;
 use crate::polling;
 
@@ -64,6 +65,7 @@ pub(crate) fn leave_handler() {
 pub(crate) struct Contained<P> {
     pub(crate) platform: P,
     pub(crate) incidents: Arc<Incidents>,
+    pub(crate) directory: Arc<Directory>,
 }
 
 impl<P> Contained<P> {
@@ -107,6 +109,11 @@ impl<P: Platform> Platform for Contained<P> {
     fn note_overdue(&self, handler: &'static str) {
         self.incidents.note_overdue(handler);
         self.platform.note_overdue(handler);
+    }
+
+    fn note_removed(&self, handler: &HandlerInfo) {
+        self.directory.note_removed(handler);
+        self.platform.note_removed(handler);
     }
 
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {

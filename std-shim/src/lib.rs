@@ -7,12 +7,16 @@ mod back_off;
 mod blocking;
 mod clock;
 mod contain;
+mod directory;
 #[allow(unsafe_code)]
 mod fork;
 mod group;
 #[allow(unsafe_code)]
 mod heap;
 mod incidents;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod naming;
 #[allow(unsafe_code)]
 mod parker;
 mod polling;
@@ -22,6 +26,7 @@ mod region;
 mod report;
 mod room;
 mod runtime;
+mod snapshot;
 mod steward;
 pub mod stream;
 mod threads;
@@ -31,13 +36,18 @@ mod timeline;
 mod to_tracing;
 
 pub use blocking::{WaitError, wait};
+pub use directory::Listing;
 pub use group::Group;
 pub use heap::{IntoMailbox, mailbox, pool};
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
+pub use naming::AnyPool;
 #[cfg(all(feature = "regions", target_os = "linux"))]
 pub use region::SharedRegion;
-pub use report::{Report, Snapshot};
+pub use report::Report;
 pub use room::{AddressExt, PoolExt};
 pub use runtime::Runtime;
+pub use snapshot::Snapshot;
 #[cfg(feature = "timeline")]
 pub use timeline::Timeline;
 #[cfg(feature = "tracing")]

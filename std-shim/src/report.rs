@@ -1,64 +1,10 @@
-//! What a runtime says of itself, while it runs and when it has shut down.
+//! What a runtime says of itself when it has shut down.
 
 use std::fmt;
 
-use postlude_core::{Figures, HandlerInfo, Scheduler};
+use postlude_core::{Figures, Scheduler};
 
 use crate::incidents::Incidents;
-
-/// A runtime's handlers and their load at one time. It prints as a table.
-///
-/// See [`Runtime`](crate::Runtime) for an example.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Snapshot {
-    /// In the order of their registration.
-    pub handlers: Vec<HandlerInfo>,
-    /// All of them together, with those that have been removed.
-    pub totals: Figures,
-}
-
-impl Snapshot {
-    pub(crate) fn of(scheduler: &Scheduler) -> Self {
-        Self { handlers: scheduler.handlers().collect(), totals: scheduler.figures() }
-    }
-}
-
-impl fmt::Display for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const TITLES: [&str; 8] =
-            ["handler", "depth", "peak", "handled", "refused", "wait", "oldest", "slowest"];
-
-        let row = |name: &str, figures: &Figures| {
-            [
-                name.escape_debug().to_string(),
-                format!("{}/{}", figures.depth, figures.capacity),
-                figures.peak.to_string(),
-                figures.handled.to_string(),
-                figures.refused.to_string(),
-                format!("{:.1?}", figures.last_wait),
-                format!("{:.1?}", figures.oldest),
-                format!("{:.1?}", figures.slowest_call),
-            ]
-        };
-        let mut rows = vec![TITLES.map(String::from)];
-        rows.extend(self.handlers.iter().map(|handler| row(handler.name, &handler.figures)));
-        rows.push(row("(all)", &self.totals));
-
-        let widths: [usize; TITLES.len()] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        for (index, row) in rows.iter().enumerate() {
-            let line_break = if index == 0 { "" } else { "\n" };
-            write!(f, "{line_break}{:<1$}", row[0], widths[0])?;
-            row.iter()
-                .zip(widths)
-                .skip(1)
-                .try_for_each(|(cell, width)| write!(f, "  {cell:>width$}"))?;
-        }
-        Ok(())
-    }
-}
 
 /// How a shutdown went. Unless a handler is stuck, `totals.accepted` equals
 /// `totals.handled + totals.discarded`.

@@ -16,6 +16,7 @@ use postlude_core::{
 };
 
 use crate::contain::Contained;
+use crate::directory::Directory;
 use crate::heap::Global;
 use crate::incidents::Incidents;
 use crate::{IntoMailbox, Report, Snapshot, WaitError};
@@ -48,6 +49,7 @@ use crate::{IntoMailbox, Report, Snapshot, WaitError};
 pub struct Runtime<K = Anywhere> {
     runner: Runner<K>,
     pub(crate) incidents: Arc<Incidents>,
+    pub(crate) directory: Arc<Directory>,
 }
 
 impl<K> Runtime<K> {
@@ -153,9 +155,9 @@ impl<K> Runtime<K> {
         self.runner.spawner_in::<Global, BYTES>(futures, options.into())
     }
 
-    /// Its handlers and their load now.
+    /// Its handlers, [named pools](Self::name_pool) and streams, and their load now.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of(self)
+        Snapshot::of(self, &self.directory)
     }
 
     /// Takes the payload of the first panic since this was last called. All are counted in the
@@ -177,9 +179,10 @@ impl<K> Runtime<K> {
         platform: impl Platform + Send + 'static,
         settings: Settings,
     ) -> Result<Self, SetupError> {
-        let incidents = Arc::<Incidents>::default();
-        let platform = Contained { platform, incidents: incidents.clone() };
-        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, incidents })
+        let (incidents, directory) = (Arc::<Incidents>::default(), Arc::<Directory>::default());
+        let platform =
+            Contained { platform, incidents: incidents.clone(), directory: directory.clone() };
+        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, incidents, directory })
     }
 
     /// What runs its handlers.
@@ -235,7 +238,11 @@ impl<K> Deref for Runtime<K> {
 
 impl<K> Clone for Runtime<K> {
     fn clone(&self) -> Self {
-        Self { runner: self.runner.clone(), incidents: self.incidents.clone() }
+        Self {
+            runner: self.runner.clone(),
+            incidents: self.incidents.clone(),
+            directory: self.directory.clone(),
+        }
     }
 }
 

@@ -25,7 +25,7 @@ use crate::ThreadPool;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct ThreadStream(Arc<(Queue<Self>, Pump<Self>)>);
+pub struct ThreadStream(Arc<(Arc<Queue<Self>>, Pump<Self>)>);
 
 impl ThreadPool {
     /// Makes a stream that holds up to `depth` operations.
@@ -47,8 +47,9 @@ impl ThreadPool {
         depth: usize,
         options: impl Into<Options>,
     ) -> Result<ThreadStream, SetupError> {
-        let parts = (Queue::new(slots(depth)?), Pump::new(self, options.into())?);
-        let stream = ThreadStream(Arc::new(parts));
+        let queue = Arc::new(Queue::new(slots(depth)?));
+        let pump = Pump::new(self, options.into())?.listed(queue.clone());
+        let stream = ThreadStream(Arc::new((queue, pump)));
         // A queue belongs to the process that first uses it.
         stream.figures();
         Ok(stream)

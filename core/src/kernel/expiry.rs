@@ -41,6 +41,8 @@ pub(crate) struct Deadlines {
     shutdown_lead: IfLifecycle<Packed<u64>>,
     /// The nearest that the limit has been, which stays when it has passed or been lifted.
     pub(super) nearest_lead: IfHost<u64>,
+    /// When liveness first found one overdue, since they were last served.
+    pub(super) unserved_since: IfLiveness<Option<Packed<Instant>>>,
 }
 
 /// Proves that a dispatcher's deadlines are locked.
@@ -64,6 +66,7 @@ impl Deadlines {
                 table: optional!(TABLE, Table::new()),
                 shutdown_lead: Optional::new(Packed(0)),
                 nearest_lead: Optional::new(0),
+                unserved_since: Optional::new(None),
             }
         }
     }
@@ -237,6 +240,7 @@ impl DeadlinesHeld<'_> {
     #[inline(always)]
     fn end_service(&mut self) {
         let (scheduler, any) = (self.owner(), self.has_any());
+        self.unserved_since.set(None);
         scheduler.outlook.publish(self);
         let unwatched = if any { NEW_DEADLINE } else { 0 };
         if !HOST || scheduler.ready.summary() & (bits::SERVICE | NEW_DEADLINE) != unwatched {

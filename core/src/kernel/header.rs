@@ -10,6 +10,7 @@ use super::build::{Credits, Cursor, RightOfWay, Ring, Tail};
 use super::deadline::Deadline;
 use super::lifecycle::registry::Member;
 use super::lifecycle::{Generation, Hooks, Life};
+use super::liveness::{Mark, MarkedAt, OldBatches};
 use super::sampler::{Countdown, Sampler};
 use super::scheduler::Scheduler;
 use super::source::DueSources;
@@ -18,12 +19,14 @@ use super::vtable::Installed;
 use crate::features::*;
 use crate::figures::Totals;
 use crate::options::Priority;
+use crate::storage::Packed;
 use crate::storage::counted::{Borrowed, Counted, Lifetime, Ref};
 use crate::storage::inline::Inline;
 use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::lock::{Guard, Held, Lock, Lockable};
 use crate::sync::{AtomicCount, CacheLine, Count, UnsafeCell};
+use crate::time::Instant;
 use crate::wait_list::WaitList;
 
 /// Two words, even if each is a handle that `lifecycle` has made larger.
@@ -47,6 +50,8 @@ pub(crate) struct Header {
     /// How many calls a simulator has given it since every rival last had a turn.
     #[cfg_attr(not(feature = "simulation"), allow(dead_code, reason = "it is empty"))]
     pub(super) calls_in_turn: IfSimulation<AtomicU8>,
+    /// How many of the batches that liveness's mark found have not ended.
+    pub(super) old_batches: IfHost<OldBatches>,
     /// Written only under the lock, before the handler's first turn.
     pub(super) installed: UnsafeCell<Option<Installed>>,
     /// Those who wait for a free slot.
@@ -56,6 +61,8 @@ pub(crate) struct Header {
     /// These two are past the first line of the group, which is all that most calls read.
     lifetime: Lifetime,
     pub(super) credits: Credits,
+    #[cfg_attr(not(feature = "liveness"), allow(dead_code, reason = "it is empty"))]
+    pub(super) marked_at: IfLiveness<MarkedAt>,
 
     _written_by_posters: CacheLine,
     pub(super) tail: Tail,
@@ -95,6 +102,7 @@ pub(crate) struct State {
     pub(super) life: IfLifecycle<Life>,
     /// How many credits were last granted, unless they have been recalled.
     pub(super) granted: IfHost<u8>,
+    pub(super) mark: IfLiveness<Mark>,
     /// One past the position of the message that is to go before another source does.
     #[cfg(feature = "host")]
     pub(super) owed_a_call: IfSources<Count>,
@@ -126,6 +134,7 @@ impl Header {
                 due: optional!(SOURCES, DueSources::new()),
                 life: Optional::new(Life::NEW),
                 granted: Optional::new(0),
+                mark: Optional::new(Mark::NONE),
                 sampler: Optional::new(Sampler::NEW),
             };
             Self {
@@ -148,6 +157,8 @@ impl Header {
                 drain_limit: optional!(LIFECYCLE, Deadline::new()),
                 lifetime,
                 credits: Credits::new(),
+                old_batches: optional!(HOST, OldBatches::new(0)),
+                marked_at: optional!(LIVENESS, MarkedAt::new(Packed(Instant::ZERO))),
             }
         }
     }

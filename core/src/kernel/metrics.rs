@@ -30,7 +30,9 @@ impl Locked<'_> {
         self.totals.note_call(tally.slowest_nanos.or(0));
         if tally.is_batch() {
             self.life.end_batch();
+            self.note_end_of_batch(tally.epoch);
         }
+        self.note_progress();
         self.totals.panicked.add(tally.panicked.or(0) as u64);
     }
 

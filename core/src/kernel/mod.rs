@@ -35,6 +35,7 @@ pub(crate) mod header;
 pub(crate) mod leaving;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "only its entry points are off"))]
 pub(crate) mod lifecycle;
+pub(crate) mod liveness;
 mod metrics;
 mod pass;
 pub(crate) mod ready;

@@ -9,6 +9,7 @@
 
 use super::build::Pace;
 use super::header::{Header, MailboxGuard};
+use super::liveness::Epoch;
 use super::ready::bits;
 use super::sampler;
 use super::scheduler::Scheduler;
@@ -49,6 +50,7 @@ pub(crate) struct Tally {
     pub(super) slowest_nanos: IfHost<u64>,
     /// The mailbox counts this turn among its batches.
     batched: IfLifecycle<bool>,
+    pub(super) epoch: Epoch,
 }
 
 impl Tally {
@@ -58,6 +60,7 @@ impl Tally {
         panicked: Optional::new(0),
         slowest_nanos: Optional::new(0),
         batched: Optional::new(false),
+        epoch: Optional::new(false),
     };
 
     #[inline(always)]
@@ -211,6 +214,7 @@ impl<'a> Turn<'a> {
         }
         if !core::mem::replace(&mut *self.tally.batched, true) {
             mailbox.life.begin_batch();
+            self.tally.epoch = mailbox.epoch();
         }
         self.end_delivery();
         if let Some(token) = self.token.take() {

@@ -5,8 +5,10 @@ use core::time::Duration;
 
 use super::Registration;
 use crate::error::ControlError;
+use crate::figures::HandlerInfo;
 use crate::kernel::header::Header;
 use crate::kernel::lifecycle::Generation;
+use crate::kernel::scheduler::Scheduler;
 use crate::storage::counted::Ref;
 
 /// Keeps a handler from being called, until it is dropped. What arrives meanwhile waits.
@@ -27,6 +29,14 @@ use crate::storage::counted::Ref;
 pub struct Hold {
     header: Ref<Header>,
     generation: Generation,
+}
+
+impl Scheduler {
+    /// Its line in the list of [handlers](Self::handlers), unless it has gone or is another
+    /// dispatcher's. It takes constant time.
+    pub fn handler<M>(&self, handler: &Registration<M>) -> Option<HandlerInfo> {
+        self.line_of(handler.mailbox.header(), Some(handler.generation))
+    }
 }
 
 impl<M> Registration<M> {

@@ -326,7 +326,8 @@ impl<E: Engine> Queue<E> {
         self.unless_inherited(|books| books.refused += 1);
     }
 
-    pub(super) fn figures(&self) -> StreamFigures {
+    /// Its stream's [figures](super::Stream::figures).
+    pub fn figures(&self) -> StreamFigures {
         self.unless_inherited(|books| books.figures()).unwrap_or(StreamFigures::INERT)
     }
 

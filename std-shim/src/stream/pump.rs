@@ -26,6 +26,7 @@ use postlude_core::{
 
 use crate::Runtime;
 use crate::contain::inside_handler;
+use crate::directory::{Directory, Listing, Load};
 use crate::fork::Process;
 use crate::incidents::Incidents;
 
@@ -55,6 +56,8 @@ pub struct Pump<E: Engine> {
     handler: Registration<Turn<E>>,
     scheduler: Remote,
     incidents: Arc<Incidents>,
+    directory: Arc<Directory>,
+    listing: Option<Listing>,
     process: Process,
     is_stalled: fn(&E, Option<&E>) -> bool,
     /// Nothing is posted, reserved or advanced under it.
@@ -107,6 +110,8 @@ impl<E: Engine> Pump<E> {
             handler: handler.map_err(|refused| refused.reason)?,
             scheduler: runtime.runner().remote(),
             incidents: runtime.incidents.clone(),
+            directory: runtime.directory.clone(),
+            listing: None,
             process: Process::current(),
             is_stalled: |_, _| false,
             state: Mutex::new(State { place: Place::None, admits: false, reported: 0 }),
@@ -122,6 +127,16 @@ impl<E: Engine> Pump<E> {
     #[must_use]
     pub fn stalled_when(mut self, is_stalled: fn(&E, Option<&E>) -> bool) -> Self {
         self.is_stalled = is_stalled;
+        self
+    }
+
+    /// Lists the stream that has this `queue` in the runtime's snapshots and metrics, under its
+    /// handler's name.
+    #[must_use]
+    pub fn listed(mut self, queue: Arc<Queue<E>>) -> Self {
+        let name = self.scheduler.handler(&self.handler).map_or("", |handler| handler.name);
+        self.listing =
+            Some(self.directory.list(name.into(), move || Load::Stream(queue.figures())));
         self
     }
 

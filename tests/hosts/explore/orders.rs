@@ -180,7 +180,8 @@ fn with_no_departure_the_order_is_that_of_a_plain_simulator() {
             let (log, all) = (log.clone(), inboxes.clone());
             let pass_on = move |n: u32| {
                 log.push((number, n));
-                (n.is_multiple_of(3) && n > 0).then(|| all[n as usize / 3 % 4].post(n / 2).unwrap());
+                (n.is_multiple_of(3) && n > 0)
+                    .then(|| all[n as usize / 3 % 4].post(n / 2).unwrap());
             };
             sim.register_with(&inboxes[usize::from(number)], priority, pass_on).unwrap();
         }

@@ -4,6 +4,7 @@ mod blocking;
 mod control;
 #[cfg(target_os = "linux")]
 mod idle;
+mod liveness;
 #[cfg(target_os = "linux")]
 mod one_cpu;
 mod requests;

@@ -4,6 +4,7 @@
 mod calloop;
 mod fairness;
 mod manual;
+mod metrics;
 mod replies;
 mod report;
 mod room;

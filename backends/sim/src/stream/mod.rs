@@ -44,7 +44,7 @@ const UNLIMITED: usize = usize::MAX;
 pub struct SimStream(Arc<Inner>);
 
 struct Inner {
-    queue: Queue<SimStream>,
+    queue: Arc<Queue<SimStream>>,
     pump: Pump<SimStream>,
     /// Tells simulators apart: the address of a scheduler that the pump keeps alive.
     sim: usize,
@@ -72,9 +72,11 @@ impl Sim {
     /// As for `stream`.
     pub fn stream_on(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
         let explored = self.world().filter(|world| world.exploration.is_some());
+        let queue = Arc::new(Queue::new(slots(depth)?));
+        let pump = Pump::new(self, "stream".into())?.listed(queue.clone());
         let stream = SimStream(Arc::new(Inner {
-            queue: Queue::new(slots(depth)?),
-            pump: Pump::new(self, "stream".into())?.stalled_when(SimStream::is_stalled),
+            queue,
+            pump: pump.stalled_when(SimStream::is_stalled),
             sim: std::ptr::from_ref::<Scheduler>(self).addr(),
             location: Location::Device(DeviceId::new("sim", device, 0)),
             allowance: AtomicUsize::new(UNLIMITED),

@@ -3,6 +3,7 @@
 //! A removal is only a request. The next holder of the token carries it out, a share in each turn,
 //! so a handler that removes itself is no special case.
 
+use super::last_figures::LastFigures;
 use super::life::Work;
 use super::start_stop::Overdue;
 use super::{Gate, Generation, Hooks, Life};
@@ -335,8 +336,10 @@ impl Turn<'_> {
         mailbox.life.close(reserved);
         let second = mailbox.part_from_second();
         let (observers, cause) = (mailbox.take_observers(), mailbox.life.cause());
+        let last_figures = LastFigures::of(&mailbox);
         let header = mailbox.retire(token, self.scheduler);
         drop(mailbox);
+        last_figures.report(self.scheduler);
         second.into_iter().for_each(|second| second.borrow().lock().apply());
         observers.tell(self.scheduler, cause);
         header.tell_of_change(false);

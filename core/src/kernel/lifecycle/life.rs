@@ -141,7 +141,7 @@ impl Life {
         self.cause
     }
 
-    pub(super) fn is_held(&self) -> bool {
+    pub(in crate::kernel) fn is_held(&self) -> bool {
         self.holds > 0
     }
 
@@ -173,6 +173,11 @@ impl Life {
     #[inline]
     pub(in crate::kernel) fn has_batches(&self) -> bool {
         self.batches > 0
+    }
+
+    #[cfg(feature = "liveness")]
+    pub(in crate::kernel) fn batches(&self) -> Count {
+        self.batches
     }
 
     #[inline(always)]

@@ -15,6 +15,8 @@ mod drain;
 #[allow(unsafe_code)]
 pub(crate) mod fork;
 pub(crate) mod group;
+#[cfg_attr(not(feature = "host"), path = "no_last_figures.rs")]
+mod last_figures;
 mod life;
 mod notice;
 #[allow(unsafe_code)]

@@ -173,7 +173,7 @@ impl Locked<'_> {
 
 /// Goes through a dispatcher's mailboxes, holding locks for one step at a time. It gives each that
 /// stays throughout once. A mailbox may have left by the time that the caller locks it.
-pub(super) struct Walk<'a> {
+pub(in crate::kernel) struct Walk<'a> {
     scheduler: &'a Scheduler,
     hint: usize,
     /// The mailbox that the last step reached, and its generation then.
@@ -184,7 +184,7 @@ pub(super) struct Walk<'a> {
 
 #[allow(clippy::modulo_one, reason = "only the small build has one hint")]
 impl<'a> Walk<'a> {
-    pub(super) fn new(scheduler: &'a Scheduler) -> Self {
+    pub(in crate::kernel) fn new(scheduler: &'a Scheduler) -> Self {
         let mut registry = scheduler.registry.lock();
         let walks = registry.walks.or(0).wrapping_add(1);
         registry.walks.set(walks);

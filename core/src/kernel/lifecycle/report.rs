@@ -1,53 +1,43 @@
 //! What a dispatcher says of its handlers, and of their load.
 
+use super::Generation;
 use super::registry::Walk;
-use crate::figures::{Figures, Load};
+use crate::figures::{Figures, HandlerInfo, Load};
+use crate::kernel::header::{Header, Locked};
 use crate::kernel::scheduler::Scheduler;
-use crate::options::Priority;
+use crate::storage::counted::Borrowed;
 
-/// One line of a dispatcher's [list of handlers](Scheduler::handlers).
-///
-/// ```
-/// # use postlude_core::*;
-/// # static INBOX: Mailbox<u8, 4> = Mailbox::new();
-/// # static DISPATCHER: Dispatcher = Dispatcher::new();
-/// DISPATCHER.register_with(&INBOX, "logger", |_: u8| {})?;
-/// assert!(DISPATCHER.handlers().map(|handler| handler.name).eq(["logger"]));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct HandlerInfo {
-    /// The name it was registered under, or else that of its type.
-    pub name: &'static str,
-    /// Its mailbox's [`id`](crate::Address::id).
-    pub mailbox: usize,
-    /// The priority it was registered with.
-    pub priority: Priority,
-    /// Whether it is on hold.
-    pub held: bool,
-    /// Whether this is a handler's second mailbox, which has a line of its own under the same name.
-    pub is_second: bool,
-    /// Its mailbox's load.
-    pub figures: Figures,
+impl Locked<'_> {
+    pub(super) fn info(&self, figures: Figures) -> HandlerInfo {
+        HandlerInfo {
+            name: self.name(),
+            mailbox: self.header().id(),
+            priority: self.priority,
+            held: self.life.is_held(),
+            is_second: self.is_second(),
+            figures,
+        }
+    }
 }
 
 impl Scheduler {
     /// Its handlers, in the order of their registration.
     pub fn handlers(&self) -> impl Iterator<Item = HandlerInfo> {
-        Walk::new(self).filter_map(|header| {
-            let figures = header.borrow().load().into();
-            let mailbox = header.borrow().lock();
-            mailbox.is_served_by(self).then(|| HandlerInfo {
-                name: mailbox.name(),
-                mailbox: header.id(),
-                priority: mailbox.priority,
-                held: mailbox.life.is_held(),
-                is_second: mailbox.is_second(),
-                figures,
-            })
-        })
+        Walk::new(self).filter_map(|header| self.line_of(header.borrow(), None))
+    }
+
+    /// That of the mailbox's handler, if it is one of these, and is of the `generation` if one is
+    /// given.
+    #[inline]
+    pub(crate) fn line_of(
+        &self,
+        header: Borrowed<'_, Header>,
+        generation: Option<Generation>,
+    ) -> Option<HandlerInfo> {
+        let figures = header.load().into();
+        let mailbox = header.lock();
+        let is_same = generation.is_none_or(|it| it == mailbox.generation());
+        (mailbox.is_served_by(self) && is_same).then(|| mailbox.info(figures))
     }
 
     /// The load on all its mailboxes, and the totals of those it has had. After shutdown,

@@ -24,8 +24,8 @@ impl<'a> Turn<'a> {
         if !cursor.knows_of_message() {
             cursor = self.look_for_message(cursor)?;
         }
-        // The token's holder has seen to the sources. Anyone else leaves them to it.
-        let ignored = if self.token.is_some() { Attention::SOURCES } else { 0 };
+        // The token's holder has seen to these. Anyone else leaves them to it.
+        let ignored = if self.token.is_some() { Attention::SOURCES | Attention::MARK } else { 0 };
         // Read after the tail, so that a message posted after a hold is never seen without it.
         if self.header.attention.get() & !ignored != 0 {
             return None;

@@ -61,6 +61,8 @@ impl Attention {
     pub(super) const STOP: u8 = 1;
     /// A timer or flags may be due.
     pub(super) const SOURCES: u8 = 2;
+    /// Someone is waiting to see it make progress.
+    pub(super) const MARK: u8 = 4;
 
     const_fn! {
         pub(in crate::kernel) const fn new() -> Self {
@@ -198,7 +200,10 @@ impl Locked<'_> {
     #[inline]
     pub(in crate::kernel) fn publish_attention(&self) {
         let attention = match self.may_call() {
-            true => u8::from(self.has_due_source()) * Attention::SOURCES,
+            true => {
+                (u8::from(self.has_due_source()) * Attention::SOURCES)
+                    | (u8::from(self.has_mark()) * Attention::MARK)
+            }
             false => Attention::STOP,
         };
         let published = &self.header().get().attention;

@@ -151,6 +151,7 @@ impl<'a> Turn<'a> {
     #[inline(never)]
     fn next_under_lock(&mut self, posted: bool, taking: Taking) -> Next {
         let mut mailbox = self.header.lock_to_run();
+        mailbox.note_progress();
         mailbox.publish_attention();
         if !mailbox.may_call() {
             Next::End

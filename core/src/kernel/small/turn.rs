@@ -154,8 +154,9 @@ pub(super) fn run<'a>(mut turn: Turn<'a>, ready: ReadyGuard<'a>) -> (Tally, Opti
         return (turn.end(turn.header.lock()), None);
     }
     let mut mailbox = Guard::within(turn.header, ready.into_section());
-    // Taking a source is too long a step to follow that of taking the token.
-    if DEADLINES && mailbox.has_due_source() {
+    // Taking a source is too long a step to follow that of taking the token. With `lifecycle` so is
+    // taking a message, unless a trace lets interrupts in first.
+    if LIFECYCLE && !TRACE || DEADLINES && mailbox.has_due_source() {
         mailbox.allow_interrupts();
     }
     let (mailbox, has_work) = turn.guarded(|turn| turn.serve(mailbox));
@@ -175,6 +176,7 @@ impl<'a> Turn<'a> {
     #[inline(always)]
     fn serve(&mut self, mut mailbox: MailboxGuard<'a>) -> (MailboxGuard<'a>, bool) {
         let header = mailbox.header();
+        mailbox.note_progress();
         loop {
             if !mailbox.may_call() {
                 return (mailbox, true);
@@ -186,6 +188,7 @@ impl<'a> Turn<'a> {
                 return (mailbox, false);
             }
             mailbox = header.lock();
+            mailbox.note_progress();
             if !mailbox.has_work() {
                 return (mailbox, false);
             }

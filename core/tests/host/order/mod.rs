@@ -8,6 +8,8 @@ mod growth;
 mod idleness;
 #[cfg(feature = "lifecycle")]
 mod limits;
+#[cfg(feature = "liveness")]
+mod liveness;
 #[cfg(feature = "sources")]
 mod priorities;
 #[cfg(feature = "sources")]

@@ -43,9 +43,9 @@ pub fn spawner<const N: usize>(runner: &Runner<Local>, priority: Priority) -> Sp
 pub fn register<M>(
     runner: &Runner<Local>,
     mailbox: Address<M>,
-    priority: Priority,
+    options: impl Into<Options>,
     handler: impl Handler<M> + 'static,
 ) -> Result<Registration<M>, SetupError> {
-    let registered = runner.register_in::<System, _, _>(mailbox, priority.into(), handler);
+    let registered = runner.register_in::<System, _, _>(mailbox, options.into(), handler);
     registered.map_err(|refused| refused.reason)
 }

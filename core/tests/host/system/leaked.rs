@@ -34,10 +34,10 @@ pub fn spawner<const N: usize>(runner: &Runner<Local>, priority: Priority) -> Sp
 pub fn register<M>(
     runner: &Runner<Local>,
     mailbox: Address<M>,
-    priority: Priority,
+    options: impl Into<Options>,
     handler: impl Handler<M> + 'static,
 ) -> Result<Registration<M>, SetupError> {
-    let registered = runner.register_with(mailbox, priority, Boxed(Box::new(handler)));
+    let registered = runner.register_with(mailbox, options, Boxed(Box::new(handler)));
     registered.map_err(|refused| refused.reason)
 }
 
