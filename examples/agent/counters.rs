@@ -5,7 +5,8 @@ use std::{fmt, io};
 
 use postlude::SharedRegion;
 
-const KEY: u64 = u64::from_be_bytes(*b"agent-v1");
+/// That of the region which `--stats` looks for.
+pub const KEY: u64 = u64::from_be_bytes(*b"agent-v1");
 
 /// Each accepted connection ends as one of `Answered`, `Failed`, `TimedOut` and `CutOff`.
 #[derive(Clone, Copy)]
@@ -38,8 +39,8 @@ const NAMES: [&str; 9] = [
 pub struct Counters(Rc<SharedRegion<u64>>);
 
 impl Counters {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(SharedRegion::create(KEY, offset(NAMES.len()))?.into()))
+    pub fn new(key: u64) -> io::Result<Self> {
+        Ok(Self(SharedRegion::create(key, offset(NAMES.len()))?.into()))
     }
 
     pub fn of_process(pid: u32) -> io::Result<Self> {

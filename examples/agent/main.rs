@@ -21,16 +21,11 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 
 use counters::Counters;
 use options::{HELP, Options};
-use pipeline::Pipeline;
-use server::{Event, Server};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
-/// The listener, two signals, the flags for freed packets, and two timers.
-const OWN_SOURCES: usize = 6;
-
 fn main() -> ExitCode {
-    let outcome = match Options::from_env() {
+    let outcome = match Options::parse(std::env::args_os().skip(1)) {
         Ok(Options { help: true, .. }) => print(HELP),
         Ok(Options { stats: Some(pid), .. }) => Counters::of_process(pid)
             .map_err(|cause| format!("cannot read the counters of process {pid}: {cause}").into())
@@ -56,15 +51,11 @@ fn serve(options: &Options) -> Result<()> {
     // With too few, clients wait their turn.
     let _ = setrlimit(Resource::Nofile, descriptors);
 
-    // Each connection has a watch and two timers, and may reserve one slot for its summary.
-    let event_loop = EventLoop::builder().sources(3 * options.connections + OWN_SOURCES).build()?;
+    let event_loop = EventLoop::builder().sources(server::sources(options)).build()?;
     let pool = ThreadPool::builder().name("agent").build()?;
     let group = Group::new(&[&event_loop, &pool])?;
-
-    let (pipeline, counters) = (Pipeline::new(&pool, options)?, Counters::new()?);
-    let server = Server::new(options, event_loop.watcher(), pipeline.clone(), counters.clone());
-    let server = event_loop.register_with(options.connections + 1, "server", server)?;
-    pipeline.start(&pool, options, server.flags(0, |_| Event::PacketFreed)?)?;
+    let counters = Counters::new(counters::KEY)?;
+    server::register(&event_loop, event_loop.watcher(), &pool, options, &counters)?;
 
     event_loop.run()?;
     let report = group.shutdown(options.shutdown_limit());
@@ -77,4 +68,10 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Ends the process at once, with no shutdown.
+fn die(error: &dyn Error) -> ! {
+    eprintln!("agent: {error}");
+    std::process::exit(1)
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -41,7 +42,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn from_env() -> Result<Self, lexopt::Error> {
+    pub fn parse(args: impl IntoIterator<Item: Into<OsString>>) -> Result<Self, lexopt::Error> {
         let mut options = Self {
             help: false,
             stats: None,
@@ -52,7 +53,7 @@ impl Options {
             total_timeout: None,
             drain_timeout: Duration::from_secs(10),
         };
-        let mut args = lexopt::Parser::from_env();
+        let mut args = lexopt::Parser::from_args(args);
         while let Some(option) = args.next()? {
             match option {
                 Long("help") | Short('h') => options.help = true,

@@ -8,21 +8,46 @@
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::time::Duration;
 
+use postlude::backend::Local;
 use postlude::epoll::{Interest, SIGINT, SIGTERM, Signal, Watch, Watcher};
-use postlude::{Context, Done, Handler, KeepAlive, LifeEvent, Owned};
+use postlude::{Context, Done, Handler, KeepAlive, LifeEvent, Owned, Runtime};
 
 use crate::connection::{Connection, last_words};
 use crate::counters::{Counter, Counters};
 use crate::entropy::Summary;
+use crate::listener::{self, Listener};
 use crate::options::Options;
 use crate::pipeline::{Input, Packet, Pipeline};
-use crate::{Result, listener, print};
+use crate::{Result, die, print};
 
 /// How long the listener rests after `accept` has failed, as it does with no descriptor to spare.
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// The listener, two signals, the flags for freed packets, and two timers.
+const OWN_SOURCES: usize = 6;
+
+/// How many the event loop needs. Each connection has a watch and two timers.
+pub fn sources(options: &Options) -> usize {
+    3 * options.connections + OWN_SOURCES
+}
+
+/// Registers the server on `event_loop`, and its pipeline on `pool`.
+pub fn register(
+    event_loop: &Runtime<Local>,
+    watcher: &Watcher,
+    pool: &Runtime,
+    options: &Options,
+    counters: &Counters,
+) -> Result<()> {
+    let pipeline = Pipeline::new(pool, options)?;
+    let server = Server::new(options, watcher, pipeline.clone(), counters.clone());
+    // Each connection may reserve one slot for its summary.
+    let server = event_loop.register_with(options.connections + 1, "server", server)?;
+    pipeline.start(pool, options, server.flags(0, |_| Event::PacketFreed)?)
+}
 
 pub enum Event {
     Life(LifeEvent),
@@ -44,13 +69,13 @@ struct Slot {
     summing: bool,
 }
 
-pub struct Server {
+struct Server {
     options: Options,
     watcher: Watcher,
     pipeline: Pipeline,
     counters: Counters,
     signals: Vec<Signal>,
-    listener: Option<Watch<TcpListener>>,
+    listener: Option<Watch<Listener>>,
     slots: Vec<Slot>,
     free: Vec<usize>,
     /// Connections that are paused until there is a packet, oldest first.
@@ -67,8 +92,7 @@ impl Handler<Event> for Server {
         // A client's failure is dealt with where it happens. Any other leaves the server unsure of
         // its state, and a supervisor does better with a new one.
         if let Err(error) = self.react(event, cx) {
-            eprintln!("agent: {error}");
-            std::process::exit(1);
+            die(&*error);
         }
         if self.free.len() == self.slots.len() {
             self.draining = None;
@@ -77,12 +101,7 @@ impl Handler<Event> for Server {
 }
 
 impl Server {
-    pub fn new(
-        options: &Options,
-        watcher: &Watcher,
-        pipeline: Pipeline,
-        counters: Counters,
-    ) -> Self {
+    fn new(options: &Options, watcher: &Watcher, pipeline: Pipeline, counters: Counters) -> Self {
         let slot = |key| Slot { input: pipeline.input(key), connection: None, summing: false };
         Self {
             slots: (0..options.connections).map(slot).collect(),
