@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::rc::Rc;
 use std::time::Duration;
 
 use postlude::epoll::{Interest, Watch, Watcher};
@@ -13,7 +14,7 @@ use crate::pipeline::Packet;
 use crate::server::Event;
 
 pub struct Connection {
-    socket: Watch<TcpStream>,
+    socket: Watch<Rc<TcpStream>>,
     idle: Timer,
     /// Never put back, or a client could keep its place by sending a byte now and then.
     deadline: Timer,
@@ -22,7 +23,7 @@ pub struct Connection {
 impl Connection {
     /// It starts paused, and has `total` to send everything.
     pub fn new(
-        socket: TcpStream,
+        socket: Rc<TcpStream>,
         key: usize,
         total: Duration,
         watcher: &Watcher,
@@ -34,7 +35,9 @@ impl Connection {
         })?;
         let idle =
             server.after(Duration::MAX, key as u64, |tick| Event::Silent(tick.key as usize))?;
-        let deadline = server.after(total, key as u64, |tick| Event::TooSlow(tick.key as usize))?;
+        let deadline = server.after(total, key as u64, |tick| Event::TooSlow(tick.key as usize));
+        // Dropping a timer does not end it.
+        let deadline = deadline.inspect_err(|_| _ = idle.cancel())?;
         Ok(Self { socket, idle, deadline })
     }
 
@@ -51,7 +54,7 @@ impl Connection {
     }
 
     pub fn read(&self, packet: &mut Packet) -> io::Result<usize> {
-        packet.len = (&*self.socket).read(&mut packet.bytes)?;
+        packet.len = (&**self.socket).read(&mut packet.bytes)?;
         Ok(packet.len)
     }
 

@@ -55,7 +55,7 @@ fn serve(options: &Options) -> Result<()> {
     let pool = ThreadPool::builder().name("agent").build()?;
     let group = Group::new(&[&event_loop, &pool])?;
     let counters = Counters::new(counters::KEY)?;
-    server::register(&event_loop, event_loop.watcher(), &pool, options, &counters)?;
+    let _monitor = server::register(&event_loop, event_loop.watcher(), &pool, options, &counters)?;
 
     event_loop.run()?;
     let report = group.shutdown(options.shutdown_limit());

@@ -9,11 +9,12 @@
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::TcpStream;
+use std::rc::Rc;
 use std::time::Duration;
 
 use postlude::backend::Local;
 use postlude::epoll::{Interest, SIGINT, SIGTERM, Signal, Watch, Watcher};
-use postlude::{Context, Done, Handler, KeepAlive, LifeEvent, Owned, Runtime};
+use postlude::{Context, Done, Handler, KeepAlive, LifeEvent, Monitor, Owned, Runtime};
 
 use crate::connection::{Connection, last_words};
 use crate::counters::{Counter, Counters};
@@ -26,27 +27,29 @@ use crate::{Result, die, print};
 /// How long the listener rests after `accept` has failed, as it does with no descriptor to spare.
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
-/// The listener, two signals, the flags for freed packets, and two timers.
-const OWN_SOURCES: usize = 6;
+/// The listener, two signals, the flags for freed packets, the monitor, and two timers.
+const OWN_SOURCES: usize = 7;
 
 /// How many the event loop needs. Each connection has a watch and two timers.
 pub fn sources(options: &Options) -> usize {
     3 * options.connections + OWN_SOURCES
 }
 
-/// Registers the server on `event_loop`, and its pipeline on `pool`.
+/// Registers the server on `event_loop`, and its pipeline on `pool`. The result must be kept: it
+/// tells the server if the accumulator has gone.
 pub fn register(
     event_loop: &Runtime<Local>,
     watcher: &Watcher,
     pool: &Runtime,
     options: &Options,
     counters: &Counters,
-) -> Result<()> {
+) -> Result<Monitor> {
     let pipeline = Pipeline::new(pool, options)?;
     let server = Server::new(options, watcher, pipeline.clone(), counters.clone());
     // Each connection may reserve one slot for its summary.
     let server = event_loop.register_with(options.connections + 1, "server", server)?;
-    pipeline.start(pool, options, server.flags(0, |_| Event::PacketFreed)?)
+    let accumulator = pipeline.start(pool, options, server.flags(0, |_| Event::PacketFreed)?)?;
+    Ok(server.monitor(&accumulator, 0, |_| Event::AccumulatorGone)?)
 }
 
 pub enum Event {
@@ -59,6 +62,7 @@ pub enum Event {
     Silent(usize),
     TooSlow(usize),
     PacketFreed,
+    AccumulatorGone,
     Summed(Done<Summary>),
 }
 
@@ -90,8 +94,11 @@ impl Handler<Event> for Server {
 
     fn handle(&mut self, event: Event, cx: &Context<Event>) {
         // A client's failure is dealt with where it happens. Any other leaves the server unsure of
-        // its state, and a supervisor does better with a new one.
-        if let Err(error) = self.react(event, cx) {
+        // its state, and a supervisor does better with a new one. But a call that outlasts the limit
+        // of a shutdown is refused everything, and the report will say what that cost.
+        if let Err(error) = self.react(event, cx)
+            && cx.scheduler().now() < cx.scheduler().shutdown_deadline()
+        {
             die(&*error);
         }
         if self.free.len() == self.slots.len() {
@@ -135,6 +142,8 @@ impl Server {
                 self.give_up(key, Counter::TimedOut, "connected for too long", cx)?;
             }
             Event::PacketFreed => self.feed_the_starved(cx)?,
+            // Those that wait for a packet would never be told of one.
+            Event::AccumulatorGone => return Err("the accumulator has gone".into()),
             Event::Summed(done) => self.answer(done),
         }
         Ok(())
@@ -186,13 +195,15 @@ impl Server {
             return Ok(());
         };
         self.counters.add(Counter::Accepted, 1);
-        match Connection::new(socket, key, self.options.total_timeout(), &self.watcher, cx) {
+        let (socket, total) = (Rc::new(socket), self.options.total_timeout());
+        match Connection::new(socket.clone(), key, total, &self.watcher, cx) {
             Ok(connection) => {
                 self.slots[key].connection.insert(connection).expect_more(self.options.idle_timeout)
             }
             // The kernel has no room for another watch.
             Err(_) => {
                 self.counters.add(Counter::Failed, 1);
+                let _ = last_words(&socket, "error: out of resources");
                 self.free.push(key);
                 Ok(())
             }
@@ -231,7 +242,7 @@ impl Server {
             }
             Ok(bytes) => {
                 self.counters.add(Counter::Bytes, bytes as u64);
-                input.send(packet)?;
+                self.pipeline.send(input, packet)?;
                 connection.expect_more(self.options.idle_timeout)
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

@@ -8,7 +8,8 @@
 //!
 //! A packet stays out of its pool until it has been added up, so the pool alone sets the pace.
 //! Nothing is refused for want of room if the counter's mailbox has a slot for each packet, and
-//! the accumulator's has one for each packet and each [`Tally`].
+//! the accumulator's has one for each packet and each [`Tally`]. A [`Job`] that fails is the
+//! exception: its packet is free at once, while the news of that still takes a slot.
 
 use core::fmt;
 
