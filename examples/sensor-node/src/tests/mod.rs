@@ -1,6 +1,9 @@
 //! The firmware's handlers, on the host and in virtual time.
 
+mod explore;
+mod master;
 mod modbus;
+mod node;
 mod safety;
 mod sampler;
 mod sequencer;

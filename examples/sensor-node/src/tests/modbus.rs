@@ -51,7 +51,7 @@ impl Slave {
     }
 }
 
-fn frame(body: &[u8]) -> Vec<u8> {
+pub fn frame(body: &[u8]) -> Vec<u8> {
     let bytes = [&[SLAVE], body].concat();
     [&bytes[..], &crc(&bytes).to_le_bytes()].concat()
 }

@@ -9,7 +9,7 @@ use postlude::{PoolHandle, Priority, Published, Shared, Sim, WhenFull};
 use super::{Log, leak, ms, recorder};
 
 #[derive(Clone, Copy, Default)]
-enum Condition {
+pub enum Condition {
     #[default]
     Sound,
     Garbled,
@@ -17,7 +17,7 @@ enum Condition {
     Stuck,
 }
 
-struct Sht4x(Rc<Cell<Condition>>);
+pub struct Sht4x(pub Rc<Cell<Condition>>);
 
 impl ErrorType for Sht4x {
     type Error = ErrorKind;

@@ -10,7 +10,7 @@ use postlude::{Address, Done, Failure, Mailbox, Sim, StaticTimer};
 
 use super::{Log, leak, ms, recorder};
 
-struct Power(Rc<Cell<bool>>);
+pub struct Power(pub Rc<Cell<bool>>);
 
 impl ErrorType for Power {
     type Error = Infallible;

@@ -9,7 +9,7 @@ use postlude::{Registration, Sim};
 use super::{Log, leak};
 
 /// Each feed as `None`, and each bite as whom it was for.
-struct Diary(Log<Option<u8>>);
+pub struct Diary(pub Log<Option<u8>>);
 
 impl Dog for Diary {
     fn feed(&mut self) {
