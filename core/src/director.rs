@@ -4,6 +4,7 @@
 //! feature there is never one, and every function here comes to nothing.
 
 use crate::failure::Failure;
+use crate::life_event::LifeEvent;
 use crate::trace::Event;
 use crate::unwind::shield;
 
@@ -29,6 +30,29 @@ pub trait Director {
 
     /// Sees each of its thread's events, as the trace hook does.
     fn observe(&self, event: &Event);
+
+    /// Hears where the next call's message is from, if that is not its handler's first mailbox.
+    fn note_origin(&self, origin: Origin);
+}
+
+/// Where a message is [from](Director::note_origin).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[cfg_attr(
+    not(feature = "simulation"),
+    allow(dead_code, reason = "a build may have no such thing")
+)]
+pub enum Origin {
+    /// The timer of this key.
+    Timer(u64),
+    /// The flags of this key, which may be a watch's or a signal's.
+    Flags(u64),
+    /// The monitor of this key.
+    Monitor(u64),
+    /// The handler's start or stop.
+    Life(LifeEvent),
+    /// A second mailbox, by its id and the message's sequence there.
+    Second(usize, u32),
 }
 
 /// Whose code a [call](Director::call) runs.
@@ -104,6 +128,11 @@ pub(crate) fn call(mailbox: usize, callee: Callee, call: impl FnOnce()) {
     }
     let mut once = Some(call);
     with(|it| it.call(mailbox, callee, &mut || once.take().into_iter().for_each(|call| call())));
+}
+
+#[inline(always)]
+pub(crate) fn note_origin(origin: Origin) {
+    with(|director| shield(|| director.note_origin(origin)));
 }
 
 /// Lets other work go on now, and again when it is dropped.

@@ -141,7 +141,7 @@ pub mod backend {
     };
     #[cfg(feature = "simulation")]
     pub use crate::{
-        director::{Callee, Director, direct},
+        director::{Callee, Director, Origin, direct},
         dispatcher::stepper::{Stepper, Upcoming},
     };
     #[cfg(feature = "host")]

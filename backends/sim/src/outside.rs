@@ -76,7 +76,7 @@ impl<F: FnMut() -> Option<Duration>> Player for Outsider<F> {
             if world.injects_shutdown(subject) {
                 return Outcome::Stepped;
             } else if let Some(delay) = world.delay(subject, Site::Step) {
-                let hold = self.lag.hold(world, delay);
+                let hold = self.lag.hold_once(world, delay);
                 let actor = || format!("{name:?}");
                 world.tell_departure(Some(&actor), || format!("{name:?} waits {hold}"));
                 return Outcome::Held;
@@ -89,7 +89,6 @@ impl<F: FnMut() -> Option<Duration>> Player for Outsider<F> {
             step.replace(own)
         });
         self.is_decided.set(false);
-        self.lag.catch_up();
         Outcome::Stepped
     }
 }

@@ -48,7 +48,6 @@ pub(crate) struct Header {
     pub(super) attention: super::build::Attention,
     pub(super) right_of_way: RightOfWay,
     /// How many calls a simulator has given it since every rival last had a turn.
-    #[cfg_attr(not(feature = "simulation"), allow(dead_code, reason = "it is empty"))]
     pub(super) calls_in_turn: IfSimulation<AtomicU8>,
     /// How many of the batches that liveness's mark found have not ended.
     pub(super) old_batches: IfHost<OldBatches>,

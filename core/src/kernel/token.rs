@@ -412,11 +412,14 @@ impl Lanes {
         })
     }
 
-    /// 3, for the token of the mailbox of this id, wherever it is in `lane`.
+    /// The mailbox of this id, if its token is in `lane`.
+    pub(super) fn find(&self, mailbox: usize, lane: Priority) -> Option<Borrowed<'_, Header>> {
+        self.last(lane).into_iter().chain(self.iter(lane)).find(|it| it.id() == mailbox)
+    }
+
+    /// 3, for that one's token, wherever it is in the lane.
     pub(super) fn take<'a>(&mut self, mailbox: usize, lane: Priority) -> Option<Token<'a>> {
-        let found =
-            self.last(lane).into_iter().chain(self.iter(lane)).find(|it| it.id() == mailbox);
-        let header = found?.as_raw();
+        let header = self.find(mailbox, lane)?.as_raw();
         // SAFETY: its token has just been found in this lane, and keeps it alive.
         unsafe { self.remove(Borrowed::from_raw(header), lane) }
     }

@@ -1,5 +1,6 @@
 //! What a source's constructor is given.
 
+use crate::director::{self, Origin};
 use crate::kernel::source::{Event, Firing};
 use crate::time::Instant;
 
@@ -21,6 +22,7 @@ pub struct Tick {
 impl Event for Tick {
     #[inline]
     fn new(Firing { key, deadline, value }: Firing) -> Self {
+        director::note_origin(Origin::Timer(key));
         Self { key, deadline, missed: value }
     }
 }
@@ -41,6 +43,7 @@ pub struct Raised {
 impl Event for Raised {
     #[inline]
     fn new(Firing { key, value, .. }: Firing) -> Self {
+        director::note_origin(Origin::Flags(key));
         Self { key, bits: value }
     }
 }

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::director::{self, Origin};
 use crate::error::{Refusal, SourceError};
 use crate::kernel::source::table::observers::{CAUSES, Observation};
 use crate::kernel::source::{Event, Firing};
@@ -50,6 +51,7 @@ pub struct Gone {
 
 impl Event for Gone {
     fn new(Firing { key, value, .. }: Firing) -> Self {
+        director::note_origin(Origin::Monitor(key));
         let reason = CAUSES.get(value.trailing_zeros() as usize);
         Self { key, reason: reason.copied().unwrap_or(Refusal::Removed) }
     }

@@ -50,5 +50,5 @@ fn an_interrupt_that_lands_inside_a_call_is_found() {
 
 #[test]
 fn streams_that_race_are_found() {
-    is_found(Explorer::new(), streams_with_no_wait, &["stream", r#"completes to "host""#]);
+    is_found(Explorer::new(), streams_with_no_wait, &["stream", r#"sends an outcome to "host""#]);
 }

@@ -195,3 +195,76 @@ fn with_no_departure_the_order_is_that_of_a_plain_simulator() {
     let _pool = stepped.pool(1).unwrap();
     assert_eq!(play(&stepped), play(&Sim::new()));
 }
+
+/// Two sets of flags are due, and the first asks for a shutdown.
+fn stopping(sim: &Sim, log: Log<char>) -> super::Outcome {
+    let mut guard = None;
+    let handler = with_context(move |letter, cx| {
+        log.push(letter);
+        match letter {
+            'a' => cx.scheduler().request_shutdown(ms(100)),
+            'S' => _ = guard.replace(cx.keep_alive()),
+            _ => {}
+        }
+    });
+    let life = |event| if event == LifeEvent::Stop { 'S' } else { '.' };
+    let handler = sim.register(1, with_life(life, handler))?;
+    sim.register(1, with_life(drop, |()| {}))?;
+    sim.run_until_idle();
+    handler.flags(0, |_| 'a')?.raise(1)?;
+    handler.flags(0, |_| 'b')?.raise(1)?;
+    Ok(())
+}
+
+#[test]
+fn a_stop_comes_when_a_turn_ends_which_may_be_after_any_call() -> super::Outcome {
+    assert_eq!(orders(Explorer::new(), stopping), [".aSb", ".abS"]);
+    for is_stepped in [false, true] {
+        let (sim, log) = (Sim::new(), Log::new());
+        let _pool = is_stepped.then(|| sim.pool(1));
+        stopping(&sim, log.clone())?;
+        sim.advance(ms(1000));
+        assert_eq!(String::from_iter(log.take()), ".abS");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_interrupt_lands_between_a_messages_leaving_its_mailbox_and_its_call() {
+    let seen = orders(Explorer::new().whole_calls(), |sim, log| {
+        let handler = sim.register(1, logging(&log))?;
+        handler.post('c')?;
+        sim.outside("interrupt", move || {
+            log.push(if handler.figures().depth == 1 { '1' } else { '0' });
+            None
+        });
+        Ok(())
+    });
+    assert_eq!(seen, ["0c", "1c", "c0"]);
+}
+
+#[test]
+fn an_outside_step_can_have_a_lateness_of_its_own() {
+    let explorer = Explorer::new().lateness(ms(90)).lateness_at("prompt", ms(1));
+    let seen = outcomes(explorer, |sim| {
+        let log = Log::new();
+        for name in ["prompt", "slow"] {
+            let (log, clock) = (log.clone(), sim.clock());
+            sim.outside(name, move || {
+                log.push((name, clock.now().duration_since(Instant::ZERO)));
+                None
+            });
+        }
+        sim.advance(ms(1000));
+        Ok(log.take())
+    });
+    let latest = |name| seen.iter().flatten().filter(|it| it.0 == name).map(|it| it.1).max();
+    assert_eq!((latest("prompt"), latest("slow")), (Some(ms(1)), Some(ms(90))));
+}
+
+#[test]
+fn a_test_chooses_any_number_of_a_range_and_plainly_the_first() {
+    assert_eq!(outcomes(Explorer::new(), |sim| Ok(sim.choose(3..=6))), [3, 4, 5, 6].into());
+    assert_eq!(outcomes(Explorer::new().seeds(0..9), |sim| Ok(sim.choose(0..=u64::MAX))).len(), 9);
+    assert_eq!(Sim::new().choose(3..=6), 3);
+}

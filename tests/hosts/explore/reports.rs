@@ -42,8 +42,8 @@ fn a_failure_is_cut_down_to_the_steps_that_matter() {
     let steps = [
         "(600 other steps)",
         r#"*   300.5ms  "open" lets others go first, for 1 call"#,
-        r#"300.5ms  call 1 of "write": posts to "file""#,
-        r#"300.5ms  call 1 of "open": posts to "file""#,
+        r#"300.5ms  call 1 of "write", for a timer: posts to "file""#,
+        r#"300.5ms  call 1 of "open", for a timer: posts to "file""#,
         r#"300.5ms  call 1 of "file", from "write"; it panics"#,
     ];
     assert_eq!(lines[4..], steps, "{report}");
@@ -177,4 +177,23 @@ fn a_lock_that_is_held_across_a_post_is_named_as_the_cause_and_whole_calls_mend_
     assert!(report.contains(r#"since "second" began a step"#), "{report}");
     assert!(report.contains(r#""first" is paused at a post"#) && report.contains("whole_calls"));
     Explorer::new().whole_calls().run(locking(|| panic!("the lock is held")));
+}
+
+#[test]
+fn a_call_says_where_its_message_is_from() {
+    let found = Explorer::new().find(|sim| {
+        let handler = sim.register_with(1, "all", with_life(drop, |()| {}))?;
+        sim.run_until_idle();
+        handler.add_mailbox(mailbox::<()>(1)?, drop)?.post(())?;
+        handler.flags(3, drop)?.raise(1)?;
+        handler.after(ms(50), 4, drop)?;
+        sim.advance(ms(100));
+        sim.shutdown(ms(100));
+        Err("on purpose".into())
+    });
+    let report = found.unwrap().to_string();
+    let origins: Vec<_> =
+        report.lines().filter_map(|it| Some(it.split_once(r#""all", "#)?.1)).collect();
+    let (flags, timer) = ("for a watch or flags of key 3", "for a timer of key 4");
+    assert_eq!(origins, ["for its start", "from the test", flags, timer, "for its stop"]);
 }

@@ -30,11 +30,13 @@ impl Counterexample {
     }
 
     pub(super) fn with_steps(self, log: Log, departures: usize) -> Self {
+        let steps = log.excerpt();
         let title = match departures {
+            _ if steps.is_empty() => "It fails before any step is taken.",
             0 => "It fails in the plain order too. Its last steps:",
             _ => "The steps that matter, with * at each departure from the plain order:",
         };
-        let text = format!("{}\n\n{title}{}", self.text, log.excerpt());
+        let text = format!("{}\n\n{title}{steps}", self.text);
         Self { text, events: log.events, ..self }
     }
 

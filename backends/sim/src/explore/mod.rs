@@ -6,8 +6,9 @@ mod pulse;
 mod shrink;
 mod trial;
 
+use std::collections::BTreeMap;
 use std::error::Error;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -65,7 +66,12 @@ impl Explorer {
             seeds: 0..1000,
             sources: Settings::default().sources,
             patience: Duration::from_secs(30),
-            rules: Rules { lateness, faults: Vec::new(), splits_calls: true },
+            rules: Rules {
+                lateness,
+                own_lateness: BTreeMap::new(),
+                faults: Vec::new(),
+                splits_calls: true,
+            },
         }
     }
 
@@ -80,6 +86,13 @@ impl Explorer {
     /// Nothing is kept waiting past the end of an [`advance`](Sim::advance).
     pub fn lateness(mut self, lateness: Duration) -> Self {
         self.rules.lateness = lateness;
+        self
+    }
+
+    /// The same for each [outside](Sim::outside) step of this name, so that an interrupt can be prompt
+    /// beside handlers that are late.
+    pub fn lateness_at(mut self, name: &'static str, lateness: Duration) -> Self {
+        self.rules.own_lateness.insert(name, lateness);
         self
     }
 
@@ -173,6 +186,29 @@ impl Explorer {
         }
         thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
         best
+    }
+}
+
+impl Sim {
+    /// A number that the seed picks, for a test to vary its input by: a size, or the time of a signal.
+    /// Under [`Sim::new`] it is the start of `range`, and a failure is cut down towards that.
+    ///
+    /// ```
+    /// # use postlude_sim::Explorer;
+    /// let found = Explorer::new().find(|sim| {
+    ///     let inbox = sim.register(8, |_: u64| {})?;
+    ///     Ok((0..sim.choose(1..=10)).try_for_each(|number| inbox.post(number))?)
+    /// });
+    /// assert!(found.unwrap().to_string().contains("the test chooses 9"));
+    /// ```
+    pub fn choose(&self, range: RangeInclusive<u64>) -> u64 {
+        let (least, most) = range.into_inner();
+        let chosen = self.world().and_then(|world| {
+            let number = least + world.ask(|plan| plan.choice(most.saturating_sub(least)))?;
+            world.tell_departure(None, || format!("the test chooses {number}"));
+            Some(number)
+        });
+        chosen.unwrap_or(least)
     }
 }
 

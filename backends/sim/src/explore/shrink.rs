@@ -17,7 +17,7 @@ pub(super) struct Replay {
 pub(super) fn shrink(script: Script, replay: impl FnMut(&Script) -> Replay) -> Script {
     let mut shrinker = Shrinker { script, replay, steps: 0 };
     shrinker.remove_departures();
-    shrinker.shorten_delays();
+    shrinker.lessen_departures();
     shrinker.remove_departures();
     shrinker.script
 }
@@ -57,12 +57,19 @@ impl<F: FnMut(&Script) -> Replay> Shrinker<F> {
         }
     }
 
-    fn shorten_delays(&mut self) {
+    fn lessen_departures(&mut self) {
         for index in (0..self.script.len()).rev() {
-            let Some(&(_, Departure::Delay(delay))) = self.script.get(index) else { continue };
-            shorter(delay)
-                .into_iter()
-                .any(|delay| self.tries(|script| script[index].1 = Departure::Delay(delay)));
+            let lesser: Vec<_> = match self.script.get(index) {
+                Some(&(_, Departure::Delay(delay))) => {
+                    shorter(delay).into_iter().map(Departure::Delay).collect()
+                }
+                Some(&(_, Departure::Choice(number))) => {
+                    let smaller = [1, number / 4, number / 2, number - 1].into_iter();
+                    smaller.filter(|it| (1..number).contains(it)).map(Departure::Choice).collect()
+                }
+                _ => continue,
+            };
+            lesser.into_iter().any(|lesser| self.tries(|script| script[index].1 = lesser));
         }
     }
 }

@@ -12,6 +12,8 @@ use super::log::{Actor, Line, Log};
 
 /// How far a chain of posts is followed, and how many steps that overtake are shown.
 const REACH: usize = 3;
+/// With no departure to go by, the last so many are shown.
+const LAST_LINES: usize = 8;
 /// Of a schedule that could not be cut down further, only the last so many lines are shown.
 const MOST_LINES: usize = 40;
 
@@ -41,6 +43,9 @@ impl Log {
         let departures: Vec<_> = self.after(0).filter(|(_, line)| line.is_departure).collect();
         let end = if departures.is_empty() { last } else { panicked };
         let mut chosen: BTreeSet<_> = end.into_iter().flat_map(|end| self.causes(end)).collect();
+        if departures.is_empty() {
+            chosen.extend(self.lines.len().saturating_sub(LAST_LINES)..self.lines.len());
+        }
         for (index, departure) in departures {
             chosen.insert(index);
             let is_delayed = |(_, line): &(_, &Line)| {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use postlude_core::backend::Origin;
 use postlude_core::trace::{Event, Kind};
-use postlude_core::{Instant, Refusal};
+use postlude_core::{Instant, LifeEvent, Refusal};
 
 /// One of the threads that a simulator plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +53,7 @@ pub(crate) struct Call {
     /// Its place among its handler's, from 1.
     pub(crate) number: usize,
     cause: Option<usize>,
+    origin: Option<Origin>,
     /// The line of the departure that put it off.
     pub(crate) delayed_by: Option<usize>,
 }
@@ -83,8 +85,9 @@ pub(crate) struct Log {
     pub(super) lines: Vec<Line>,
     /// The line that posted each message that waits, by mailbox and sequence.
     posts: HashMap<(usize, u32), usize>,
-    /// That of the call which is about to be made.
+    /// Where the message of the next call is from.
     next_cause: Option<usize>,
+    next_origin: Option<Origin>,
     steps: HashMap<Actor, usize>,
     pub(crate) handlers: HashMap<(usize, &'static str), Actor>,
     pub(crate) events: Vec<(Instant, Thread, Event)>,
@@ -121,18 +124,35 @@ impl Log {
         *steps
     }
 
+    pub(crate) fn note_origin(&mut self, origin: Origin) {
+        self.next_origin = Some(origin);
+    }
+
     /// The call whose message `handler` has just taken.
     pub(crate) fn take_call(&mut self, handler: &Actor) -> Call {
-        let (number, cause) = (self.count_step(handler), self.next_cause.take());
-        Call { number, cause, delayed_by: None }
+        let (number, origin) = (self.count_step(handler), self.next_origin.take());
+        let cause = match origin {
+            Some(Origin::Second(mailbox, sequence)) => self.posts.remove(&(mailbox, sequence)),
+            _ => self.next_cause.take(),
+        };
+        Call { number, cause, origin, delayed_by: None }
     }
 
     pub(crate) fn call(&mut self, time: Instant, step: u64, handler: Actor, call: Call) {
-        let Call { number, cause, delayed_by } = call;
-        let text = match cause.and_then(|line| self.lines[line].actor.as_ref()) {
-            Some(poster) => format!("call {number} of {handler}, from {poster}"),
-            None => format!("call {number} of {handler}"),
+        let Call { number, cause, origin, delayed_by } = call;
+        let keyed = |what, key| {
+            if key == 0 { format!(", for {what}") } else { format!(", for {what} of key {key}") }
         };
+        let why = match (cause.and_then(|line| self.lines[line].actor.as_ref()), origin) {
+            (Some(poster), _) => format!(", from {poster}"),
+            (_, Some(Origin::Timer(key))) => keyed("a timer", key),
+            (_, Some(Origin::Flags(key))) => keyed("a watch or flags", key),
+            (_, Some(Origin::Monitor(key))) => keyed("a monitor", key),
+            (_, Some(Origin::Life(LifeEvent::Start))) => ", for its start".into(),
+            (_, Some(Origin::Life(LifeEvent::Stop))) => ", for its stop".into(),
+            _ => String::new(),
+        };
+        let text = format!("call {number} of {handler}{why}");
         self.push(time, step, Some(handler), text).cause = cause;
         delayed_by.inspect(|&departure| self.end_delay(departure));
     }
@@ -188,7 +208,7 @@ impl Log {
         let verb = match event.kind {
             Kind::Start => return self.next_cause = message.and_then(|it| self.posts.remove(&it)),
             Kind::Post => "posts to",
-            Kind::Complete if message.is_some() => "completes to",
+            Kind::Complete if message.is_some() => "sends an outcome to",
             Kind::Complete => "is too late for",
             Kind::Refuse(Refusal::Full) => "finds no room at",
             _ => "is refused by",

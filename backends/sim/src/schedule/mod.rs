@@ -9,6 +9,7 @@ mod fault;
 mod log;
 mod plan;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use fault::Fault;
@@ -19,7 +20,15 @@ pub(crate) use plan::{Delay, Departure, LONGEST, Plan, Script, Site, Subject};
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub(crate) lateness: Duration,
+    /// Of outside threads, by name, in place of that.
+    pub(crate) own_lateness: BTreeMap<&'static str, Duration>,
     /// Each with the only name that it strikes at, if any.
     pub(crate) faults: Vec<(Fault, Option<&'static str>)>,
     pub(crate) splits_calls: bool,
+}
+
+impl Rules {
+    pub(crate) fn lateness_of(&self, name: &str) -> Duration {
+        self.own_lateness.get(name).copied().unwrap_or(self.lateness)
+    }
 }

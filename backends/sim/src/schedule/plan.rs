@@ -19,7 +19,7 @@ pub(crate) const LONGEST: u32 = 1024;
 pub(crate) enum Site {
     /// A handler is next in line.
     Turn,
-    /// One of a pool's workers has taken a message, and is about to make the call.
+    /// A runtime has taken a message, and is about to make the call.
     Start,
     /// A call, or the test, is about to post or has just posted.
     Post,
@@ -29,6 +29,8 @@ pub(crate) enum Site {
     Look,
     /// An outside thread or a stream is about to take a step.
     Step,
+    /// The test asks for a number.
+    Choice,
     Full,
     Failure,
     Panic,
@@ -51,6 +53,8 @@ pub(crate) enum Delay {
 pub(crate) enum Departure {
     Delay(Delay),
     Fault(Fault),
+    /// How far above the least that the test would take.
+    Choice(u64),
 }
 
 /// One decision.
@@ -127,11 +131,26 @@ impl Plan {
     pub(crate) fn delay(&mut self, subject: Subject, site: Site) -> Option<Delay> {
         // Some seeds delay much and some little, and each has its slow names and its quick ones.
         let rarity = |seed, name| (seed % 6 + mix(seed, name) % 3).max(1) as u32;
-        let choose =
-            |random, rules: &Rules, _| Some(Departure::Delay(delay_of(random, site, rules)));
+        let choose = |random, rules: &Rules, name| {
+            let lateness =
+                if site == Site::Step { rules.lateness_of(name) } else { rules.lateness };
+            Some(Departure::Delay(delay_of(random, site, lateness)))
+        };
         match self.decide(subject, site, rarity, choose)? {
             Departure::Delay(delay) => Some(delay),
-            Departure::Fault(_) => None,
+            _ => None,
+        }
+    }
+
+    /// A number from 1 to `most`, or none for 0.
+    pub(crate) fn choice(&mut self, most: u64) -> Option<u64> {
+        let choose = |random: u64, _: &Rules, _| {
+            let number = most.checked_add(1).map_or(random, |count| random % count);
+            (number > 0).then_some(Departure::Choice(number))
+        };
+        match self.decide(Subject::TEST, Site::Choice, |_, _| 0, choose)? {
+            Departure::Choice(number) => Some(number.min(most)),
+            _ => None,
         }
     }
 
@@ -151,7 +170,7 @@ impl Plan {
         };
         match self.may_inject(site).then(|| self.decide(subject, site, rarity, choose))?? {
             Departure::Fault(fault) => Some(fault),
-            Departure::Delay(_) => None,
+            _ => None,
         }
     }
 
@@ -180,7 +199,7 @@ impl Plan {
     }
 }
 
-fn delay_of(random: u64, site: Site, rules: &Rules) -> Delay {
+fn delay_of(random: u64, site: Site, lateness: Duration) -> Delay {
     let (kind, size, detail) = (random % 8, (random >> 3) % 8, (random >> 6) as u32);
     let steps = match size {
         0 | 1 => 1,
@@ -192,9 +211,9 @@ fn delay_of(random: u64, site: Site, rules: &Rules) -> Delay {
     match (kind, size) {
         (0..5, _) if matches!(site, Site::Turn | Site::Service | Site::Look) => Delay::Calls(steps),
         (0..6, _) => Delay::Steps(steps),
-        (_, 0..2) => Delay::Time(rules.lateness),
-        (_, 2..6) => Delay::Time(rules.lateness / 20 * (1 + detail % 20)),
-        _ => Delay::Time(rules.lateness / 10_u32.pow(1 + detail % 3)),
+        (_, 0..2) => Delay::Time(lateness),
+        (_, 2..6) => Delay::Time(lateness / 20 * (1 + detail % 20)),
+        _ => Delay::Time(lateness / 10_u32.pow(1 + detail % 3)),
     }
 }
 

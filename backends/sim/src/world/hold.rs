@@ -77,6 +77,11 @@ impl Lag {
         self.keep(Hold::new(world, delay, self.latest(world)))
     }
 
+    /// For a player that gets one delay a step, and so keeps to its lateness by that alone.
+    pub(crate) fn hold_once(&self, world: &World, delay: Delay) -> Hold {
+        self.keep(Hold::new(world, delay, Instant::MAX))
+    }
+
     pub(super) fn keep(&self, hold: Hold) -> Hold {
         self.hold.set(Some(hold));
         hold

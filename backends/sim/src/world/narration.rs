@@ -28,9 +28,7 @@ pub(crate) enum Role {
     /// The library's own work between turns, which may be under its backend's locks.
     Library,
     /// A handler's turn, outside its call.
-    Turn {
-        has_other_workers: bool,
-    },
+    Turn,
     Call,
     Outside,
     /// Its number is from 1.
@@ -52,7 +50,7 @@ impl Activity {
 }
 
 impl World {
-    fn tell<R>(&self, tell: impl FnOnce(&mut Log) -> R) -> Option<R> {
+    pub(super) fn tell<R>(&self, tell: impl FnOnce(&mut Log) -> R) -> Option<R> {
         let log = self.exploration.as_ref()?.log.as_ref().filter(|_| !self.has_failed.get())?;
         Some(tell(&mut log.borrow_mut()))
     }
@@ -84,7 +82,7 @@ impl World {
         let Activity { role, name, mailbox, .. } = self.activity.get();
         match role {
             Role::Test | Role::Library => name.into(),
-            Role::Turn { .. } | Role::Call => self.handler(mailbox, name),
+            Role::Turn | Role::Call => self.handler(mailbox, name),
             Role::Outside => format!("{name:?}"),
             Role::Stream(number) => format!("stream {number}"),
         }

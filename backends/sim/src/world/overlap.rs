@@ -3,7 +3,7 @@
 //! There is only one real thread, so a call that is paused has the others' steps run inside it.
 //!
 //! - A call that is paused at a post goes on when those steps have ended.
-//! - One that a pool's worker has yet to start is a [`Taken`] player. It can be made from deeper in
+//! - One whose message has been taken, but that has yet to start, is a [`Taken`] player. It can be made from deeper in
 //!   the stack, so calls that were taken in one order can be made in any other.
 
 use std::cell::Cell;
@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::thread;
 
-use postlude_core::backend::{Callee, Director};
+use postlude_core::backend::{Callee, Director, Origin};
 use postlude_core::trace::Event;
 use postlude_core::{Failure, Instant};
 use postlude_std::backend::Caller;
@@ -76,8 +76,7 @@ impl World {
 
         let (activity, hold, handler) =
             (self.activity.get(), self.hold_call(delay), || self.actor());
-        let text =
-            || format!("a worker takes call {} of {}, and waits {hold}", noted.number, handler());
+        let text = || format!("call {} of {} is taken, and waits {hold}", noted.number, handler());
         noted.delayed_by = self.tell_departure(Some(&handler), text);
         // SAFETY: only the lifetime changes, and `Listed` takes the pointer back before that ends.
         let call = unsafe {
@@ -128,9 +127,9 @@ impl Director for World {
     fn call(&self, mailbox: usize, callee: Callee, call: &mut dyn FnMut()) {
         let turn = self.activity.get();
         // Any other is of a dispatcher that the test or a handler polls itself.
-        let (Role::Turn { has_other_workers }, true) = (turn.role, turn.mailbox == mailbox) else {
+        if turn.role != Role::Turn || turn.mailbox != mailbox {
             return call();
-        };
+        }
         self.calls.set(self.calls.get() + 1);
         if self.is_pump(mailbox) {
             return call();
@@ -141,7 +140,8 @@ impl Director for World {
             self.tell_departure(Some(&handler), || format!("{} is made to panic", handler()));
             resume_unwind(Box::new(Injected));
         }
-        let result = match has_other_workers.then(|| self.delay(turn.subject, Site::Start)) {
+        let result = match self.has_several_players().then(|| self.delay(turn.subject, Site::Start))
+        {
             Some(Some(delay)) => self.put_off(call, delay, noted),
             _ => self.make_call(call, noted),
         };
@@ -204,5 +204,12 @@ impl Director for World {
 
     fn observe(&self, event: &Event) {
         self.tell_event(event);
+    }
+
+    fn note_origin(&self, origin: Origin) {
+        // Any other is of a dispatcher that the test or a handler polls itself.
+        if self.activity.get().role == Role::Turn {
+            self.tell(|log| log.note_origin(origin));
+        }
     }
 }

@@ -160,8 +160,7 @@ impl<K> Workers<K> {
             None => {}
         }
         self.count_call(mailbox);
-        let role = Role::Turn { has_other_workers: self.count > 1 };
-        let activity = Activity { role, name, mailbox, subject, ..Activity::LIBRARY };
+        let activity = Activity { role: Role::Turn, name, mailbox, subject, ..Activity::LIBRARY };
         self.work(world, activity, || self.stepper.call());
         Some(Outcome::Stepped)
     }

@@ -18,6 +18,7 @@ use crate::kernel::sleep::{Rouse, Wake};
 use crate::kernel::token::Place;
 use crate::kernel::turn::Turn;
 use crate::storage::counted::Borrowed;
+use crate::sync::atomic::Ordering::Relaxed;
 
 pub(in crate::kernel) const USUAL_HOOKS: Hooks = Hooks { admit, settle, end_turn, reopen };
 static HOOKS: Hooks = USUAL_HOOKS;
@@ -147,6 +148,7 @@ fn reopen(mailbox: &mut Locked<'_>) {
     mailbox.hooks.set(None);
     mailbox.room.reset_peak();
     mailbox.totals.clear();
+    mailbox.header().calls_in_turn.get().inspect(|calls| calls.store(0, Relaxed));
     mailbox.sampler.get_mut().into_iter().for_each(Sampler::forget_last_wait);
 }
 

@@ -5,6 +5,7 @@
 
 use super::notice::Notice;
 use super::{Gate, Generation};
+use crate::director::{self, Origin};
 use crate::error::Refusal;
 use crate::features::{LIFECYCLE, RECOVERY, SOURCES};
 use crate::kernel::header::{Header, Locked, MailboxGuard};
@@ -15,6 +16,7 @@ use crate::kernel::turn::Turn;
 use crate::life_event::LifeEvent;
 use crate::storage::counted::Borrowed;
 use crate::storage::hook::Rare;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::trace::Kind;
 
 /// Until some handler asks to be told, takes a guard or panics, every test for those is left out.
@@ -83,6 +85,21 @@ impl Locked<'_> {
     /// Moves towards the stop, which overtakes no message that was queued when leaving began.
     /// It cuts no turn short, since which calls get here in the middle of one differs by build.
     pub(super) fn approach_stop(&mut self) {
+        self.approach_stop_unless(|mailbox| mailbox.token_is_held() || mailbox.turn_may_go_on());
+    }
+
+    /// A simulator gives the token back after each call. It knows later whether the turn had ended.
+    #[inline(always)]
+    fn turn_may_go_on(&self) -> bool {
+        self.header().calls_in_turn.get().is_some_and(|calls| calls.load(Relaxed) > 0)
+            && self.has_work()
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn approach_stop_unless(
+        &mut self,
+        is_in_turn: impl FnOnce(&Self) -> bool,
+    ) {
         if self.notice() == Notice::Started && !self.is_open() {
             self.life.notice = Notice::Backlog;
             self.life.last_before_stop = self.tail_position().wrapping_sub(1);
@@ -90,7 +107,7 @@ impl Locked<'_> {
         if self.notice() == Notice::Backlog
             && !self.is_waiting(self.life.last_before_stop)
             && !self.second_comes_before_stop()
-            && !self.token_is_held()
+            && !is_in_turn(self)
         {
             self.life.notice = Notice::Stop;
         }
@@ -156,6 +173,7 @@ impl<'a> Turn<'a> {
         }
 
         let _end = EndCall(self.header);
+        director::note_origin(Origin::Life(event));
         self.tell(event);
     }
 

@@ -23,10 +23,17 @@ use crate::time::Instant;
 pub(crate) struct Choice {
     pub(crate) mailbox: usize,
     pub(crate) name: &'static str,
-    /// Every rival has had a turn since its last.
-    begins_turn: bool,
-    /// It goes ahead of one that was passed over, and so for one call only.
-    overtakes: bool,
+    claim: Claim,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// It is first in its lane, so every rival has had a turn since its last.
+    First,
+    /// It had the last call, and its turn goes on.
+    Running,
+    /// It goes ahead of one that was passed over, for one call.
+    Overtaking,
 }
 
 impl ShardHeld<'_> {
@@ -66,8 +73,8 @@ impl Scheduler {
         let (lanes, lane) = (shard.lanes(), shard.highest_lane()?);
         let has_calls_left =
             |it: &Borrowed<'_, Header>| usize::from(it.calls_in_turn.load(Relaxed)) < self.turn();
-        let again = lanes.last(lane).filter(|it| Some(it.id()) == running).filter(has_calls_left);
-        let queued = |&mailbox: &usize| lanes.iter(lane).find(|it| it.id() == mailbox);
+        let queued = |&mailbox: &usize| lanes.find(mailbox, lane);
+        let again = running.as_ref().and_then(queued).filter(has_calls_left);
         let wanted = || {
             let unmarked = lanes.iter(lane).find(|it| !passed_over.contains(&it.id()));
             unmarked.or_else(|| passed_over.iter().find_map(queued))
@@ -76,9 +83,12 @@ impl Scheduler {
         let header = again.or_else(|| wanted().filter(has_calls_left)).unwrap_or(first);
         // SAFETY: its token is queued, and the lock keeps it so.
         let name = unsafe { header.name_while_token_is_out() };
-        let [begins_turn, overtakes] = [true, false]
-            .map(|is_first| again.is_none() && (header.id() == first.id()) == is_first);
-        Some(Choice { mailbox: header.id(), name, begins_turn, overtakes })
+        let claim = match again {
+            Some(_) => Claim::Running,
+            None if header.id() == first.id() => Claim::First,
+            None => Claim::Overtaking,
+        };
+        Some(Choice { mailbox: header.id(), name, claim })
     }
 }
 
@@ -92,7 +102,7 @@ impl Runnable<'_> {
 
     /// A pass of one call, if the mailbox still waits in the highest lane. Returns whether its
     /// turn can go on, from the back of that lane.
-    pub(crate) fn give_turn(&self, Choice { mailbox, begins_turn, overtakes, .. }: Choice) -> bool {
+    pub(crate) fn give_turn(&self, Choice { mailbox, claim, .. }: Choice) -> bool {
         let shard = self.ready.shards.get(0);
         let pass = Pass::begin(self, shard, 1);
         let mut held = shard.lock();
@@ -101,11 +111,17 @@ impl Runnable<'_> {
         drop(held);
         if let Some(token) = token {
             let calls = &token.header().get().calls_in_turn;
-            let before = if begins_turn { 0 } else { calls.load(Relaxed) };
-            calls.store(before.saturating_add(1), Relaxed);
+            let before = calls.load(Relaxed);
+            calls.store(if claim == Claim::First { 1 } else { before.saturating_add(1) }, Relaxed);
+            // Its last turn has ended, so a stop that waited for that comes next.
+            if claim != Claim::Running && before > 0 {
+                let mut locked = token.header().lock();
+                locked.approach_stop_unless(|_| false);
+                locked.publish_attention();
+            }
             Begun::new((token, lane)).finish(&pass);
         }
-        let goes_on = !overtakes
+        let goes_on = claim != Claim::Overtaking
             && shard.length() > 0
             && shard.lock().lanes().last(lane).is_some_and(|last| last.id() == mailbox);
         pass.end();

@@ -47,10 +47,10 @@ fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
 }
 
-/// `POSTLUDE_SCHEDULES` sets how many each case gets.
+/// `POSTLUDE_EXPLORE_TIMES` multiplies the seeds.
 fn explorer(lateness: Duration) -> Explorer {
-    let schedules = std::env::var("POSTLUDE_SCHEDULES").map_or(20, |it| it.parse().unwrap());
-    Explorer::new().seeds(0..schedules).lateness(lateness).sources(8)
+    let times = std::env::var("POSTLUDE_EXPLORE_TIMES").map_or(1, |it| it.parse().unwrap());
+    Explorer::new().seeds(0..20 * times).lateness(lateness).sources(8)
 }
 
 #[test]
@@ -78,8 +78,9 @@ fn the_end_of_the_input_waits_for_lines_that_are_held_behind_a_full_window() {
 
 #[test]
 fn a_signal_drains_a_sound_server_and_ends_in_time_with_any() {
-    for (troubles, at) in TROUBLES.into_iter().flat_map(|it| [0, 6, 120].map(|at| (it, ms(at)))) {
+    for troubles in TROUBLES {
         explorer(ms(5)).run(move |sim| {
+            let at = ms(sim.choose(0..=12).pow(2));
             let end = Shipment { lines: 8, troubles, signal_at: Some(at) }.run(sim)?;
             assert!(end.took <= at + TIMEOUT + ms(5) * 6, "{end:?}");
             assert!(end.has_succeeded || !troubles.is_empty(), "{end:?}");

@@ -18,6 +18,7 @@ use core::mem::{MaybeUninit, transmute};
 use core::ptr::{self, NonNull};
 
 use super::Recipe;
+use crate::director::{self, Origin};
 use crate::error::{Refusal, SetupError, SourceError};
 use crate::features::{HOST, IfRecovery, LIFECYCLE, Optional, TABLE};
 use crate::kernel::build::{Lent, Taken};
@@ -414,6 +415,8 @@ unsafe fn take<'a>(
     let constructor = source.recipe().constructor;
     drop((first, second));
 
+    #[allow(clippy::useless_conversion, reason = "the width depends on the target")]
+    director::note_origin(Origin::Second(header.id(), position.into()));
     let call = Call(header);
     // Without `std`, a panic in the clock or in a waker unwinds from here.
     let tell = |(): &mut ()| {
