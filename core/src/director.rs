@@ -120,10 +120,16 @@ mod this_thread {
     }
 }
 
+/// For a caller that must not pay for a closure when there is none.
+#[inline(always)]
+pub(crate) fn is_present() -> bool {
+    with(|_| ()).is_some()
+}
+
 /// Makes a call to the handler at `mailbox`.
 #[inline(always)]
 pub(crate) fn call(mailbox: usize, callee: Callee, call: impl FnOnce()) {
-    if with(|_| ()).is_none() {
+    if !is_present() {
         return call();
     }
     let mut once = Some(call);

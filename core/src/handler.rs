@@ -275,8 +275,11 @@ impl<M, H: Handler<M>> Serial<M> for H {
 
     #[inline(always)]
     fn call(&mut self, message: M, address: &Address<M>, scheduler: &Scheduler) {
-        let call = || self.handle(message, &Context { address, scheduler });
-        director::call(address.id(), Callee::Handler, call);
+        let cx = &Context { address, scheduler };
+        match director::is_present() {
+            true => director::call(address.id(), Callee::Handler, || self.handle(message, cx)),
+            false => self.handle(message, cx),
+        }
     }
 
     #[cfg(feature = "lifecycle")]
@@ -296,8 +299,11 @@ impl<M, H: ConcurrentHandler<M>> Concurrent<M> for H {
 
     #[inline(always)]
     fn call(&self, message: M, address: &Address<M>, scheduler: &Scheduler) {
-        let call = || self.handle(message, &Context { address, scheduler });
-        director::call(address.id(), Callee::Handler, call);
+        let cx = &Context { address, scheduler };
+        match director::is_present() {
+            true => director::call(address.id(), Callee::Handler, || self.handle(message, cx)),
+            false => self.handle(message, cx),
+        }
     }
 
     #[cfg(feature = "lifecycle")]

@@ -45,6 +45,7 @@ macro_rules! runtime_rig {
 
 #[cfg(target_os = "linux")]
 mod epoll;
+mod explored;
 mod sim;
 mod threads;
 

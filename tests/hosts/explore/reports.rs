@@ -118,17 +118,17 @@ fn an_error_fails_a_schedule_and_one_that_needs_no_departure_says_so() {
 
 #[test]
 fn handlers_of_one_name_are_numbered_and_a_types_path_is_left_out() {
-    struct Stage(Option<Address<()>>);
+    struct Stage<T>(Option<Address<()>>, T);
 
-    impl Handler<()> for Stage {
+    impl<T> Handler<()> for Stage<T> {
         fn handle(&mut self, (): (), _: &Context<()>) {
             self.0.as_ref().expect("nowhere to go").post(()).unwrap();
         }
     }
 
     let found = Explorer::new().find(|sim| {
-        let last = sim.register(1, Stage(None))?;
-        Ok(sim.register(1, Stage(Some(last.address())))?.post(())?)
+        let last = sim.register(1, Stage(None, Vec::<fn() -> Tick>::new()))?;
+        Ok(sim.register(1, Stage(Some(last.address()), Vec::<fn() -> Tick>::new()))?.post(())?)
     });
     let report = found.unwrap().to_string();
     assert!(report.ends_with(r#"call 1 of "Stage" #1, from "Stage" #2; it panics"#), "{report}");
