@@ -33,6 +33,9 @@ pub trait Director {
 
     /// Hears where the next call's message is from, if that is not its handler's first mailbox.
     fn note_origin(&self, origin: Origin);
+
+    /// Hears that the handler at this mailbox has gone, after which the id may be another's.
+    fn note_removed(&self, mailbox: usize);
 }
 
 /// Where a message is [from](Director::note_origin).

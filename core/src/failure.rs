@@ -12,7 +12,8 @@ pub enum Failure {
     /// The completion was dropped: its holder forgot it, panicked or was removed.
     Abandoned,
     /// The work was called off: a request was withdrawn, or a spawned future cancelled. Of
-    /// [`Completion::cancel`], only a future or a join hears this; a mailbox hears nothing.
+    /// [`Completion::cancel`](crate::Completion::cancel), only a future or a join hears this; a
+    /// mailbox hears nothing.
     Cancelled,
     /// A lent payload was never handled.
     Discarded,

@@ -85,6 +85,8 @@ pub struct HandlerInfo {
     pub name: &'static str,
     /// Its mailbox's [`id`](crate::Address::id).
     pub mailbox: usize,
+    /// It is greater for each handler that the mailbox gets.
+    pub generation: u64,
     /// The priority it was registered with.
     pub priority: crate::options::Priority,
     /// Whether it is on hold.

@@ -87,7 +87,8 @@ pub trait Platform: Sync {
     fn note_overdue(&self, _handler: &'static str) {}
 
     /// Hears the last figures of a handler that has been dropped, or of a second mailbox that has
-    /// gone, just after it has left the list of [handlers](crate::Scheduler::handlers).
+    /// gone, just after it has left the list of [handlers](crate::Scheduler::handlers). It is called
+    /// once, even if it panics.
     #[cfg(feature = "host")]
     fn note_removed(&self, _handler: &crate::figures::HandlerInfo) {}
 

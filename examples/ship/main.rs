@@ -37,7 +37,7 @@ fn main() -> ExitCode {
 
 fn ship(Options { to, timeout, follow, metrics, file }: Options) -> Result<()> {
     let (event_loop, progress) = (EventLoop::builder().build()?, Arc::<Progress>::default());
-    let input = Input::open(file, follow, progress.clone())?;
+    let input = Input::open(file.clone(), follow, progress.clone())?;
     let (watcher, mut addresses) = (event_loop.watcher(), to.into_iter().cycle());
     let dial = Box::new(move || dial(addresses.next().expect("at least one address")));
     // One more line is with the reader, so the pool is never empty.
@@ -48,7 +48,7 @@ fn ship(Options { to, timeout, follow, metrics, file }: Options) -> Result<()> {
         let lines = me.add_mailbox(lines.clone(), Event::Line)?;
         Result::<_>::Ok(Sender { dial, watcher, timeout, timer, lines, progress, state })
     })?;
-    let _export = metrics.map(|path| metrics::export(path, &event_loop, &pool)).transpose()?;
+    let _export = metrics.map(|out| metrics::export(out, file, &event_loop, &pool)).transpose()?;
     let _term = watcher.signal(&sender, SIGTERM, 0, |_| Event::Signal)?;
     let _ctrl_c = watcher.signal(&sender, SIGINT, 0, |_| Event::Signal)?.second_is_fatal();
     let ended = sender.reserve(0, |_| Event::InputEnded)?;

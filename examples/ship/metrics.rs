@@ -4,13 +4,14 @@
 pub use file::export;
 
 #[cfg(not(feature = "metrics"))]
-pub fn export<L, P>(_: std::path::PathBuf, _: &L, _: &P) -> crate::Result<()> {
+pub fn export<I, L, P>(_: std::path::PathBuf, _: I, _: &L, _: &P) -> crate::Result<()> {
     Err("--metrics needs a build with `--features epoll,metrics`".into())
 }
 
 #[cfg(feature = "metrics")]
 mod file {
     use std::io::{self, Read};
+    use std::os::unix::fs::MetadataExt;
     use std::path::{Path, PathBuf};
     use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
     use std::{fs, process, thread, time::Duration};
@@ -26,9 +27,17 @@ mod file {
     pub struct Export(Option<(mpsc::Sender<()>, thread::JoinHandle<()>)>);
 
     /// It has a thread, so that it shows a loop that is stuck, and a slow disk holds up no line.
-    pub fn export(path: PathBuf, event_loop: &EventLoop, pool: &impl AnyPool) -> Result<Export> {
-        // It may be the log itself, named here by mistake.
-        if path.is_file() && !is_ours(&path).unwrap_or(true) {
+    pub fn export(
+        path: PathBuf,
+        input: Option<PathBuf>,
+        event_loop: &EventLoop,
+        pool: &impl AnyPool,
+    ) -> Result<Export> {
+        // It may be a log, named here by mistake.
+        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        if path.exists() && identity(&path) == identity(&input.unwrap_or("/dev/stdin".into())) {
+            return Err(format!("{} is the input", path.display()).into());
+        } else if path.is_file() && !is_ours(&path).unwrap_or(true) {
             return Err(format!("{} holds something other than metrics", path.display()).into());
         }
         let exporter = PrometheusBuilder::new().install_recorder()?;

@@ -1,8 +1,8 @@
 //! What a runtime knows by name, beyond its scheduler's list: the names that handlers were given at
 //! run time, and the pools and streams that are listed with it.
 //!
-//! Each name is freed when what it names goes. No user code runs under the lock here, and a forked
-//! child, which may find it held, does not take it.
+//! Each name is freed when what it names goes. No user code and no witness runs under the lock here,
+//! and a forked child, which may find it held, does not take it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,34 +15,35 @@ use postlude_core::{HandlerInfo, PoolFigures};
 
 use crate::fork::Process;
 
-/// The figures of anything that has a name.
+/// The figures of something that is listed.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only that reads a mailbox's"))]
 pub(crate) enum Load {
-    Mailbox(HandlerInfo),
     Pool(PoolFigures),
     Stream(StreamFigures),
 }
 
-/// Hears the last figures of whatever goes.
+/// Hears the last figures of whatever goes. A handler keeps its name until this has returned.
 pub(crate) trait Witness: Send + Sync {
-    fn note_gone(&self, name: Arc<str>, load: Load);
+    fn note_removed(&self, directory: &Directory, handler: &HandlerInfo);
+    fn note_unlisted(&self, listed: &Listed);
 }
 
-struct HandlerName {
-    name: Arc<str>,
-    /// It keeps the mailbox, so that no other has its id meanwhile.
-    has_gone: Box<dyn Fn() -> bool + Send>,
-}
-
-struct Listed {
-    name: Arc<str>,
-    read: Box<dyn Fn() -> Load + Send + Sync>,
+/// A pool or a stream.
+#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only that reads some of it"))]
+pub(crate) struct Listed {
+    pub(crate) number: u64,
+    pub(crate) name: Arc<str>,
+    pub(crate) read: Box<dyn Fn() -> Load + Send + Sync>,
+    /// What it read when it was listed.
+    pub(crate) first: Load,
+    /// It is set before the witnesses hear.
+    pub(crate) is_unlisted: AtomicBool,
 }
 
 #[derive(Default)]
 struct Entries {
-    handlers: BTreeMap<usize, HandlerName>,
+    /// By mailbox and generation.
+    handlers: BTreeMap<(usize, u64), Arc<str>>,
     listed: BTreeMap<u64, Arc<Listed>>,
     listings: u64,
     witnesses: Vec<Weak<dyn Witness>>,
@@ -68,43 +69,30 @@ impl Directory {
         self.process.is_current().then(lock)
     }
 
-    pub(crate) fn name_handler(
-        &self,
-        mailbox: usize,
-        name: Arc<str>,
-        has_gone: impl Fn() -> bool + Send + 'static,
-    ) {
+    pub(crate) fn name_handler(&self, handler: impl Fn() -> Option<HandlerInfo>, name: Arc<str>) {
         self.is_in_use.store(true, Relaxed);
-        let named = HandlerName { name, has_gone: Box::new(has_gone) };
-        // Declared first, to be dropped last: a mailbox may be freed with either.
-        let _replaced;
-        let Some(mut entries) = self.lock() else { return };
-        // If it goes after this look, `note_removed` is still to come.
-        if !(named.has_gone)() {
-            _replaced = entries.handlers.insert(mailbox, named);
+        let Some(HandlerInfo { mailbox, generation, .. }) = handler() else { return };
+        self.lock().map(|mut entries| entries.handlers.insert((mailbox, generation), name));
+        // If it is still there now, `note_removed` is yet to come.
+        if handler().is_none() {
+            self.lock().map(|mut entries| entries.handlers.remove(&(mailbox, generation)));
         }
     }
 
-    pub(crate) fn name_of(&self, mailbox: usize) -> Option<Arc<str>> {
-        Some(self.lock()?.handlers.get(&mailbox)?.name.clone())
+    /// That of the latest handler at `mailbox`.
+    pub(crate) fn name_at(&self, mailbox: usize) -> Option<Arc<str>> {
+        Some(self.lock()?.handlers.range((mailbox, 0)..=(mailbox, u64::MAX)).next_back()?.1.clone())
     }
 
-    /// By mailbox.
-    pub(crate) fn handler_names(&self) -> BTreeMap<usize, Arc<str>> {
-        let Some(entries) = self.lock() else { return BTreeMap::new() };
-        entries.handlers.iter().map(|(&mailbox, it)| (mailbox, it.name.clone())).collect()
+    pub(crate) fn name_of(&self, handler: &HandlerInfo) -> Option<Arc<str>> {
+        self.lock()?.handlers.get(&(handler.mailbox, handler.generation)).cloned()
     }
 
     pub(crate) fn note_removed(&self, handler: &HandlerInfo) {
-        let Some(mut entries) = self.is_in_use.load(Relaxed).then(|| self.lock()).flatten() else {
-            return;
-        };
-        // The mailbox may have its next handler already, and that a name.
-        let is_own = entries.handlers.get(&handler.mailbox).is_some_and(|it| (it.has_gone)());
-        let named = is_own.then(|| entries.handlers.remove(&handler.mailbox)).flatten();
-        let name = || named.as_ref().map_or_else(|| handler.name.into(), |it| it.name.clone());
-        entries.tell(name, Load::Mailbox(*handler));
-        drop(entries);
+        if self.is_in_use.load(Relaxed) {
+            self.tell(|witness| witness.note_removed(self, handler));
+            self.lock().map(|mut it| it.handlers.remove(&(handler.mailbox, handler.generation)));
+        }
     }
 
     pub(crate) fn list(
@@ -112,20 +100,21 @@ impl Directory {
         name: Arc<str>,
         read: impl Fn() -> Load + Send + Sync + 'static,
     ) -> Listing {
-        let listed = Arc::new(Listed { name, read: Box::new(read) });
+        let (first, read, is_unlisted) = (read(), Box::new(read), AtomicBool::new(false));
         let number = self.lock().map_or(0, |mut entries| {
             let number = entries.listings;
             entries.listings += 1;
-            entries.listed.insert(number, listed.clone());
+            entries
+                .listed
+                .insert(number, Arc::new(Listed { number, name, read, first, is_unlisted }));
             number
         });
         Listing { directory: self.clone(), number }
     }
 
     /// The pools and streams, in the order in which they were listed.
-    pub(crate) fn read_listed(&self) -> Vec<(Arc<str>, Load)> {
-        let listed = self.lock().map_or(Vec::new(), |it| it.listed.values().cloned().collect());
-        listed.iter().map(|it| (it.name.clone(), (it.read)())).collect()
+    pub(crate) fn listed(&self) -> Vec<Arc<Listed>> {
+        self.lock().map_or(Vec::new(), |entries| entries.listed.values().cloned().collect())
     }
 
     #[cfg(feature = "metrics")]
@@ -136,11 +125,10 @@ impl Directory {
             entries.witnesses.push(witness);
         }
     }
-}
 
-impl Entries {
-    fn tell(&self, name: impl Fn() -> Arc<str>, load: Load) {
-        self.witnesses.iter().filter_map(Weak::upgrade).for_each(|it| it.note_gone(name(), load));
+    fn tell(&self, tell: impl Fn(&dyn Witness)) {
+        let witnesses = self.lock().map_or(Vec::new(), |entries| entries.witnesses.clone());
+        witnesses.iter().filter_map(Weak::upgrade).for_each(|witness| tell(&*witness));
     }
 }
 
@@ -156,8 +144,10 @@ pub struct Listing {
 impl Drop for Listing {
     fn drop(&mut self) {
         let removed = self.directory.lock().and_then(|mut it| it.listed.remove(&self.number));
-        let Some((listed, load)) = removed.as_ref().map(|it| (it, (it.read)())) else { return };
-        self.directory.lock().inspect(|entries| entries.tell(|| listed.name.clone(), load));
+        if let Some(listed) = removed {
+            listed.is_unlisted.store(true, Relaxed);
+            self.directory.tell(|witness| witness.note_unlisted(&listed));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runtimes and devices that shut down as one.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -33,6 +34,12 @@ pub trait Member {
     /// Lets `duration` go by at once, if its time is virtual, and returns whether it is.
     fn skip(&self, _duration: Duration) -> bool {
         false
+    }
+
+    /// A number that it shares with the members that have the same virtual clock, and that one
+    /// [`poll`](Self::poll) runs together.
+    fn simulation(&self) -> Option<usize> {
+        None
     }
 
     /// How long dropping it lets its work finish.
@@ -108,10 +115,13 @@ impl<'a> Group<'a> {
     fn take_turns(&self, polled: &[&dyn Member]) {
         let is_simulated = |member: &&dyn Member| member.skip(Duration::ZERO);
         let all_simulated = self.members.iter().all(is_simulated);
-        if matches!(polled, [one] if all_simulated || !is_simulated(one)) {
+        let mut running: Vec<_> = polled.iter().filter_map(|member| member.remote()).collect();
+        // One speaks for each simulation.
+        let (mut polled, mut simulations) = (polled.to_vec(), BTreeSet::new());
+        polled.retain(|member| member.simulation().is_none_or(|it| simulations.insert(it)));
+        if matches!(&*polled, [one] if all_simulated || !is_simulated(one)) {
             return;
         }
-        let mut running: Vec<_> = polled.iter().filter_map(|member| member.remote()).collect();
         let (mut rounds, mut last_skip) = (0, now());
         loop {
             polled.iter().for_each(|member| member.poll());

@@ -53,17 +53,14 @@ impl<K> Runtime<K> {
     /// # while runtime.runner().poll() != Status::Stopped {}
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn name_handler<M: 'static>(&self, handler: &Registration<M>, name: impl Into<Arc<str>>) {
-        if self.handler(handler).is_some() {
-            let own = handler.clone();
-            self.directory.name_handler(handler.id(), name.into(), move || own.is_removed());
-        }
+    pub fn name_handler<M>(&self, handler: &Registration<M>, name: impl Into<Arc<str>>) {
+        self.directory.name_handler(|| self.handler(handler), name.into());
     }
 
     /// The name that was [given](Self::name_handler) to the handler at the mailbox of this
     /// [id](postlude_core::Address::id).
     pub fn name_of(&self, mailbox: usize) -> Option<Arc<str>> {
-        self.directory.name_of(mailbox)
+        self.directory.name_at(mailbox)
     }
 
     /// Lists `pool` in this runtime's snapshots and metrics, for as long as the result is kept.

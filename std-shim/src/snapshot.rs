@@ -30,15 +30,16 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn of(scheduler: &Scheduler, directory: &Directory) -> Self {
-        let (names, mut pools, mut streams) = (directory.handler_names(), Vec::new(), Vec::new());
-        for (name, load) in directory.read_listed() {
-            match load {
-                Load::Pool(figures) => pools.push((name, figures)),
-                Load::Stream(figures) => streams.push((name, figures)),
-                Load::Mailbox(_) => {}
+        let (mut pools, mut streams) = (Vec::new(), Vec::new());
+        for listed in directory.listed() {
+            match (listed.read)() {
+                Load::Pool(figures) => pools.push((listed.name.clone(), figures)),
+                Load::Stream(figures) => streams.push((listed.name.clone(), figures)),
             }
         }
-        let (handlers, totals) = (scheduler.handlers().collect(), scheduler.figures());
+        let (handlers, totals): (Vec<_>, _) = (scheduler.handlers().collect(), scheduler.figures());
+        let named = |handler: &HandlerInfo| Some((handler.mailbox, directory.name_of(handler)?));
+        let names = handlers.iter().filter_map(named).collect();
         Self { handlers, totals, pools, streams, names }
     }
 }

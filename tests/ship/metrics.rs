@@ -61,6 +61,11 @@ fn a_file_that_it_cannot_or_must_not_replace_is_named_and_left_alone() {
         assert!(errors.contains(path.to_str().unwrap()), "{errors}");
     }
     assert_eq!(fs::read_to_string(log).unwrap(), "a line\n");
+
+    let path = empty.path().to_str().unwrap();
+    Ship::start(&server, &["--metrics", path, path], Stdio::null()).fails_with("is the input\n");
+    Ship::start(&server, &["--metrics", path], empty.reopen().unwrap())
+        .fails_with("is the input\n");
 }
 
 #[test]

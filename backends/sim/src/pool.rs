@@ -92,14 +92,26 @@ impl SimPool {
     }
 }
 
-/// Its simulator runs it and keeps its time.
 impl Member for SimPool {
     fn remote(&self) -> Option<Remote> {
         Some(self.runner().remote())
     }
 
-    fn skip(&self, _: Duration) -> bool {
+    fn is_polled(&self) -> bool {
         true
+    }
+
+    fn poll(&self) {
+        self.world.run(self.now(), || false);
+    }
+
+    fn skip(&self, duration: Duration) -> bool {
+        self.world.clock.jump(duration);
+        true
+    }
+
+    fn simulation(&self) -> Option<usize> {
+        Some(Rc::as_ptr(&self.world).addr())
     }
 
     fn finish(&self, limit: Duration) -> Report {

@@ -163,10 +163,9 @@ impl Sim {
     /// [run handlers](Self::run_until_idle).
     pub fn advance(&self, duration: Duration) {
         let end = self.now() + duration;
-        match self.world() {
-            Some(world) => _ = world.run(end, || false),
-            None => while self.move_on(self.run_until_idle(), end) {},
-        }
+        // A handler may add a pool or an outside step meanwhile.
+        while self.world().is_none() && self.move_on(self.run_until_idle(), end) {}
+        self.world().map(|world| world.run(end, || false));
     }
 
     /// Runs handlers and lets time go by until `future` is ready, for at most `limit`.
@@ -178,18 +177,19 @@ impl Sim {
         if inside_handler() {
             return Err(WaitError::InsideHandler);
         }
-        match self.world() {
-            Some(world) => world.run_until(future, self.now() + limit),
-            None => self.run_until(future, self.now() + limit),
-        }
+        self.run_until(future, self.now() + limit)
     }
 
     fn run_until<F: Future>(&self, future: F, end: Instant) -> Result<F::Output, WaitError> {
         let mut future = pin!(future);
-        let mut check = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         let (mut status, mut passes) = (Status::Busy, 0);
         loop {
-            if let Poll::Ready(output) = check() {
+            if let Some(world) = self.world() {
+                return world.run_until(future, end);
+            }
+            if let Poll::Ready(output) =
+                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
                 return Ok(output);
             }
             if status == Status::Stopped {
@@ -261,7 +261,7 @@ impl Sim {
         }
         let status = self.runner().poll();
         self.raise_panic();
-        status
+        if self.world().is_some() { Status::Busy } else { status }
     }
 
     /// Moves the clock to the next thing that happens, and returns whether that is by `end`.
@@ -276,7 +276,8 @@ impl Sim {
     }
 
     fn raise_panic(&self) {
-        if !(self.world.allows_panics.get() || thread::panicking())
+        let world = &self.world;
+        if !(world.allows_panics.get() || world.defers_panics.get() || thread::panicking())
             && let Some(payload) = self.take_panic()
         {
             self.world.fail(payload);
@@ -307,6 +308,10 @@ impl Member for Sim {
     fn skip(&self, duration: Duration) -> bool {
         self.world.clock.jump(duration);
         true
+    }
+
+    fn simulation(&self) -> Option<usize> {
+        Some(Rc::as_ptr(&self.world).addr())
     }
 
     fn finish(&self, limit: Duration) -> Report {

@@ -1,10 +1,9 @@
-//! Turning figures that come and go into series whose counters only rise.
+//! Turning the figures of things that come and go into series whose counters only rise.
 //!
-//! A series' count is the sum over all that have its name: those that are there, and those that have
-//! gone. A counter is given what that sum has gained since it was last published. One that is just
-//! going may be missed by a reading, and is then counted at the next.
+//! Each thing's counts are kept as they were when it was last read. What it has gained since goes to
+//! the series of the name that it has now, so everything is counted once, whatever is renamed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use metrics::{Key, KeyName, Label, Level, Metadata, Recorder, Unit};
@@ -15,90 +14,93 @@ const METADATA: Metadata<'static> = Metadata::new("postlude", Level::INFO, None)
 
 /// A name, and whether it is a second mailbox's.
 pub(super) type Name = (Arc<str>, bool);
+/// Tells the things of one ledger apart.
+pub(super) type Id = (usize, u64);
+/// One for each family.
+type Figures = Vec<u64>;
 
-/// For each name, a figure for each family.
-pub(super) struct Readings<T: 'static> {
+/// That of one kind of thing.
+pub(super) struct Ledger<T: 'static> {
     families: &'static [Family<T>],
-    by_name: BTreeMap<Name, Vec<u64>>,
+    last_read: BTreeMap<Id, Figures>,
+    /// What the counters have gained, and the gauges of what has been read, since the last update.
+    unpublished: BTreeMap<Name, Figures>,
+    /// The names that something has, for the next update and at the last.
+    present: BTreeSet<Name>,
+    were_present: BTreeSet<Name>,
 }
 
-impl<T> Readings<T> {
+impl<T> Ledger<T> {
     pub(super) fn new(families: &'static [Family<T>]) -> Self {
-        Self { families, by_name: BTreeMap::new() }
+        let (last_read, unpublished, present, were_present) = Default::default();
+        Self { families, last_read, unpublished, present, were_present }
     }
 
-    pub(super) fn add(&mut self, name: Name, load: &T) {
-        let figures = self.by_name.entry(name).or_insert_with(|| vec![0; self.families.len()]);
-        for (figure, Family { merge, read, .. }) in figures.iter_mut().zip(self.families) {
-            *figure = match merge {
-                Merge::Total | Merge::Sum => figure.saturating_add(read(load)),
-                Merge::Most | Merge::Longest => read(load).max(*figure),
-            };
+    /// Notes one that is there, once before each [`update`](Self::update), or that `has_gone`. If it
+    /// has never been read, it counts from `first`, or else from zero.
+    pub(super) fn add(&mut self, id: Id, name: Name, load: &T, first: Option<&T>, has_gone: bool) {
+        let families = self.families;
+        if has_gone {
+            self.count(id, name, load, first);
+            self.last_read.remove(&id);
+            return;
         }
+        self.present.insert(name.clone());
+        for (figure, family) in self.count(id, name, load, first).iter_mut().zip(families) {
+            match family.merge {
+                Merge::Total => {}
+                Merge::Sum => *figure = figure.saturating_add((family.read)(load)),
+                Merge::Most | Merge::Longest => *figure = (family.read)(load).max(*figure),
+            }
+        }
+    }
+
+    fn count(&mut self, id: Id, name: Name, load: &T, first: Option<&T>) -> &mut Figures {
+        let families = self.families;
+        let start = || families.iter().map(|family| first.map_or(0, family.read)).collect();
+        let last = self.last_read.entry(id).or_insert_with(start);
+        let figures = self.unpublished.entry(name).or_insert_with(|| vec![0; families.len()]);
+        for ((gain, last), family) in figures.iter_mut().zip(last).zip(families) {
+            if family.merge == Merge::Total {
+                let now = (family.read)(load).max(*last);
+                *gain = gain.saturating_add(now - std::mem::replace(last, now));
+            }
+        }
+        figures
+    }
+
+    pub(super) fn update(&mut self) -> Update<T> {
+        // The gauges of a name that nothing has any more go to zero.
+        for name in std::mem::replace(&mut self.were_present, std::mem::take(&mut self.present)) {
+            self.unpublished.entry(name).or_insert_with(|| vec![0; self.families.len()]);
+        }
+        Update { families: self.families, series: std::mem::take(&mut self.unpublished) }
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Count {
-    gone: u64,
-    published: u64,
+/// What a recorder is to be told.
+pub(super) struct Update<T: 'static> {
+    families: &'static [Family<T>],
+    series: BTreeMap<Name, Figures>,
 }
 
-struct Series {
-    /// One for each family, though only counters use theirs.
-    counts: Vec<Count>,
-    /// Nothing had its name at the last reading.
-    was_absent: bool,
-}
-
-/// What has been published of one kind of thing.
-#[derive(Default)]
-pub(super) struct Ledger(BTreeMap<Name, Series>);
-
-impl Ledger {
-    /// `gone` must have been taken before `present` was read, so that nothing is in both.
-    pub(super) fn publish<T>(
-        &mut self,
-        gone: Readings<T>,
-        present: Readings<T>,
-        labels: impl Fn(&Name) -> Vec<Label>,
-        recorder: &dyn Recorder,
-    ) {
-        let families = present.families;
-        for name in gone.by_name.keys().chain(present.by_name.keys()) {
-            let new =
-                || Series { counts: vec![Count::default(); families.len()], was_absent: false };
-            self.0.entry(name.clone()).or_insert_with(new);
+impl<T> Update<T> {
+    pub(super) fn publish(self, labels: impl Fn(&Name) -> Vec<Label>, recorder: &dyn Recorder) {
+        if !self.series.is_empty() {
+            self.families.iter().for_each(|family| describe(family, recorder));
         }
-        if !self.0.is_empty() {
-            families.iter().for_each(|family| describe(family, recorder));
-        }
-        self.0.retain(|name, series| {
-            let [gone, present] = [&gone, &present].map(|readings| readings.by_name.get(name));
-            let (labels, mut is_behind) = (labels(name), false);
-            for (index, (family, count)) in families.iter().zip(&mut series.counts).enumerate() {
-                let [gone, present] =
-                    [gone, present].map(|it| it.map_or(0, |figures| figures[index]));
+        for (name, figures) in self.series {
+            let labels = labels(&name);
+            for (family, figure) in self.families.iter().zip(figures) {
                 let key = Key::from_parts(family.name, labels.clone());
                 let gauge = |value| recorder.register_gauge(&key, &METADATA).set(value);
                 match family.merge {
-                    Merge::Sum | Merge::Most => gauge(present as f64),
-                    Merge::Longest => gauge(present as f64 / 1e9),
-                    Merge::Total => {
-                        count.gone = count.gone.saturating_add(gone);
-                        let total = count.gone.saturating_add(present);
-                        let gain = total.saturating_sub(count.published);
-                        recorder.register_counter(&key, &METADATA).increment(gain);
-                        is_behind |= total < count.published;
-                        count.published += gain;
-                    }
+                    Merge::Total => recorder.register_counter(&key, &METADATA).increment(figure),
+                    Merge::Sum | Merge::Most => gauge(figure as f64),
+                    Merge::Longest => gauge(figure as f64 / 1e9),
                 }
             }
-            // A name that nothing has is forgotten once its last counts are in. If its handler was
-            // only renamed, they never come.
-            let was_absent = std::mem::replace(&mut series.was_absent, present.is_none());
-            present.is_some() || is_behind && !was_absent
-        });
+        }
     }
 }
 

@@ -5,17 +5,18 @@ mod ledger;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ledger::{Ledger, Name, Readings};
+use ledger::{Ledger, Name};
 use metrics::{Label, SharedString};
 use postlude_core::backend::Remote;
 use postlude_core::stream::StreamFigures;
 use postlude_core::{HandlerInfo, PoolFigures};
 
 use crate::Runtime;
-use crate::directory::{Directory, Load, Witness};
+use crate::directory::{Directory, Listed, Load, Witness};
 use crate::fork::Process;
 
 /// Publishes the figures of a runtime's mailboxes, and of its [named pools](Runtime::name_pool) and
@@ -40,76 +41,103 @@ pub struct Metrics {
     scheduler: Remote,
     directory: Arc<Directory>,
     process: Process,
-    /// What has gone since the last time.
-    gone: Arc<Mutex<Loads>>,
-    /// Of mailboxes, pools and streams.
-    ledgers: [Ledger; 3],
+    /// It is locked for a whole reading, so that whatever goes meanwhile is counted after that.
+    ledgers: Arc<Mutex<Ledgers>>,
 }
 
-struct Loads {
-    mailboxes: Readings<(HandlerInfo, Duration)>,
-    pools: Readings<PoolFigures>,
-    streams: Readings<StreamFigures>,
+struct Ledgers {
+    mailboxes: Ledger<(HandlerInfo, Duration)>,
+    pools: Ledger<PoolFigures>,
+    streams: Ledger<StreamFigures>,
 }
 
-impl Loads {
-    fn new() -> Self {
-        Self {
-            mailboxes: Readings::new(families::MAILBOX),
-            pools: Readings::new(families::POOL),
-            streams: Readings::new(families::STREAM),
-        }
+impl Ledgers {
+    fn add_handler(
+        &mut self,
+        directory: &Directory,
+        load: (HandlerInfo, Duration),
+        has_gone: bool,
+    ) {
+        let HandlerInfo { name, mailbox, generation, is_second, .. } = load.0;
+        let name = directory.name_of(&load.0).unwrap_or_else(|| name.into());
+        self.mailboxes.add((mailbox, generation), (name, is_second), &load, None, has_gone);
     }
 
-    fn add(&mut self, name: Arc<str>, load: Load, stalled: Duration) {
-        match load {
-            Load::Mailbox(info) => self.mailboxes.add((name, info.is_second), &(info, stalled)),
-            Load::Pool(figures) => self.pools.add((name, false), &figures),
-            Load::Stream(figures) => self.streams.add((name, false), &figures),
+    fn add_listed(&mut self, listed: &Listed, has_gone: bool) {
+        let (id, name) = ((0, listed.number), (listed.name.clone(), false));
+        match (&(listed.read)(), &listed.first) {
+            (Load::Pool(now), Load::Pool(first)) => {
+                self.pools.add(id, name, now, Some(first), has_gone)
+            }
+            (Load::Stream(now), Load::Stream(first)) => {
+                self.streams.add(id, name, now, Some(first), has_gone);
+            }
+            _ => {}
         }
     }
 }
 
-fn lock(loads: &Mutex<Loads>) -> MutexGuard<'_, Loads> {
-    loads.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(ledgers: &Mutex<Ledgers>) -> MutexGuard<'_, Ledgers> {
+    ledgers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Witness for Mutex<Loads> {
-    fn note_gone(&self, name: Arc<str>, load: Load) {
-        lock(self).add(name, load, Duration::ZERO);
+impl Witness for Mutex<Ledgers> {
+    fn note_removed(&self, directory: &Directory, handler: &HandlerInfo) {
+        lock(self).add_handler(directory, (*handler, Duration::ZERO), true);
+    }
+
+    fn note_unlisted(&self, listed: &Listed) {
+        lock(self).add_listed(listed, true);
     }
 }
 
 impl Metrics {
     /// One whose series have `name` as their `runtime` label. Give each runtime its own. It counts
-    /// all that the runtime has now, or gets later, from its beginning.
+    /// each handler that the runtime has now, or gets later, from its beginning, and each pool and
+    /// stream from when it was named.
     pub fn new<K>(runtime: &Runtime<K>, name: impl Into<Arc<str>>) -> Self {
-        let gone = Arc::new(Mutex::new(Loads::new()));
-        runtime.directory.add_witness(Arc::downgrade(&gone) as _);
+        let ledgers = Arc::new(Mutex::new(Ledgers {
+            mailboxes: Ledger::new(families::MAILBOX),
+            pools: Ledger::new(families::POOL),
+            streams: Ledger::new(families::STREAM),
+        }));
+        runtime.directory.add_witness(Arc::downgrade(&ledgers) as _);
         Self {
             runtime: Label::new("runtime", SharedString::from(name.into())),
             scheduler: runtime.runner().remote(),
             directory: runtime.directory.clone(),
             process: Process::current(),
-            gone,
-            ledgers: Default::default(),
+            ledgers,
         }
     }
 
     /// Brings every series up to date. Call it about once a second, and once more after a shutdown.
     /// In between, it keeps the last figures of each name that has gone.
     ///
-    /// It allocates, and takes time in proportion to the number of handlers. A forked child's copy
-    /// does nothing.
+    /// It allocates, and takes time in proportion to the number of handlers. A handler that is being
+    /// removed may wait for that. A forked child's copy does nothing.
     pub fn publish(&mut self) {
         if !self.process.is_current() {
             return;
         }
-        let gone = std::mem::replace(&mut *lock(&self.gone), Loads::new());
-        let present = self.read();
-        let (runtime, [mailboxes, pools, streams]) = (&self.runtime, &mut self.ledgers);
+        let stalls = self.scheduler.stalled(Duration::ZERO);
+        let stalls: BTreeMap<_, _> = stalls.map(|stall| (stall.mailbox, stall.since)).collect();
+        // They are dropped after the lock, since one may be the last handle to a stream.
+        let (listed, now) = (self.directory.listed(), self.scheduler.now());
+
+        let mut ledgers = lock(&self.ledgers);
+        for info in self.scheduler.handlers() {
+            let stalled = stalls.get(&info.mailbox).map(|&since| now.duration_since(since));
+            ledgers.add_handler(&self.directory, (info, stalled.unwrap_or_default()), false);
+        }
+        let still_listed = listed.iter().filter(|it| !it.is_unlisted.load(Relaxed));
+        still_listed.for_each(|listed| ledgers.add_listed(listed, false));
+        let Ledgers { mailboxes, pools, streams } = &mut *ledgers;
+        let (mailboxes, pools, streams) = (mailboxes.update(), pools.update(), streams.update());
+        drop(ledgers);
+
         let named = |key, (name, _): &Name| {
-            vec![runtime.clone(), Label::new(key, SharedString::from(name.clone()))]
+            vec![self.runtime.clone(), Label::new(key, SharedString::from(name.clone()))]
         };
         let of_mailbox = |name: &Name| {
             let mut labels = named("handler", name);
@@ -117,27 +145,10 @@ impl Metrics {
             labels
         };
         metrics::with_recorder(|recorder| {
-            mailboxes.publish(gone.mailboxes, present.mailboxes, of_mailbox, recorder);
-            pools.publish(gone.pools, present.pools, |name| named("pool", name), recorder);
-            streams.publish(gone.streams, present.streams, |name| named("stream", name), recorder);
+            mailboxes.publish(of_mailbox, recorder);
+            pools.publish(|name| named("pool", name), recorder);
+            streams.publish(|name| named("stream", name), recorder);
         });
-    }
-
-    fn read(&self) -> Loads {
-        let stalls = self.scheduler.stalled(Duration::ZERO);
-        let stalls: BTreeMap<_, _> = stalls.map(|stall| (stall.mailbox, stall.since)).collect();
-        let (mut loads, now) = (Loads::new(), self.scheduler.now());
-        // Before the figures, since a name goes after its handler.
-        let names = self.directory.handler_names();
-        for info in self.scheduler.handlers() {
-            let name = names.get(&info.mailbox).map_or_else(|| info.name.into(), Arc::clone);
-            let stalled = stalls.get(&info.mailbox).map(|&since| now.duration_since(since));
-            loads.add(name, Load::Mailbox(info), stalled.unwrap_or_default());
-        }
-        for (name, load) in self.directory.read_listed() {
-            loads.add(name, load, Duration::ZERO);
-        }
-        loads
     }
 }
 

@@ -144,3 +144,22 @@ fn an_early_shutdown_lands_at_any_point_and_reaches_the_pools_too() {
     });
     assert_eq!(seen, [(0, true), (1, true), (2, true), (3, true), (4, false)].into());
 }
+
+#[test]
+fn a_fault_strikes_at_a_types_short_name_and_a_name_that_nothing_has_is_an_error() {
+    struct Parser;
+
+    impl Handler<()> for Parser {
+        fn handle(&mut self, (): (), _: &Context<()>) {}
+    }
+
+    let panics = |name| {
+        outcomes(Explorer::new().seeds(0..100).inject_at(name, Fault::Panic), |sim| {
+            sim.register(1, Parser)?.post(())?;
+            Ok(sim.shutdown(ms(1000)).totals.panicked)
+        })
+    };
+    assert_eq!(panics("Parser"), [0, 1].into());
+    let payload = std::panic::catch_unwind(|| panics("Praser")).unwrap_err();
+    assert!(payload.downcast::<String>().unwrap().contains(r#"called "Praser""#));
+}

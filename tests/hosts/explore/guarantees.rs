@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use postlude::sim::{Explorer, Fault};
-use postlude::stream::Stream;
+use postlude::stream::{Allocate, Stream};
 use postlude::*;
 
 use super::{Log, logging, ms, orders, outcomes};
@@ -96,6 +96,7 @@ fn no_call_starts_after_a_shutdowns_limit() {
             assert!(cx.scheduler().now() < cx.scheduler().shutdown_deadline());
         });
         let handler = sim.register(8, in_time)?;
+        let _pool = sim.pool(1)?;
         (0..8).try_for_each(|_| handler.post(()))?;
         Ok(sim.shutdown(ms(4)).is_clean())
     });
@@ -163,4 +164,23 @@ fn each_completion_is_heard_once_and_the_books_balance_whatever_goes_wrong() {
         Ok((totals.refused > 0, totals.panicked > 0, totals.discarded > 0))
     });
     assert!(seen.is_superset(&[(false, false, false), (true, true, true)].into()), "{seen:?}");
+}
+
+#[test]
+fn a_shutdown_finishes_the_work_of_a_stream_that_waits_for_another_or_is_resumed() {
+    Explorer::new().run(|sim| {
+        let [first, second, paused] = [(); 3].map(|()| sim.stream(8).unwrap());
+        let packets = first.device_packets(3, 8)?;
+        paused.pause();
+        let _ = paused.fill(packets.take()?, 0..8, 3)?;
+        sim.run_until_idle();
+        let _ = first.fill(packets.take()?, 0..8, 1)?;
+        second.wait_for(&first)?;
+        let _ = second.fill(packets.take()?, 0..8, 2)?;
+        sim.request_shutdown(ms(60_000));
+        paused.resume();
+        let report = sim.shutdown(ms(60_000));
+        assert!(report.is_clean(), "{report}");
+        Ok(())
+    });
 }

@@ -117,3 +117,56 @@ fn handlers_that_never_rest_do_not_hold_up_what_they_wait_for() {
         Ok(())
     });
 }
+
+#[test]
+fn a_pools_timers_keep_their_time_in_a_group_with_another_simulator() -> Outcome {
+    let (sim, other) = (Sim::new(), Sim::new());
+    let (pool, mut guard) = (sim.pool(1)?, None);
+    let linger = with_context(move |event, cx| match event {
+        Some(LifeEvent::Stop) => {
+            guard = cx.after(ms(100), 0, |_| None).ok().map(|_| cx.keep_alive())
+        }
+        _ => drop(guard.take()),
+    });
+    pool.register(1, with_life(Some, linger))?;
+    assert!(Group::new(&[&sim, &pool, &other])?.shutdown(ms(10_000)).is_clean());
+    assert_eq!([sim.now(), other.now()], [Instant::ZERO + ms(100); 2]);
+    Ok(())
+}
+
+#[test]
+fn a_pool_in_a_group_with_a_real_one_takes_its_posts() -> Outcome {
+    let (sim, real) = (Sim::new(), ThreadPool::builder().workers(1).build()?);
+    let pool = sim.pool(1)?;
+    let sink = pool.register(1, |()| {})?;
+    let to = sink.address();
+    let at_stop = move |event| {
+        if event == LifeEvent::Stop {
+            to.post(()).unwrap();
+        }
+    };
+    real.register(1, with_life(|event| event, at_stop))?;
+    assert!(Group::new(&[&pool, &real])?.shutdown(crate::PATIENCE).is_clean());
+    assert_eq!(sink.figures().handled, 1);
+    Ok(())
+}
+
+#[test]
+fn an_outside_thread_that_a_handler_adds_runs_from_then_on() -> Outcome {
+    for waits in [false, true] {
+        let sim = std::rc::Rc::new(Sim::new());
+        let (sink, own) = (sim.register(1, |()| {})?, std::rc::Rc::downgrade(&sim));
+        let to = sink.address();
+        let start = move |()| {
+            let to = to.clone();
+            own.upgrade().unwrap().outside("late", move || to.post(()).ok().map(|()| ms(1)));
+        };
+        sim.register(1, start)?.post(())?;
+        match waits {
+            true => assert!(sim.wait(std::future::pending::<()>(), ms(10)).is_err()),
+            false => sim.advance(ms(10)),
+        }
+        assert_eq!(sink.figures().handled, 11);
+    }
+    Ok(())
+}

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use postlude::sim::Explorer;
 use postlude::*;
@@ -174,7 +175,7 @@ fn a_lock_that_is_held_across_a_post_is_named_as_the_cause_and_whole_calls_mend_
     let blocks = move || _ = released.lock().unwrap().recv();
     let report = Explorer::new().patience(ms(1000)).find(locking(blocks)).unwrap().to_string();
     drop(release);
-    assert!(report.contains(r#"since "second" began a step"#), "{report}");
+    assert!(report.contains(r#""second" took the last step"#), "{report}");
     assert!(report.contains(r#""first" is paused at a post"#) && report.contains("whole_calls"));
     Explorer::new().whole_calls().run(locking(|| panic!("the lock is held")));
 }
@@ -196,4 +197,29 @@ fn a_call_says_where_its_message_is_from() {
         report.lines().filter_map(|it| Some(it.split_once(r#""all", "#)?.1)).collect();
     let (flags, timer) = ("for a watch or flags of key 3", "for a timer of key 4");
     assert_eq!(origins, ["for its start", "from the test", flags, timer, "for its stop"]);
+}
+
+#[test]
+fn a_handler_that_takes_anothers_place_is_not_taken_for_it() {
+    let found = Explorer::new().find(|sim| {
+        let first = sim.register_with(1, "conn", |()| {})?;
+        first.post(())?;
+        first.remove(Removal::Drain(Duration::MAX))?;
+        sim.run_until_idle();
+        Ok(sim.register_with(first.address(), "conn", |()| panic!("on purpose"))?.post(())?)
+    });
+    let report = found.unwrap().to_string();
+    assert!(report.ends_with(r#"call 1 of "conn" #2, from the test; it panics"#), "{report}");
+}
+
+#[test]
+fn a_schedule_that_never_ends_fails_with_its_seed() {
+    let found = Explorer::new().seeds(5..6).patience(ms(200)).find(|sim| {
+        let _leaked = sim.register(1, |_: Done<()>| {})?.completion::<()>()?;
+        sim.outside("ticker", || Some(ms(1)));
+        sim.shutdown(Duration::MAX);
+        Ok(())
+    });
+    let report = found.unwrap().to_string();
+    assert!(report.starts_with("seed 5 fails") && report.contains("has not ended"), "{report}");
 }

@@ -129,7 +129,8 @@ fn counts_are_exact_while_handlers_come_and_go_on_other_threads() -> Outcome {
     std::thread::scope(|scope| {
         let churn = scope.spawn(|| {
             for _ in 0..2000 {
-                let handler = pool.register_with(3, "brief", |()| {}).unwrap();
+                let handler = pool.register_with(3, "unnamed", |()| {}).unwrap();
+                pool.name_handler(&handler, "brief");
                 (0..3).for_each(|_| handler.post(()).unwrap());
                 handler.remove(Removal::Drain(Duration::MAX)).unwrap();
                 pool.wait(handler.removed(), Duration::from_secs(60)).unwrap();
@@ -144,6 +145,30 @@ fn counts_are_exact_while_handlers_come_and_go_on_other_threads() -> Outcome {
     });
     pool.shutdown(Duration::from_secs(60));
     assert_eq!(scraper.handler("brief")["messages_handled_total"], 6000.0);
+    assert_eq!(scraper.handler("unnamed").get("messages_handled_total").unwrap_or(&0.0), &0.0);
+    Ok(())
+}
+
+#[test]
+fn what_is_renamed_or_named_again_is_counted_once() -> Outcome {
+    let sim = Sim::new();
+    let (mut scraper, frames) = (Scraper::of(&sim), pool(1)?);
+    let [alice, other] = [(); 2].map(|()| sim.register_with(16, "client", |()| {}).unwrap());
+    (0..10).try_for_each(|_| alice.post(()))?;
+    scraper.text();
+    sim.name_handler(&alice, "alice");
+    (0..7).try_for_each(|_| other.post(()))?;
+    alice.post(())?;
+    assert_eq!(
+        ["client", "alice"].map(|it| scraper.handler(it)["messages_accepted_total"]),
+        [17.0, 1.0]
+    );
+
+    for round in [1.0, 2.0] {
+        let _listing = sim.name_pool(&frames, "frames");
+        drop(frames.take(0_u8)?);
+        assert_eq!(scraper.scrape(r#"pool="frames""#)["pool_accepted_total"], round);
+    }
     Ok(())
 }
 

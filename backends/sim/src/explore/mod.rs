@@ -102,7 +102,8 @@ impl Explorer {
         self
     }
 
-    /// Like [`inject`](Self::inject), only at the handlers or outside steps of this name.
+    /// Like [`inject`](Self::inject), only at the handlers or outside steps of this name. That is
+    /// the one that they were registered under, or what a report shortens it to.
     pub fn inject_at(mut self, name: &'static str, fault: Fault) -> Self {
         self.rules.faults.push((fault, Some(name)));
         self
@@ -123,8 +124,8 @@ impl Explorer {
         Self { sources, ..self }
     }
 
-    /// How long one step may take in real time, before its schedule has failed. The default is 30 s.
-    /// The thread that is stuck in it is left behind.
+    /// How long one schedule may take in real time, before it has failed. The default is 30 s. It is
+    /// noticed within twice that, and the thread that ran it is left behind.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
@@ -152,7 +153,8 @@ impl Explorer {
     ///
     /// # Panics
     ///
-    /// `POSTLUDE_SEED` is not a number, or the OS refuses the thread.
+    /// A name that was given for a fault or a lateness is in no schedule, `POSTLUDE_SEED` is not a
+    /// number, or the OS refuses the thread.
     #[must_use]
     #[track_caller]
     pub fn find(
@@ -166,25 +168,34 @@ impl Explorer {
         let seeds = only.into_iter().chain(only.map_or(self.seeds.clone(), |_| 0..0));
         let (pulse, (tell, findings)) = (Arc::<Pulse>::default(), mpsc::channel());
         let (rules, sources) = (Arc::new(self.rules.clone()), self.sources);
-        let mut trials = Trials { test, rules, sources, pulse: pulse.clone() };
+        let mut trials =
+            Trials { test, unmet: rules.names(), rules, sources, pulse: pulse.clone() };
         let name = thread::current().name().unwrap_or("postlude-explorer").to_owned();
         let builder = thread::Builder::new().name(name).stack_size(STACK_BYTES);
-        let thread = builder.spawn(move || trials.explore(seeds, |found| _ = tell.send(found)));
+        let thread = builder.spawn(move || {
+            trials.explore(seeds, |found| _ = tell.send(found));
+            trials.unmet
+        });
         let thread = thread.expect("the OS refused the explorer's thread");
 
-        let (mut best, mut beats) = (None, pulse.beats());
+        let (mut best, mut runs) = (None, pulse.runs());
         loop {
             match findings.recv_timeout(self.patience) {
                 Ok(better) => best = Some(better),
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
-                    if std::mem::replace(&mut beats, pulse.beats()) == beats {
+                    if std::mem::replace(&mut runs, pulse.runs()) == runs {
                         return best.or_else(|| Some(pulse.give_up(self.patience)));
                     }
                 }
             }
         }
-        thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
+        let unmet = thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
+        if let (None, None, [name, ..]) = (&best, only, &*unmet) {
+            panic!(
+                "no schedule had a handler or a step called {name:?}, so nothing was done to it"
+            );
+        }
         best
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Pulse(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    beats: u64,
+    runs: u64,
     seed: u64,
     running: &'static str,
     paused: Option<&'static str>,
@@ -20,18 +20,23 @@ struct State {
 }
 
 impl Pulse {
-    /// Returns whether anyone still wants it run.
-    pub(super) fn begin(&self, seed: u64) -> bool {
+    pub(super) fn begin(&self, seed: u64) {
+        self.beat("the test");
         let mut state = self.lock();
-        (state.seed, state.running, state.paused) = (seed, "the test", None);
-        state.beats += 1;
-        !state.is_abandoned
+        (state.seed, state.paused) = (seed, None);
+        state.runs += 1;
     }
 
+    /// Notes who takes a step. If nobody is waiting for that any more, it never returns.
     pub(crate) fn beat(&self, running: &'static str) {
         let mut state = self.lock();
         state.running = running;
-        state.beats += 1;
+        if state.is_abandoned {
+            drop(state);
+            loop {
+                std::thread::park();
+            }
+        }
     }
 
     /// Notes who is paused at a post, and returns who was.
@@ -39,15 +44,17 @@ impl Pulse {
         std::mem::replace(&mut self.lock().paused, paused)
     }
 
-    pub(super) fn beats(&self) -> u64 {
-        self.lock().beats
+    pub(super) fn runs(&self) -> u64 {
+        self.lock().runs
     }
 
     pub(super) fn give_up(&self, patience: Duration) -> Counterexample {
         let mut state = self.lock();
         state.is_abandoned = true;
-        let mut text =
-            format!("nothing has happened for {patience:?} since {:?} began a step", state.running);
+        let mut text = format!(
+            "it has not ended in {patience:?} of real time, and {:?} took the last step",
+            state.running
+        );
         if let Some(paused) = state.paused {
             let _ = write!(
                 text,

@@ -19,6 +19,8 @@ pub(super) struct Trials<F> {
     pub(super) rules: Arc<Rules>,
     pub(super) sources: usize,
     pub(super) pulse: Arc<Pulse>,
+    /// The names in the rules that nothing has gone by yet.
+    pub(super) unmet: Vec<&'static str>,
 }
 
 struct Trial {
@@ -43,9 +45,7 @@ impl<F: FnMut(&Sim) -> Result<(), Box<dyn Error>>> Trials<F> {
         tell: impl Fn(Counterexample),
     ) {
         for seed in seeds {
-            if !self.pulse.begin(seed) {
-                return;
-            }
+            self.pulse.begin(seed);
             let trial = self.run(Plan::of_seed(seed, self.rules.clone()), false);
             if let Some(failed) = trial.failed {
                 tell(Counterexample::of(seed, &failed));
@@ -82,6 +82,8 @@ impl<F: FnMut(&Sim) -> Result<(), Box<dyn Error>>> Trials<F> {
                 result.inspect_err(|_| world.fail_with_error())
             })
         });
+        self.unmet
+            .retain(|name| world.exploration.iter().all(|it| !it.plan.borrow().has_met(name)));
         let (script, log) = world.exploration.as_ref().map(Exploration::take).unwrap_or_default();
         Trial { failed, script, steps: world.steps(), log }
     }

@@ -7,6 +7,8 @@ use postlude_core::backend::Origin;
 use postlude_core::trace::{Event, Kind};
 use postlude_core::{Instant, LifeEvent, Refusal};
 
+use super::labels::Labels;
+
 /// One of the threads that a simulator plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Thread {
@@ -89,7 +91,7 @@ pub(crate) struct Log {
     next_cause: Option<usize>,
     next_origin: Option<Origin>,
     steps: HashMap<Actor, usize>,
-    pub(crate) handlers: HashMap<(usize, &'static str), Actor>,
+    pub(crate) labels: Labels,
     pub(crate) events: Vec<(Instant, Thread, Event)>,
 }
 

@@ -6,6 +6,7 @@
 
 mod excerpt;
 mod fault;
+mod labels;
 mod log;
 mod plan;
 
@@ -27,7 +28,18 @@ pub(crate) struct Rules {
     pub(crate) splits_calls: bool,
 }
 
+/// Whether a name that a rule gives is `name`, as it is or as a report shortens it.
+fn is_called(given: &str, name: &str) -> bool {
+    given == name || name.contains("::") && given == labels::shorten(name)
+}
+
 impl Rules {
+    /// Those that its faults and latenesses are for.
+    pub(crate) fn names(&self) -> Vec<&'static str> {
+        let struck = self.faults.iter().filter_map(|&(_, name)| name);
+        struck.chain(self.own_lateness.keys().copied()).collect()
+    }
+
     pub(crate) fn lateness_of(&self, name: &str) -> Duration {
         self.own_lateness.get(name).copied().unwrap_or(self.lateness)
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Fault, Rules};
+use super::{Fault, Rules, is_called};
 
 /// A delay of this many steps is meant to last until nothing else can run. It has an end, for the
 /// sake of handlers that keep busy until the one that is delayed has run.
@@ -115,6 +115,10 @@ impl Plan {
         &self.rules
     }
 
+    pub(crate) fn has_met(&self, name: &str) -> bool {
+        self.tallies.iter().any(|tally| is_called(name, tally.name))
+    }
+
     /// The departures that it has made.
     pub(crate) fn take_script(&mut self) -> Script {
         std::mem::take(&mut self.made)
@@ -162,7 +166,7 @@ impl Plan {
         let rarity = |seed, _| 1 + (mix(seed, site as u64) % 10) as u32;
         let choose = |random: u64, rules: &Rules, name| {
             let strikes = |(fault, only): &&(Fault, Option<_>)| {
-                fault.site() == site && only.is_none_or(|only| only == name)
+                fault.site() == site && only.is_none_or(|only| is_called(only, name))
             };
             let mut faults = rules.faults.iter().filter(strikes);
             let index = (random as usize).checked_rem(faults.clone().count())?;

@@ -1,6 +1,6 @@
 //! A stream's device as a player, which finishes operations when a schedule says so.
 //!
-//! Under an explorer the stream's handler finishes none by itself. So, as on a GPU, operations end
+//! Under an explorer the stream's handler finishes none by itself, until a shutdown. So, as on a GPU, operations end
 //! whatever the handlers' priorities are, and in the middle of calls.
 
 use std::cell::Cell;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use postlude_core::Instant;
-use postlude_core::backend::{Engine, Progress, Queue};
+use postlude_core::backend::{Engine, Progress, Queue, Remote};
 use postlude_core::stream::Stream;
 
 use super::{Inner, SimStream};
@@ -28,7 +28,10 @@ const NAME: &str = "stream";
 ///    │             └── one has ended ─┘ │                                 │ that has run it
 ///    └────────────── none could end ────┴─────────────────────────────────┘
 /// ```
-pub(super) struct Pace(AtomicU8);
+pub(super) struct Pace {
+    state: AtomicU8,
+    scheduler: Remote,
+}
 
 const IDLE: u8 = 0;
 const ASKED: u8 = 1;
@@ -36,22 +39,23 @@ const STEPPING: u8 = 2;
 const LEFT_TO_HANDLER: u8 = 3;
 
 impl Pace {
-    pub(super) fn new() -> Self {
-        Self(AtomicU8::new(IDLE))
+    pub(super) fn new(scheduler: Remote) -> Self {
+        Self { state: AtomicU8::new(IDLE), scheduler }
     }
 
     pub(super) fn wake(&self) {
-        let _ = self.0.compare_exchange(IDLE, ASKED, Relaxed, Relaxed);
+        let _ = self.state.compare_exchange(IDLE, ASKED, Relaxed, Relaxed);
     }
 
     /// Whether the oldest operation may finish now. A closure is the handler's to run, as on a pool.
     pub(super) fn lets_finish(&self, is_closure: bool) -> bool {
-        let (state, finishes) = match self.0.load(Relaxed) {
+        let (state, finishes) = match self.state.load(Relaxed) {
             STEPPING if is_closure => (LEFT_TO_HANDLER, false),
             LEFT_TO_HANDLER | STEPPING => (ASKED, true),
-            _ => (ASKED, false),
+            // Shutdown does not wait for a stream that was stalled, so whoever wakes it finishes it.
+            _ => (ASKED, self.scheduler.is_shutting_down()),
         };
-        self.0.store(state, Relaxed);
+        self.state.store(state, Relaxed);
         finishes
     }
 }
@@ -79,9 +83,11 @@ impl Player for Device {
 
     fn step(&self, world: &World) -> Outcome {
         let Some(stream) = self.stream.upgrade().map(SimStream) else { return Outcome::Gone };
-        let is_asked = |pace: &&Pace| pace.0.load(Relaxed) == ASKED;
+        let is_asked = |pace: &&Pace| pace.state.load(Relaxed) == ASKED;
         let has_work = |_: &&Pace| !stream.is_paused() && stream.figures().pending > 0;
-        let Some(Pace(pace)) = stream.0.pace.as_ref().filter(is_asked).filter(has_work) else {
+        let Some(Pace { state: pace, .. }) =
+            stream.0.pace.as_ref().filter(is_asked).filter(has_work)
+        else {
             self.lag.catch_up();
             return Outcome::Waits(Instant::MAX);
         };

@@ -80,7 +80,7 @@ impl Sim {
             sim: std::ptr::from_ref::<Scheduler>(self).addr(),
             location: Location::Device(DeviceId::new("sim", device, 0)),
             allowance: AtomicUsize::new(UNLIMITED),
-            pace: explored.map(|_| Pace::new()),
+            pace: explored.map(|_| Pace::new(self.runner().remote())),
         }));
         if let Some(world) = explored {
             let pump = stream.0.pump.address();

@@ -321,7 +321,13 @@ impl World {
     pub(crate) fn fail(&self, payload: Payload) {
         if !payload.is::<overlap::Injected>() {
             self.has_failed.set(true);
-            self.panic.set(self.panic.take().or(Some(payload)));
+            let (first, second) = match self.panic.take() {
+                Some(first) => (first, Some(payload)),
+                None => (payload, None),
+            };
+            self.panic.set(Some(first));
+            // A payload's own destructor can panic.
+            std::mem::forget(panic::catch_unwind(panic::AssertUnwindSafe(|| drop(second))));
         }
     }
 

@@ -59,21 +59,10 @@ impl World {
         self.tell(|_| ()).is_some()
     }
 
-    /// Its name, shortened, and its number if others have that name too.
     pub(crate) fn handler(&self, mailbox: usize, name: &'static str) -> Actor {
-        let describe = || {
-            let runtimes = self.runtimes.borrow();
-            let all = runtimes.iter().flat_map(|runtime| runtime.handlers());
-            let namesakes: Vec<_> = all.filter(|it| it.name == name && !it.is_second).collect();
-            let short = shorten(name);
-            match namesakes.iter().position(|it| it.mailbox == mailbox) {
-                Some(index) if namesakes.len() > 1 => format!("{short:?} #{}", index + 1),
-                _ => format!("{short:?}"),
-            }
-        };
-        let known =
-            |log: &mut Log| log.handlers.entry((mailbox, name)).or_insert_with(describe).clone();
-        self.tell(known).unwrap_or_default()
+        let runtimes = self.runtimes.borrow();
+        let all = runtimes.iter().flat_map(|runtime| runtime.handlers());
+        self.tell(|log| log.labels.of(mailbox, name, all)).unwrap_or_default()
     }
 
     /// Whoever the current activity is of.
@@ -137,20 +126,4 @@ impl World {
             self.tell(|log| log.observe(self.now(), step, actor, event, target));
         }
     }
-}
-
-/// Of a type's name, the last part of its path, with no generic arguments.
-fn shorten(name: &str) -> String {
-    if !name.contains("::") {
-        return name.into();
-    }
-    let mut depth = 0_usize;
-    let is_outside = |&letter: &char| {
-        depth += usize::from(letter == '<');
-        let was_outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(letter == '>'));
-        was_outside
-    };
-    let plain: String = name.replace("->", "").chars().filter(is_outside).collect();
-    plain.rsplit("::").next().unwrap_or_default().into()
 }

@@ -74,8 +74,11 @@ impl World {
             }
         }
 
-        let (activity, hold, handler) =
-            (self.activity.get(), self.hold_call(delay), || self.actor());
+        // A limit must not pass between the taking and the call.
+        let has_limit = self.runtimes.borrow().iter().any(|it| it.is_shutting_down());
+        let hold =
+            if has_limit { Hold::new(self, delay, self.now()) } else { self.hold_call(delay) };
+        let (activity, handler) = (self.activity.get(), || self.actor());
         let text = || format!("call {} of {} is taken, and waits {hold}", noted.number, handler());
         noted.delayed_by = self.tell_departure(Some(&handler), text);
         // SAFETY: only the lifetime changes, and `Listed` takes the pointer back before that ends.
@@ -204,6 +207,10 @@ impl Director for World {
 
     fn observe(&self, event: &Event) {
         self.tell_event(event);
+    }
+
+    fn note_removed(&self, mailbox: usize) {
+        self.tell(|log| log.labels.note_removed(mailbox));
     }
 
     fn note_origin(&self, origin: Origin) {

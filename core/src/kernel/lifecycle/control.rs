@@ -72,6 +72,10 @@ pub(in crate::kernel) fn place_token(mut mailbox: MailboxGuard<'_>, rouse: Rouse
     if mailbox.life.is_ordinary() && mailbox.notice().is_at_rest() {
         mailbox.hooks.set(None);
     }
+    // Work that is withdrawn from a held handler gets no turn to take its mark off.
+    if mailbox.has_mark() && !mailbox.has_anything_to_do() {
+        mailbox.note_progress();
+    }
     mailbox.publish_attention();
     let lane = mailbox.life.lane_for(work_of(&mailbox), mailbox.priority);
     let lane = lane.map(|lane| if mailbox.lingers() { mailbox.priority } else { lane });

@@ -1,5 +1,6 @@
 //! Telling a host's platform what a handler had done by the time that it went.
 
+use crate::director;
 use crate::figures::HandlerInfo;
 use crate::kernel::header::Locked;
 use crate::kernel::scheduler::Scheduler;
@@ -15,6 +16,7 @@ impl LastFigures {
 
     /// No lock may be held. A second try could count them twice, so there is none.
     pub(super) fn report(self, scheduler: &Scheduler) {
+        director::with(|director| shield(|| director.note_removed(self.0.mailbox)));
         scheduler.platform().inspect(|platform| shield(|| platform.note_removed(&self.0)));
     }
 }

@@ -12,6 +12,7 @@ impl Locked<'_> {
         HandlerInfo {
             name: self.name(),
             mailbox: self.header().id(),
+            generation: self.generation().number(),
             priority: self.priority,
             held: self.life.is_held(),
             is_second: self.is_second(),

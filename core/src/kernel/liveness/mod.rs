@@ -13,6 +13,7 @@ pub(crate) mod stall;
 use core::cell::Cell;
 
 use super::header::Locked;
+use super::token::Place;
 use crate::features::{HOST, IfHost, LIVENESS, Optional};
 use crate::storage::Packed;
 use crate::time::Instant;
@@ -41,6 +42,12 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn has_mark(&self) -> bool {
         self.mark.or(Mark::NONE).bits & IS_SET != 0
+    }
+
+    /// Whether it has work, or a call that is under way.
+    #[inline]
+    pub(super) fn has_anything_to_do(&self) -> bool {
+        self.token == Place::Out || self.life.has_batches() || self.has_work()
     }
 
     #[inline(always)]

@@ -8,7 +8,6 @@ use crate::features::HOST;
 use crate::kernel::header::Locked;
 use crate::kernel::lifecycle::registry::Walk;
 use crate::kernel::scheduler::Scheduler;
-use crate::kernel::token::Place;
 use crate::storage::Packed;
 use crate::sync::lock::Guard;
 use crate::time::{Instant, nanos};
@@ -40,9 +39,9 @@ impl Scheduler {
     /// is the start or the end of a call. On a host, one call of a concurrent handler's that is
     /// stuck counts however well its others go.
     ///
-    /// A stall is timed from the first asking that finds it. So ask regularly: it is then told
-    /// between `limit` and one period more after it began, and never sooner. It takes time in
-    /// proportion to the number of handlers.
+    /// A stall is timed from the first asking that finds it, so ask regularly. It is then told no
+    /// sooner than `limit` after it began, and at most two periods later than that. Asking takes time
+    /// in proportion to the number of handlers.
     ///
     /// # Interrupts
     ///
@@ -103,7 +102,7 @@ impl Locked<'_> {
     fn stalled_since(&mut self, scheduler: &Scheduler, now: Instant) -> Option<Instant> {
         if !self.is_served_by(scheduler) || self.is_second() {
             return None;
-        } else if !(self.token == Place::Out || self.life.has_batches() || self.has_work()) {
+        } else if !self.has_anything_to_do() {
             self.note_progress();
             self.publish_attention();
             return None;

@@ -159,3 +159,18 @@ fn a_second_mailbox_is_its_handlers_work_unless_it_is_held() {
     hold.resume();
     assert_eq!(bench.stalled_for(ms(100)), [("both", false, false)]);
 }
+
+#[test]
+#[cfg(feature = "sources")]
+fn work_that_is_withdrawn_from_a_held_handler_does_not_age_its_next() {
+    let bench = Bench::new::<1>();
+    let held = bench.named("held");
+    let (hold, timer) = (held.hold().unwrap(), held.after(ms(0), 0, |tick| tick.key).unwrap());
+    bench.run();
+    assert_eq!(stalled(&bench.runner, ms(0)), [("held", false, true)]);
+    timer.cancel();
+    hold.resume();
+    bench.clock.spend(ms(10_000));
+    held.post(1).unwrap();
+    assert_eq!(stalled(&bench.runner, ms(1)), []);
+}

@@ -96,7 +96,7 @@ fn each_request_gets_its_one_reply_and_each_command_its_tries() {
 
 #[test]
 fn a_command_to_a_late_node_gets_its_own_answer_or_times_out() {
-    let answered = outcomes(explorer(60, 90), |sim| run_commands(sim, 6000));
+    let answered = outcomes(explorer(60, 120), |sim| run_commands(sim, 8000));
     assert!(answered.contains(&4) && answered.len() > 1, "{answered:?}");
 }
 
