@@ -1,9 +1,8 @@
 //! Cuts the input into lines. It has a thread, since a file cannot be read without blocking.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
-use std::os::{fd::AsFd, unix::fs::MetadataExt};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::{fs, fs::File, path::PathBuf, time::Duration};
+use std::{fs, fs::File, os::fd::AsFd, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
 
 use postlude::{Address, AddressExt, Owned, PoolHandle};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -44,7 +43,8 @@ impl Input {
     }
 
     pub fn post_lines(self, pool: &PoolHandle<Line>, to: &Address<Owned<Line>>) -> Result<()> {
-        let (mut input, mut text, mut number) = (BufReader::new(self), Vec::new(), 0);
+        let (mut input, mut text) = (BufReader::new(self), Vec::with_capacity(LONGEST + 2));
+        let mut number = 0;
         while (&mut input).take(LONGEST as u64 + 2).read_until(b'\n', &mut text)? > 0 {
             number += 1;
             if text.pop_if(|last| *last == b'\n').is_some() {
