@@ -117,9 +117,7 @@ impl<P: Platform> Platform for Contained<P> {
     }
 
     fn contain(&self, user_code: &mut dyn FnMut()) -> bool {
-        let outer = INSIDE.replace(self.id());
-        let outcome = catch_unwind(AssertUnwindSafe(user_code));
-        INSIDE.set(outer);
+        let outcome = Caller(self.id()).run(|| catch_unwind(AssertUnwindSafe(user_code)));
         outcome.map_err(|payload| self.incidents.note_panic(payload)).is_ok()
     }
 

@@ -111,7 +111,7 @@ impl Member for SimPool {
     }
 
     fn simulation(&self) -> Option<usize> {
-        Some(Rc::as_ptr(&self.world).addr())
+        Some(self.world.id())
     }
 
     fn finish(&self, limit: Duration) -> Report {

@@ -88,7 +88,7 @@ impl Sim {
     ///
     /// That is too many, or there is no memory.
     pub fn with_sources(sources: usize) -> Result<Self, SetupError> {
-        Self::in_world(Rc::new(World::new(Clock::new(), None)), sources)
+        Self::in_world(Rc::new(World::new(None)), sources)
     }
 
     pub(crate) fn in_world(world: Rc<World>, sources: usize) -> Result<Self, SetupError> {
@@ -311,7 +311,7 @@ impl Member for Sim {
     }
 
     fn simulation(&self) -> Option<usize> {
-        Some(Rc::as_ptr(&self.world).addr())
+        Some(self.world.id())
     }
 
     fn finish(&self, limit: Duration) -> Report {

@@ -47,7 +47,8 @@ fn outcomes<T: Ord + Clone + Send + 'static>(
     explorer: Explorer,
     test: impl Fn(&Sim) -> Outcome<T> + Send + 'static,
 ) -> BTreeSet<T> {
-    let (seen, all) = Some(Log::new()).map(|log| (log.clone(), log)).unwrap();
+    let all = Log::new();
+    let seen = all.clone();
     explorer.run(move |sim| test(sim).map(|outcome| seen.push(outcome)));
     all.take().into_iter().collect()
 }

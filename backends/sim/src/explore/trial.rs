@@ -10,9 +10,9 @@ use postlude_core::backend::direct;
 use super::panics::{self, Failed};
 use super::shrink::{Replay, shrink};
 use super::{Counterexample, Pulse};
+use crate::Sim;
 use crate::schedule::{Log, Plan, Rules, Script};
 use crate::world::{Exploration, World};
-use crate::{Clock, Sim};
 
 pub(super) struct Trials<F> {
     pub(super) test: F,
@@ -72,7 +72,7 @@ impl<F: FnMut(&Sim) -> Result<(), Box<dyn Error>>> Trials<F> {
     fn run(&mut self, plan: Plan, is_recorded: bool) -> Trial {
         let (plan, log) = (RefCell::new(plan), is_recorded.then(RefCell::default));
         let exploration = Exploration { plan, log, pulse: self.pulse.clone() };
-        let world = Rc::new(World::new(Clock::new(), Some(exploration)));
+        let world = Rc::new(World::new(Some(exploration)));
         let failed = panics::catch(!is_recorded, || {
             direct(&*world, || {
                 let sim = Sim::in_world(world.clone(), self.sources)

@@ -1,7 +1,7 @@
 //! A stream's device as a player, which finishes operations when a schedule says so.
 //!
-//! Under an explorer the stream's handler finishes none by itself, until a shutdown. So, as on a GPU, operations end
-//! whatever the handlers' priorities are, and in the middle of calls.
+//! Under an explorer the stream's handler finishes none by itself, until a shutdown. So, as on a
+//! GPU, operations end whatever the handlers' priorities are, and in the middle of calls.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU8;
@@ -12,12 +12,10 @@ use postlude_core::Instant;
 use postlude_core::backend::{Engine, Progress, Queue, Remote};
 use postlude_core::stream::Stream;
 
-use super::{Inner, SimStream};
+use super::{Inner, NAME, SimStream};
 use crate::Fault;
 use crate::schedule::{Site, Subject, Thread};
 use crate::world::{Activity, Lag, Outcome, Player, Role, World};
-
-const NAME: &str = "stream";
 
 /// Who may finish a stream's next operation.
 ///

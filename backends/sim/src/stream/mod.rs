@@ -18,6 +18,8 @@ use postlude_std::stream::{Allocate, HostKernel};
 use self::device::{Device, Pace};
 use crate::Sim;
 
+/// That of every stream's handler and device, by which faults are aimed at it.
+const NAME: &str = "stream";
 /// The allowance of a stream that is not paused.
 const UNLIMITED: usize = usize::MAX;
 
@@ -73,7 +75,7 @@ impl Sim {
     pub fn stream_on(&self, device: usize, depth: usize) -> Result<SimStream, SetupError> {
         let explored = self.world().filter(|world| world.exploration.is_some());
         let queue = Arc::new(Queue::new(slots(depth)?));
-        let pump = Pump::new(self, "stream".into())?.listed(queue.clone());
+        let pump = Pump::new(self, NAME.into())?.listed(queue.clone());
         let stream = SimStream(Arc::new(Inner {
             queue,
             pump: pump.stalled_when(SimStream::is_stalled),

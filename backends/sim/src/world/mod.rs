@@ -97,9 +97,9 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(clock: Clock, exploration: Option<Exploration>) -> Self {
+    pub(crate) fn new(exploration: Option<Exploration>) -> Self {
         Self {
-            clock,
+            clock: Clock::new(),
             exploration,
             players: RefCell::default(),
             next_player: Cell::new(0),
@@ -115,6 +115,11 @@ impl World {
             panic: Cell::new(None),
             has_failed: Cell::new(false),
         }
+    }
+
+    /// What a group knows all of its runtimes by.
+    pub(crate) fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     pub(crate) fn now(&self) -> Instant {
@@ -195,7 +200,7 @@ impl World {
     }
 
     fn has_stopped(&self) -> bool {
-        self.runtimes.borrow().iter().all(|runtime| runtime.is_stopped() && !runtime.has_work())
+        self.runtimes.borrow().iter().all(|runtime| has_finished(runtime))
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -204,7 +209,7 @@ impl World {
 
     /// Sees a shutdown through that has been asked of `runtime`.
     pub(crate) fn finish_shutdown(&self, runtime: &Scheduler) {
-        let has_stopped = || runtime.is_stopped() && !runtime.has_work();
+        let has_stopped = || has_finished(runtime);
         let deadline = runtime.shutdown_deadline();
         self.run(deadline, || has_stopped() || self.now() > deadline);
         // With no limit, there is no deadline to reach.
@@ -344,4 +349,9 @@ impl World {
             panic::resume_unwind(payload);
         }
     }
+}
+
+/// Whether it has stopped, and has nothing left to discard.
+fn has_finished(runtime: &Scheduler) -> bool {
+    runtime.is_stopped() && !runtime.has_work()
 }

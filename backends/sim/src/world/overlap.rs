@@ -3,8 +3,8 @@
 //! There is only one real thread, so a call that is paused has the others' steps run inside it.
 //!
 //! - A call that is paused at a post goes on when those steps have ended.
-//! - One whose message has been taken, but that has yet to start, is a [`Taken`] player. It can be made from deeper in
-//!   the stack, so calls that were taken in one order can be made in any other.
+//! - One whose message has been taken, but that has yet to start, is a [`Taken`] player. It can be
+//!   made from deeper in the stack, so calls that were taken in one order can be made in any other.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
