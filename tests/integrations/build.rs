@@ -4,9 +4,26 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
+/// Pages whose snippets need Linux.
+const LINUX_ONLY: [&str; 1] = ["epoll"];
+
+/// A snippet with no `main` or test is the body of a `main` that returns a `Result`. rustdoc learns
+/// that from a last line, which is added here because Markdown cannot hide it.
+fn with_results(page: &str) -> String {
+    let finish = |(index, part): (usize, &str)| {
+        let is_whole = part.contains("fn main(") || part.contains("#[test]");
+        let is_body = index % 2 == 1 && part.starts_with("rust") && !is_whole;
+        let last_line = if is_body { "Ok::<(), Box<dyn std::error::Error>>(())\n" } else { "" };
+        format!("{part}{last_line}")
+    };
+    page.split("```").enumerate().map(finish).collect::<Vec<_>>().join("```")
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed=../../docs");
+    println!("cargo::rerun-if-changed=../../README.md");
 
     let mut pages = vec![root.join("README.md")];
     for entry in fs::read_dir(root.join("docs"))? {
@@ -17,9 +34,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut modules = String::new();
     for page in pages {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-        let only = if name == "epoll" { "target_os = \"linux\"" } else { "" };
+        let copy = out.join(&name).with_extension("md");
+        fs::write(&copy, with_results(&fs::read_to_string(page)?))?;
+        let only = if LINUX_ONLY.contains(&&*name) { "target_os = \"linux\"" } else { "" };
         let name = name.replace('-', "_");
-        writeln!(modules, "#[cfg(all({only}))] #[doc = include_str!({page:?})] mod r#{name} {{}}")?;
+        writeln!(modules, "#[cfg(all({only}))] #[doc = include_str!({copy:?})] mod r#{name} {{}}")?;
     }
-    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("pages.rs"), modules)?)
+    Ok(fs::write(out.join("pages.rs"), modules)?)
 }

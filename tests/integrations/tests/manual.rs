@@ -41,6 +41,17 @@ fn no_rust_snippet_is_kept_from_the_compiler() {
 }
 
 #[test]
+fn no_snippet_has_a_line_that_only_rustdoc_would_hide() {
+    for page in pages() {
+        let text = read(&page);
+        let rust = snippets(&text).filter(|(language, _)| language.starts_with("rust"));
+        for line in rust.flat_map(|(_, code)| code.lines()).map(str::trim) {
+            assert!(line != "#" && !line.starts_with("# "), "{page:?}: {line}");
+        }
+    }
+}
+
+#[test]
 fn every_link_leads_to_a_file() {
     for page in pages() {
         let text = read(&page);
