@@ -3,7 +3,8 @@
 //! Now and then a post leaves a *mark*: its position and the time. The turn that reaches a mark
 //! knows that message's wait exactly, and a reader knows that every message up to a mark has waited
 //! at least since then. Marks are kept half a backlog apart, so that both figures keep up with one
-//! that grows.
+//! that grows. In a burst they run out, and on a host the front ones then make way for more, since
+//! the waits that matter are the long ones at the back.
 
 use super::build::keep;
 use super::header::{Header, Locked, MailboxGuard};
@@ -24,6 +25,9 @@ const MARKS: usize = if HOST { 4 } else { 2 };
 const FEWEST_SKIPPED: u8 = if HOST { 1 } else { 15 };
 /// Samples closer than this, in units of 1,024 ns, are made rarer.
 const BUSY_GAP: u32 = if HOST { 50 } else { 50_000 };
+/// After a wait this long, a host samples the very next post, or the figure could outlive its
+/// backlog by 255 posts.
+const LONG_WAIT_NANOS: u64 = 1_000_000;
 
 /// There is nothing to sample with until some dispatcher has a clock.
 static SAMPLING: OnDemand<Code> = OnDemand::new();
@@ -150,6 +154,15 @@ impl Sampler {
     fn newest_mark(&self) -> Option<Count> {
         self.positions.get(usize::from(self.marks).wrapping_sub(1)).copied()
     }
+
+    #[inline(always)]
+    fn remove_mark(&mut self, at: usize) {
+        for index in at + 1..MARKS {
+            self.times[index - 1] = self.times[index];
+            self.positions[index - 1] = self.positions[index];
+        }
+        self.marks -= 1;
+    }
 }
 
 impl<'a> Borrowed<'a, Header> {
@@ -190,8 +203,13 @@ fn mark_next_post(mut mailbox: MailboxGuard<'_>) -> MailboxGuard<'_> {
     let skipped = if busy { doubled | FEWEST_SKIPPED } else { 0 };
     (mailbox.sampler.skipped, *mailbox.countdown) = (skipped, Countdown(skipped));
     // The lock is kept from here to the post, or another could be given this one's time.
-    let (tail, index) = (mailbox.tail_position(), usize::from(mailbox.sampler.marks));
+    let tail = mailbox.tail_position();
     let sampler = &mut *mailbox.sampler;
+    if HOST && usize::from(sampler.marks) == MARKS {
+        // Not the oldest, which a turn may be about to reach.
+        sampler.remove_mark(1);
+    }
+    let index = usize::from(sampler.marks);
     if index < MARKS {
         (sampler.times[index], sampler.positions[index]) = (Packed(now), tail);
         sampler.marks += 1;
@@ -236,7 +254,8 @@ impl Locked<'_> {
     fn wants_mark(&self) -> bool {
         let spacing = (self.depth() / 2).max(CLOSEST);
         let far_enough = |newest| self.tail_position().wrapping_sub(newest) as usize >= spacing;
-        usize::from(self.sampler.marks) < MARKS && self.sampler.newest_mark().is_none_or(far_enough)
+        (HOST || usize::from(self.sampler.marks) < MARKS)
+            && self.sampler.newest_mark().is_none_or(far_enough)
     }
 
     /// Takes the mark back from a post that was not made after all.
@@ -255,11 +274,11 @@ impl Locked<'_> {
             return None;
         }
         let wait = now.nanos_since(sampler.times[0].get());
-        for index in 1..MARKS {
-            sampler.times[index - 1] = sampler.times[index];
-            sampler.positions[index - 1] = sampler.positions[index];
+        sampler.remove_mark(0);
+        sampler.last_wait_nanos = Packed(wait);
+        if HOST && wait >= LONG_WAIT_NANOS {
+            *self.countdown = Countdown::NEW;
         }
-        (sampler.marks, sampler.last_wait_nanos) = (sampler.marks - 1, Packed(wait));
         // Positions wrap, so one that has been passed must not be kept for long.
         if !self.is_waiting(self.sampler.seen_position) {
             self.sampler.seen_time = Packed(0);

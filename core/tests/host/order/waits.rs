@@ -68,3 +68,43 @@ fn a_dispatchers_last_wait_follows_recent_messages() {
         assert_eq!(wait(1 - slow_one, ms(1)), ms(1));
     }
 }
+
+/// Posts `burst` messages at once to a handler whose calls take 1 ms, and makes the calls. After
+/// each, `check` gets how many have been made and the `last_wait`.
+#[cfg(feature = "host")]
+fn work_off_a_burst(burst: u64, check: impl Fn(u64, Duration)) -> (Bench, Registration<u64>) {
+    let bench = Bench::new::<0>();
+    let slow = bench.clock.clone();
+    let handler = move |_: u64| slow.spend(ms(1));
+    let inbox = register(&bench.runner, mailbox::<_, 8192>(), Priority::Normal, handler).unwrap();
+    (0..burst).for_each(|message| inbox.post(message).unwrap());
+    for calls in 1..=burst {
+        assert!(bench.runner.step());
+        check(calls, inbox.figures().last_wait);
+    }
+    (bench, inbox)
+}
+
+#[test]
+#[cfg(feature = "host")]
+fn last_wait_keeps_up_while_a_burst_is_worked_off() {
+    for burst in [100, 1000, 8000] {
+        work_off_a_burst(burst, |calls, last_wait| {
+            let truth = ms(calls - 1);
+            let near = (truth / 3..=truth).contains(&last_wait);
+            assert!(near || calls <= burst / 4, "{truth:?} reads as {last_wait:?}");
+        });
+    }
+}
+
+#[test]
+#[cfg(feature = "host")]
+fn the_first_message_after_a_backlog_has_its_own_wait_shown() {
+    for burst in [100, 1000, 8000] {
+        let (bench, inbox) = work_off_a_burst(burst, |_, _| {});
+        inbox.post(0).unwrap();
+        bench.clock.spend(ms(3));
+        bench.run();
+        assert_eq!((inbox.figures().last_wait, bench.runner.figures().last_wait), (ms(3), ms(3)));
+    }
+}
