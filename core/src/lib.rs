@@ -92,7 +92,7 @@ pub use platform::Platform;
 pub use pool::{Owned, Pool, PoolHandle, Shared, Vacancy};
 pub use region::{Region, RegionError, Word};
 pub use registration::Registration;
-pub use router::{Route, RouteError, Router};
+pub use router::{IdTable, Route, RouteError, Router};
 #[cfg(feature = "sources")]
 pub use source::{flags::Flags, timer::Timer};
 #[cfg(all(feature = "async", feature = "lifecycle"))]

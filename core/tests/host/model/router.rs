@@ -69,3 +69,24 @@ fn a_router_agrees_with_a_map() {
         }
     });
 }
+
+#[test]
+fn an_id_table_keeps_a_value_until_it_is_unbound_and_every_copy_has_gone() {
+    let (table, values) = (IdTable::<u8, 2>::new(), crate::system::pool::<u8, 3>());
+    let bind = |id, value| table.bind(id, &values.take(value).unwrap().share());
+    let stale = bind(5, 50).unwrap();
+    assert_eq!(bind(5, 51), Err(RouteError::DuplicateId));
+    bind(u32::MAX, 52).unwrap();
+    assert_eq!(bind(6, 53), Err(RouteError::TableFull));
+    assert_eq!([5, 6, u32::MAX].map(|id| table.get(id).map(|it| *it)), [Some(50), None, Some(52)]);
+
+    let copy = table.get(5);
+    assert_eq!(table.unbind(stale).map(|it| *it), Ok(50));
+    assert_eq!((table.get(5).is_none(), values.figures().depth), (true, 2));
+    drop(copy);
+    assert_eq!(values.figures().depth, 1);
+
+    bind(5, 54).unwrap();
+    assert_eq!(table.unbind(stale).err(), Some(RouteError::UnknownId));
+    assert_eq!(table.get(5).map(|it| *it), Some(54));
+}
