@@ -27,6 +27,7 @@ mod error;
 mod failure;
 mod figures;
 mod fork;
+mod hint;
 #[cfg_attr(not(feature = "lifecycle"), allow(dead_code, reason = "nobody can ask for one"))]
 mod life_event;
 mod options;

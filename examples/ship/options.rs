@@ -45,7 +45,7 @@ impl Options {
         } else if !(0.001..=1e9).contains(&timeout) {
             return Err("--timeout must be from 0.001 to 1000000000 seconds".into());
         }
-        let file = file.filter(|path| path != "-");
+        let file = file.filter(|path| path.as_os_str() != "-");
         Ok(Self { to, timeout: Duration::from_secs_f64(timeout), follow, metrics, file })
     }
 }

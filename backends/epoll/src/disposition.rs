@@ -35,7 +35,8 @@ const SECOND_IS_FATAL: u64 = 1 << 31;
 
 static THIS_PROCESS: Dispositions = Dispositions::new();
 /// Set with a number's action: whether the signal was neither ignored nor handled until then.
-static WAS_DEFAULT: [OnceLock<bool>; LAST_SIGNAL + 1] = [const { OnceLock::new() }; _];
+static WAS_DEFAULT: [OnceLock<bool>; LAST_SIGNAL + 1] =
+    [const { OnceLock::new() }; LAST_SIGNAL + 1];
 
 /// Those of one process.
 pub(crate) struct Dispositions {
@@ -48,7 +49,7 @@ pub(crate) struct Dispositions {
 
 impl Dispositions {
     pub(crate) const fn new() -> Self {
-        let states = [const { AtomicU64::new(0) }; _];
+        let states = [const { AtomicU64::new(0) }; LAST_SIGNAL + 1];
         Self { states, asked_to_stop: AtomicU32::new(0), has_ended: AtomicBool::new(false) }
     }
 
@@ -116,10 +117,17 @@ impl Disposition {
         &self.process().states[self.number as usize]
     }
 
+    /// Changes the state, and returns what it was.
+    fn update(&self, change: impl Fn(u64) -> u64) -> u64 {
+        let (Ok(before) | Err(before)) =
+            self.state().fetch_update(SeqCst, SeqCst, |state| Some(change(state)));
+        before
+    }
+
     /// Adds a listener. If it is the only one, the choices of earlier ones are forgotten.
     pub(crate) fn join(&self) {
         let here = u64::from(process::id()) << 32;
-        self.state().update(SeqCst, SeqCst, |state| match has_listeners(state) {
+        self.update(|state| match has_listeners(state) {
             true => (state + 1) & !PENDING,
             false => here + 1,
         });
@@ -128,7 +136,7 @@ impl Disposition {
     /// Takes a listener away. The last to leave decides what the signal does from then on.
     pub(crate) fn leave(&self, departure: Departure) {
         let ignored = if departure == Departure::Orderly { IGNORED } else { 0 };
-        let before = self.state().update(SeqCst, SeqCst, |state| (state - 1) & !IGNORED | ignored);
+        let before = self.update(|state| (state - 1) & !IGNORED | ignored);
         let nobody_will_hear = before & LISTENERS == 1 && before & PENDING != 0;
         if nobody_will_hear && departure == Departure::Abandoned {
             self.act_as_if_never_caught();

@@ -11,7 +11,7 @@ use std::{fs, io, mem, process, ptr, thread};
 use crate::disposition::LAST_SIGNAL;
 
 /// For each signal, the id of the process that has started a thread for it.
-static HAS_THREAD: [AtomicU32; LAST_SIGNAL + 1] = [const { AtomicU32::new(0) }; _];
+static HAS_THREAD: [AtomicU32; LAST_SIGNAL + 1] = [const { AtomicU32::new(0) }; LAST_SIGNAL + 1];
 
 /// Sees that some thread can take the signal, which is one that can be caught.
 pub(crate) fn ensure_deliverable(number: i32) -> io::Result<()> {

@@ -43,7 +43,7 @@ impl Locked<'_> {
         let (sum, has_wrapped) = self.unbooked_calls.overflowing_add(calls);
         *self.unbooked_calls = sum;
         if has_wrapped {
-            core::hint::cold_path();
+            crate::hint::cold_path();
             self.totals.handled.add(1 << Count::BITS);
         }
     }

@@ -311,7 +311,7 @@ impl<T, const N: usize> Drop for Round<'_, T, N> {
             subscribers.light_has_ended.store(true, Release);
             // A place that ends at this very moment is freed by the topic's next call instead.
             if subscribers.has_ended.load(Relaxed) {
-                core::hint::cold_path();
+                crate::hint::cold_path();
                 drop(subscribers.lock());
             }
             return;

@@ -136,7 +136,7 @@ pub fn heap_packets(
         let layout = layout.map_err(|_| StreamError::BadCapacity)?;
         // SAFETY: the layout is not empty.
         let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
-        let address = block.ok_or(StreamError::OutOfMemory)?.expose_provenance().get();
+        let address = block.ok_or(StreamError::OutOfMemory)?.as_ptr().expose_provenance();
         Ok(HeapSlab { address, layout, location })
     };
     // SAFETY: the block has `size` bytes after its first aligned address.

@@ -57,7 +57,7 @@ impl Capacity {
 #[inline(always)]
 fn seldom_while_streaming() {
     if HOST {
-        core::hint::cold_path();
+        crate::hint::cold_path();
     }
 }
 

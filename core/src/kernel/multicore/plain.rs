@@ -148,7 +148,7 @@ impl<'a> Series<'a> {
             let own = unsafe { self.token.take().unwrap_unchecked() };
             let taken = mailbox.rest_plainly(own, start, shard);
             if mailbox.room.reserved() != 0 {
-                core::hint::cold_path();
+                crate::hint::cold_path();
                 self.expecting += usize::from(mailbox.expect_if_owed());
             }
             drop(mailbox);
