@@ -26,16 +26,19 @@ def closure(package, features):
     return found
 
 
-def needs_os(package, features):
-    required = {
-        dep["name"] for dep in package["dependencies"] if not (dep["optional"] or dep["kind"])
-    }
-    return STD in {package["name"], *required} or f"dep:{STD}" in closure(package, features)
+def needs_os(packages, package, features):
+    on = closure(package, features)
+    return package["name"] == STD or any(
+        needs_os(packages, packages[dep["name"]], dep["features"])
+        for dep in package["dependencies"]
+        if dep["name"] in packages and not dep["kind"]
+        if not dep["optional"] or f"dep:{dep['name']}" in on
+    )
 
 
-def configurations(package, platform, released):
+def configurations(packages, package, platform, released):
     """Maps each configuration's name to the features that it asks for."""
-    usable = lambda features: platform != "bare" or not needs_os(package, features)
+    usable = lambda features: platform != "bare" or not needs_os(packages, package, features)
     if not usable(()):
         return {}
     features = {feature for feature in package["features"] if usable([feature])}
@@ -108,7 +111,8 @@ class Platform:
     def list(self):
         found = []
         for name, package in self.packages.items():
-            for label, features in configurations(package, self.name, self.released[name]).items():
+            wanted = configurations(self.packages, package, self.name, self.released[name])
+            for label, features in wanted.items():
                 crate, enabled = self.document(name, features)
                 own = self.own_features(name, features)
                 lines = crate.lines() | {

@@ -3,13 +3,15 @@
 #![allow(unsafe_code)]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use cuda_double::Double;
 use postlude::SetupError;
 use postlude::cuda::{CudaError, Device, EnqueueError};
 use postlude::stream::{Allocate, InFlight, Stream, StreamError};
 use postlude_cuda_tests::Kernels;
-use postlude_stream_conformance::LIMIT;
+
+const LIMIT: Duration = Duration::from_secs(60);
 
 #[test]
 fn a_childs_device_refuses_everything_joins_nothing_and_never_calls_the_driver() {

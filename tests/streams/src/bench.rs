@@ -1,4 +1,4 @@
-//! What each case starts with.
+//! What each case starts with. The tests of postlude's own streams include this file too.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -39,12 +39,7 @@ pub struct Bench<R: Rig> {
 }
 
 impl<R: Rig> Bench<R> {
-    /// Starts a rig, and sets the rest up on it.
-    pub fn start() -> Self {
-        Self::on(R::start())
-    }
-
-    /// Sets the rest up on `rig`.
+    /// Sets the streams and pools up on `rig`.
     pub fn on(rig: R) -> Self {
         let (sim, heard) = (Sim::new(), Rc::<RefCell<VecDeque<_>>>::default());
         let log = heard.clone();

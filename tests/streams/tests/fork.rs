@@ -3,10 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use postlude::stream::{Allocate, HostStream, InFlight, Stream, StreamError};
 use postlude::{Failure, Sim, Task, ThreadPool};
-use postlude_stream_conformance::LIMIT;
+
+const LIMIT: Duration = Duration::from_secs(60);
 
 #[test]
 fn a_childs_streams_and_packets_are_inert_and_it_can_make_its_own() {

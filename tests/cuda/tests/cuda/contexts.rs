@@ -7,8 +7,8 @@ use postlude::cuda::Device;
 use postlude::stream::{Allocate, Stream, StreamError};
 use postlude::{Failure, Sim, Task};
 use postlude_cuda_tests::Kernels;
-use postlude_stream_conformance::LIMIT;
 
+use crate::bench::LIMIT;
 use crate::rig::{context_of, current_context};
 
 #[test]

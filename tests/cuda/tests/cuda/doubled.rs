@@ -9,9 +9,10 @@ use postlude::cuda::{CudaError, Device};
 use postlude::stream::{Allocate, Link, Stream, StreamError};
 use postlude::{Task, ThreadPool};
 use postlude_cuda_tests::{Kernels, NO_INPUTS};
-use postlude_stream_conformance::{Ending, LIMIT, Rig, cases};
+use postlude_stream_conformance::{Ending, Rig, cases};
 
-use crate::rig::on_double;
+use crate::bench::LIMIT;
+use crate::rig::{CudaRig, Driver, on_double};
 
 #[test]
 fn a_driver_with_no_gpu_is_an_error() {
@@ -22,8 +23,9 @@ fn a_driver_with_no_gpu_is_an_error() {
 
 #[test]
 fn streams_stay_in_order_however_the_devices_interleave_them() {
+    let random_work = cases().iter().find(|case| case.name.starts_with("random_work")).unwrap();
     for seed in 2..5 {
-        cases::random_work_on_three_streams_agrees_with_a_model(&on_double(Double::start(seed)));
+        (random_work.run)(CudaRig::on(Driver::Double(Double::start(seed))));
     }
 }
 
@@ -102,7 +104,13 @@ fn operations_create_nothing_and_an_idle_device_calls_nothing() {
     let double = bench.rig.double();
     let made = || ["cuEventCreate", "cuMemAlloc", "cuMemHostAlloc"].map(|name| double.calls(name));
     let before = made();
-    cases::completions_come_in_order_and_once(&bench);
+    let (stream, packet) = (&bench.streams[0], bench.packet(b"work"));
+    for key in 0..200 {
+        drop(stream.copy(&packet, bench.device.take().unwrap()).unwrap());
+        stream.notify(bench.notice(key)).unwrap();
+        assert!(matches!(bench.next(), (heard, Ok(None)) if heard == key));
+    }
+    bench.settle();
     assert_eq!(made(), before);
 
     let calls = double.calls("cu");

@@ -7,6 +7,9 @@
 
 mod allocations;
 mod anywhere;
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "../../../streams/src/bench.rs"]
+mod bench;
 mod contexts;
 mod doubled;
 #[path = "../../../example/mod.rs"]
@@ -15,3 +18,5 @@ mod rig;
 mod scan;
 mod shutdown;
 mod workers;
+
+use postlude_stream_conformance::Rig;

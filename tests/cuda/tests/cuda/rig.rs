@@ -8,7 +8,9 @@ use postlude::Owned;
 use postlude::cuda::{CudaStream, Device, EnqueueError, Kernel};
 use postlude::stream::{Allocate, Buffer, InFlight, Input, Packets, Span, Stream, StreamError};
 use postlude_cuda_tests::{Kernels, NO_INPUTS, PTX};
-use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, Rig};
+use postlude_stream_conformance::{DEPTH, Ending, Gate, Rig};
+
+use crate::bench::Bench;
 
 const GATES: usize = 16;
 
@@ -43,6 +45,10 @@ pub struct CudaRig {
 }
 
 impl CudaRig {
+    pub fn start() -> Self {
+        Self::on(Driver::start())
+    }
+
     pub fn on(driver: Driver) -> Self {
         let device = Device::open(0).unwrap();
         let stream = device.stream(1).unwrap();
@@ -84,10 +90,6 @@ impl CudaRig {
 
 impl Rig for CudaRig {
     type Stream = CudaStream;
-
-    fn start() -> Self {
-        Self::on(Driver::start())
-    }
 
     fn stream(&self) -> CudaStream {
         self.device.stream(DEPTH).unwrap()

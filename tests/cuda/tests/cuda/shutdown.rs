@@ -8,8 +8,9 @@ use cuda_double::Double;
 use postlude::cuda::{CudaStream, Device};
 use postlude::stream::{Stream, StreamError};
 use postlude::{Done, Failure, Group, LifeEvent, Pending, ThreadPool, with_context, with_life};
-use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig};
+use postlude_stream_conformance::{Ending, Rig};
 
+use crate::bench::{Bench, LIMIT};
 use crate::rig::{CudaRig, Driver};
 
 fn bench() -> Bench<CudaRig> {

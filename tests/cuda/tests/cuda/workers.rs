@@ -13,9 +13,10 @@ use postlude::backend::spins_in;
 use postlude::cuda::CudaStream;
 use postlude::stream::{Stream, StreamError};
 use postlude::{Address, Done, Failure, RefusedExt, Task, ThreadPool};
-use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig};
+use postlude_stream_conformance::{Ending, Rig};
 
 use crate::anywhere::thread_state::stays_asleep;
+use crate::bench::{Bench, LIMIT};
 use crate::rig::{CudaRig, on_double};
 
 const DEVICES_THREAD: Option<&str> = Some("postlude-cuda");

@@ -1,5 +1,4 @@
 //! The cases. Each panics if its claim does not hold.
-#![allow(missing_docs, reason = "each name is its claim")]
 
 mod parts;
 
@@ -10,7 +9,8 @@ use postlude::backend::Engine;
 use postlude::stream::{Allocate, Buffer, InFlight, Link, Packets, Stream, StreamError};
 use postlude::{Owned, Reply};
 
-use crate::{Bench, DEPTH, Ending, PACKET_BYTES, Rig};
+use crate::bench::{Bench, PACKET_BYTES};
+use crate::{DEPTH, Ending, Rig};
 
 fn in_use(packets: &Packets) -> usize {
     packets.figures().depth

@@ -6,7 +6,8 @@ use postlude::backend::Engine;
 use postlude::stream::{InFlight, Stream, StreamError};
 
 use super::{in_use, take};
-use crate::{Bench, Ending, PACKET_BYTES, Rig};
+use crate::bench::{Bench, PACKET_BYTES};
+use crate::{Ending, Rig};
 
 fn download<R: Rig>(bench: &Bench<R>, on: &R::Stream, packet: &mut InFlight<R::Stream>) -> Vec<u8> {
     bench.read(on, on.copy(packet, take(&bench.host)).unwrap())

@@ -12,8 +12,8 @@ use postlude::threads::ThreadStream;
 use postlude::{
     Done, Failure, Group, LifeEvent, Sim, Task, ThreadPool, WaitError, with_context, with_life,
 };
-use postlude_stream_conformance::LIMIT;
 
+use crate::bench::LIMIT;
 use crate::{heard, notified, pool};
 
 /// Keeps `stream` in a kernel until the result is dropped.

@@ -4,8 +4,9 @@ use std::sync::mpsc;
 
 use postlude::stream::{Allocate, HostStream, InFlight, Input, Location, Stream, StreamError};
 use postlude::{Failure, Sim};
-use postlude_stream_conformance::{Bench, Ending, Rig};
+use postlude_stream_conformance::{Ending, Rig};
 
+use crate::bench::Bench;
 use crate::sim::SimRig;
 use crate::threads::PoolRig;
 
@@ -13,8 +14,8 @@ macro_rules! on_both {
     ($($case:ident)*) => {$(
         #[test]
         fn $case() {
-            cases::$case(&Bench::<SimRig>::start());
-            cases::$case(&Bench::<PoolRig>::start());
+            cases::$case(&Bench::on(SimRig::start()));
+            cases::$case(&Bench::on(PoolRig::start()));
         }
     )*};
 }

@@ -1,5 +1,8 @@
 //! The suite on the streams that need no device, and what is particular to each.
 
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "../../src/bench.rs"]
+mod bench;
 mod chains;
 mod crossing;
 mod enqueue;
@@ -15,6 +18,7 @@ use std::time::Duration;
 
 use postlude::stream::{HostKernel, Stream};
 use postlude::{Failure, Pending, ThreadPool};
+use postlude_stream_conformance::Rig;
 
 fn pool() -> ThreadPool {
     ThreadPool::builder().workers(1).build().unwrap()

@@ -5,8 +5,8 @@ use std::panic::resume_unwind;
 use postlude::Sim;
 use postlude::stream::{Allocate, HostKernel, Input, Stream, StreamError};
 use postlude::trace::{self, Kind};
-use postlude_stream_conformance::LIMIT;
 
+use crate::bench::LIMIT;
 use crate::{heard, notified, pool};
 
 struct Fragile;

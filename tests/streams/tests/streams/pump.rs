@@ -10,8 +10,8 @@ use std::thread;
 use postlude::backend::{Engine, Pump, Queue, Slot, Work};
 use postlude::stream::{Location, Stream, StreamError};
 use postlude::{Failure, Options, Sim};
-use postlude_stream_conformance::LIMIT;
 
+use crate::bench::LIMIT;
 use crate::{heard, notified};
 
 #[derive(Clone)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use postlude::stream::{Allocate, HostKernel, Input, Stream};
 use postlude::{Failure, Sim};
-use postlude_stream_conformance::LIMIT;
 
+use crate::bench::LIMIT;
 use crate::{notified, pool};
 
 #[test]

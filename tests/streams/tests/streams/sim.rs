@@ -6,16 +6,20 @@ use postlude::stream::{
     Allocate, HostKernel, HostStream, InFlight, Input, Link, Stream, StreamError,
 };
 use postlude::{Failure, RefusedExt, Sim};
-use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, LIMIT, Rig, stream_suite};
+use postlude_stream_conformance::{DEPTH, Ending, Gate, Rig};
+
+use crate::bench::{Bench, LIMIT};
 
 pub struct SimRig(Sim);
 
-impl Rig for SimRig {
-    type Stream = SimStream;
-
-    fn start() -> Self {
+impl SimRig {
+    pub fn start() -> Self {
         Self(Sim::new())
     }
+}
+
+impl Rig for SimRig {
+    type Stream = SimStream;
 
     fn stream(&self) -> SimStream {
         self.0.stream(DEPTH).unwrap()
@@ -48,11 +52,11 @@ impl Rig for SimRig {
     }
 }
 
-stream_suite!(SimRig);
+postlude_stream_conformance::tests!(SimRig::start());
 
 #[test]
 fn a_step_finishes_exactly_one_operation() {
-    let bench = Bench::<SimRig>::start();
+    let bench = Bench::on(SimRig::start());
     let stream = &bench.streams[0];
     stream.pause();
     (0..3).for_each(|key| stream.notify(bench.notice(key)).unwrap());
@@ -66,7 +70,7 @@ fn a_step_finishes_exactly_one_operation() {
 
 #[test]
 fn a_link_between_two_devices_goes_by_way_of_the_host() {
-    let bench = Bench::<SimRig>::start();
+    let bench = Bench::on(SimRig::start());
     let (near, far) = (&bench.streams[0], bench.rig.0.stream_on(1, DEPTH).unwrap());
     let arrivals = far.device_packets(1, 8).unwrap();
     let mut packet = near.copy(&bench.packet(b"abc"), bench.device.take().unwrap()).unwrap();

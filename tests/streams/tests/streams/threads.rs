@@ -8,20 +8,24 @@ use postlude::stream::{
 };
 use postlude::threads::ThreadStream;
 use postlude::{Address, Done, Failure, RefusedExt, SetupError, Task, ThreadPool};
-use postlude_stream_conformance::{Bench, DEPTH, Ending, Gate, LIMIT, Rig, stream_suite};
+use postlude_stream_conformance::{DEPTH, Ending, Gate, Rig};
+
+use crate::bench::{Bench, LIMIT};
 
 pub struct PoolRig {
     scratch: Packets,
     pool: ThreadPool,
 }
 
-impl Rig for PoolRig {
-    type Stream = ThreadStream;
-
-    fn start() -> Self {
+impl PoolRig {
+    pub fn start() -> Self {
         let pool = ThreadPool::builder().workers(3).build().unwrap();
         Self { scratch: pool.stream(1).unwrap().host_packets(4, 1).unwrap(), pool }
     }
+}
+
+impl Rig for PoolRig {
+    type Stream = ThreadStream;
 
     fn stream(&self) -> ThreadStream {
         self.pool.stream(DEPTH).unwrap()
@@ -55,7 +59,7 @@ impl Rig for PoolRig {
     }
 }
 
-stream_suite!(PoolRig);
+postlude_stream_conformance::tests!(PoolRig::start());
 
 /// Each link of the chain is queued by the closure before it, on the other stream.
 fn chain(ends: Arc<([ThreadStream; 2], Address<Task>, AtomicU32)>) {
@@ -84,7 +88,7 @@ fn idleness_and_shutdown_wait_for_a_whole_chain_of_closures() {
 
 #[test]
 fn work_left_at_the_deadline_fails_and_its_packets_are_kept() {
-    let bench = Bench::<PoolRig>::start();
+    let bench = Bench::on(PoolRig::start());
     let stream = &bench.streams[0];
     let gate = bench.rig.stall(stream, Ending::Resume);
     stream.deliver(bench.host.take().unwrap(), bench.delivery(0)).unwrap();
@@ -96,7 +100,7 @@ fn work_left_at_the_deadline_fails_and_its_packets_are_kept() {
 
 #[test]
 fn a_panicking_constructor_does_not_stop_the_stream() {
-    let bench = Bench::<PoolRig>::start();
+    let bench = Bench::on(PoolRig::start());
     let broken = postlude::mailbox::<()>(1).unwrap();
     let done = broken.reserve(0, |_: Done<()>| std::panic::resume_unwind(Box::new(()))).unwrap();
     bench.streams[0].notify(done).and(bench.streams[0].notify(bench.notice(1))).unwrap();

@@ -13,8 +13,9 @@ use postlude::cuda::{CudaStream, EnqueueError, View};
 use postlude::stream::bytemuck::cast_slice;
 use postlude::stream::{Buffer, InFlight, Input, Location, Span, Stream, StreamError};
 use postlude_cuda_tests::PTX;
-use postlude_stream_conformance::{Bench, DEPTH, Ending, Rig};
+use postlude_stream_conformance::{DEPTH, Ending, Rig};
 
+use crate::bench::Bench;
 use crate::rig::CudaRig;
 
 type Packet = InFlight<CudaStream>;
@@ -47,7 +48,7 @@ fn with_own<R>(stream: &CudaStream, closure: impl FnOnce(&Arc<driver::CudaStream
 
 #[test]
 fn what_is_written_on_an_adopted_stream_is_what_another_copies() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (device, other) = (&bench.rig.device, &bench.streams[0]);
     for own in [device.context().new_stream().unwrap(), device.context().default_stream()] {
         let adopted = device.adopt_stream(own, DEPTH).unwrap();
@@ -67,7 +68,7 @@ fn what_is_written_on_an_adopted_stream_is_what_another_copies() {
 
 #[test]
 fn after_an_error_or_a_panic_the_packets_are_held_until_the_work_so_far_is_over() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (stream, in_use) = (&bench.streams[0], || bench.device.figures().depth);
     let gate = bench.rig.stall(stream, Ending::Resume);
     let output = || [(bench.device.take().unwrap(), 2)];
@@ -97,7 +98,7 @@ fn after_an_error_or_a_panic_the_packets_are_held_until_the_work_so_far_is_over(
 
 #[test]
 fn a_refusal_does_not_call_the_closure_and_hands_the_outputs_back() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let stream = &bench.streams[0];
     let never = |_: &_, _, _| -> Result<(), ()> { panic!("it was called") };
     let pageable = postlude::pool(1).unwrap().take(Buffer::from_static(&mut [])).unwrap().share();
@@ -117,7 +118,7 @@ fn a_refusal_does_not_call_the_closure_and_hands_the_outputs_back() {
 
 #[test]
 fn a_closure_that_uses_a_stream_is_refused_and_does_not_hang() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let [stream, other, _] = &bench.streams;
     let refusals =
         with_own(stream, |own| [stream.wait_for(stream), other.wait_for(other), other.join(own)]);
@@ -128,7 +129,7 @@ fn a_closure_that_uses_a_stream_is_refused_and_does_not_hang() {
 
 #[test]
 fn a_capture_that_a_closure_leaves_open_faults_only_its_stream() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let stream = &bench.streams[0];
     let mut raw = std::ptr::null_mut();
     let queued =
@@ -150,7 +151,7 @@ fn a_capture_that_a_closure_leaves_open_faults_only_its_stream() {
 
 #[test]
 fn views_give_typed_parts_of_device_and_pinned_packets_to_cudarc() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let module = bench.rig.device.context().load_module(PTX.into()).unwrap();
     let kernel = module.load_function("sum_and_difference").unwrap();
     let (pinned, mut there) = (bench.packet(&[0, 0, 9, 8]), upload(&bench, &[1, 2]));
@@ -174,7 +175,7 @@ fn views_give_typed_parts_of_device_and_pinned_packets_to_cudarc() {
 
 #[test]
 fn a_slice_is_ready_for_the_closure_after_a_join_or_once_cudarc_has_made_a_stream() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (device, stream) = (&bench.rig.device, &bench.streams[0]);
     let default = device.context().default_stream();
     let mut slice = default.alloc_zeros::<u8>(4).unwrap();
@@ -204,7 +205,7 @@ fn a_slice_is_ready_for_the_closure_after_a_join_or_once_cudarc_has_made_a_strea
 
 #[test]
 fn a_stream_whose_handle_is_kept_reports_after_what_is_queued_on_that_and_outlives_its_own() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (device, stream) = (&bench.rig.device, bench.rig.stream());
     let kept = with_own(&stream, Arc::clone);
     let gate = bench.rig.stall(&device.adopt_stream(kept.clone(), DEPTH).unwrap(), Ending::Resume);
@@ -212,13 +213,13 @@ fn a_stream_whose_handle_is_kept_reports_after_what_is_queued_on_that_and_outliv
     bench.expect_silence();
     drop((gate, stream));
     bench.next().1.unwrap();
-    device.shutdown(postlude_stream_conformance::LIMIT);
+    device.shutdown(crate::bench::LIMIT);
     kept.synchronize().unwrap();
 }
 
 #[test]
 fn a_completion_comes_after_work_on_the_default_and_the_per_thread_stream() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (context, [stalled, stream, _]) = (bench.rig.device.context(), &bench.streams);
     let stalled_own = with_own(stalled, Arc::clone);
     for theirs in [context.default_stream(), context.per_thread_stream()] {
@@ -238,7 +239,7 @@ fn a_completion_comes_after_work_on_the_default_and_the_per_thread_stream() {
 
 #[test]
 fn another_threads_per_thread_stream_is_not_waited_for_and_a_capturing_one_is_refused() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let [stalled, stream, _] = &bench.streams;
     let per_thread = bench.rig.device.context().per_thread_stream();
     let stalled_own = with_own(stalled, Arc::clone);
@@ -277,7 +278,7 @@ fn a_stream_has_the_priority_that_was_asked_for_or_the_nearest() {
 #[test]
 #[ignore = "the double has no graphs"]
 fn a_graph_is_captured_in_one_closure_and_launched_in_another() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (stream, mut graph) = (&bench.streams[0], None);
     let [mut a, mut b] = [[5; 2], [3; 2]].map(|it| upload(&bench, &it));
     let outputs = [(); 2].map(|()| (bench.device.take().unwrap(), 2));
@@ -296,7 +297,7 @@ fn a_graph_is_captured_in_one_closure_and_launched_in_another() {
 #[test]
 #[ignore = "the double has no cuBLAS"]
 fn cublas_multiplies_packets() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let stream = &bench.streams[0];
     let blas = with_own(stream, |own| CudaBlas::new(own.clone()).unwrap());
     // In columns: two rows of three, by three rows of one.

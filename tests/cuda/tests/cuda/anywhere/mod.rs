@@ -14,12 +14,13 @@ use postlude::stream::{
 use postlude::threads::ThreadStream;
 use postlude::{Failure, SetupError, Task, ThreadPool};
 use postlude_cuda_tests::{NO_INPUTS, PTX};
-use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig, stream_suite};
+use postlude_stream_conformance::{Ending, Rig};
 
 use crate::allocations;
+use crate::bench::{Bench, LIMIT};
 use crate::rig::{CudaRig, Driver};
 
-stream_suite!(CudaRig);
+postlude_stream_conformance::tests!(CudaRig::start());
 
 #[test]
 fn a_wrong_ordinal_is_an_error() {
@@ -32,7 +33,7 @@ fn a_wrong_ordinal_is_an_error() {
 
 #[test]
 fn running_out_of_memory_is_an_error_that_harms_nothing() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let stream = &bench.streams[0];
     assert_eq!(stream.device_packets(1, 1 << 44).unwrap_err(), StreamError::OutOfMemory);
     stream.notify(bench.notice(0)).unwrap();
@@ -42,7 +43,7 @@ fn running_out_of_memory_is_an_error_that_harms_nothing() {
 
 #[test]
 fn a_bad_kernel_or_launch_is_an_error_that_harms_nothing() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (device, stream) = (&bench.rig.device, &bench.streams[0]);
     let too_wide = |lens: &[usize]| lens.is_empty().then_some(Launch::new(1, 4096, 0));
     // SAFETY: the only entry that exists takes no input, and does nothing.
@@ -60,7 +61,7 @@ fn a_bad_kernel_or_launch_is_an_error_that_harms_nothing() {
 
 #[test]
 fn pageable_memory_is_refused() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let pageable = postlude::pool(1).unwrap().take(Buffer::from_static(&mut [])).unwrap();
     let refused = bench.streams[0].copy(&pageable.share(), bench.device.take().unwrap());
     assert_eq!(refused.unwrap_err().reason, StreamError::Unreachable(Location::Host));
@@ -68,7 +69,7 @@ fn pageable_memory_is_refused() {
 
 #[test]
 fn an_adopted_stream_reports_after_the_applications_own_work() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let own = CudaContext::new(0).unwrap().new_stream().unwrap();
     let device = Device::adopt(own.context().clone()).unwrap();
     let [adopted, other] = [(); 2].map(|()| device.adopt_stream(own.clone(), 8).unwrap());
@@ -93,7 +94,7 @@ fn an_adopted_stream_reports_after_the_applications_own_work() {
 
 #[test]
 fn a_capturing_stream_is_refused_and_its_capture_survives_other_streams_work() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let device = &bench.rig.device;
     let own = device.context().new_stream().unwrap();
     let adopted = device.adopt_stream(own.clone(), 8).unwrap();
@@ -112,7 +113,7 @@ fn a_capturing_stream_is_refused_and_its_capture_survives_other_streams_work() {
 
 #[test]
 fn a_kernel_fault_closes_the_whole_device_and_shutdown_returns() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let [guilty, busy, idle] = &bench.streams;
     let stalled = bench.rig.stall(busy, Ending::Resume);
     busy.notify(bench.notice(0)).unwrap();
@@ -160,7 +161,7 @@ fn shutdown_lets_a_closure_queue_its_follow_up_and_refuses_outsiders() {
 
 #[test]
 fn shutdown_fails_the_work_left_at_its_deadline() {
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let stream = &bench.streams[0];
     let gate = bench.rig.stall(stream, Ending::Resume);
     stream.deliver(bench.device.take().unwrap(), bench.delivery(0)).unwrap();

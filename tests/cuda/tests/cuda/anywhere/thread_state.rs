@@ -11,8 +11,9 @@ use postlude::cuda::Device;
 use postlude::stream::{Allocate, Stream};
 use postlude::{Task, ThreadPool};
 use postlude_cuda_tests::Kernels;
-use postlude_stream_conformance::{Bench, Ending, LIMIT, Rig};
+use postlude_stream_conformance::{Ending, Rig};
 
+use crate::bench::{Bench, LIMIT};
 use crate::rig::{CudaRig, Driver, context_of, current_context};
 
 #[test]
@@ -89,7 +90,7 @@ pub fn stays_asleep(thread: Thread) -> bool {
 fn behind_a_call_that_the_driver_blocks_another_thread_sleeps() {
     const EACH: u64 = 2000;
 
-    let bench = Bench::<CudaRig>::start();
+    let bench = Bench::on(CudaRig::start());
     let (stream, packets) = (bench.rig.device.stream(8192).unwrap(), &bench.device);
     let gate = bench.rig.stall(&stream, Ending::Resume);
     let (sender, started) = mpsc::channel();
