@@ -16,14 +16,19 @@ impl Runnable<'_> {
     /// number of calls too.
     #[inline]
     pub(crate) fn pass(&self, turn: usize) -> (Status, usize) {
+        let abandon = |has_ended: &mut bool| {
+            if !*has_ended {
+                self.abandon_pass();
+            }
+        };
         match RECOVERY {
-            true => guarded(&mut (), |()| self.give_turns(turn), |()| self.abandon_pass()),
-            false => self.give_turns(turn),
+            true => guarded(&mut false, |has_ended| self.give_turns(turn, has_ended), abandon),
+            false => self.give_turns(turn, &mut false),
         }
     }
 
     #[inline(always)]
-    fn give_turns(&self, turn: usize) -> (Status, usize) {
+    fn give_turns(&self, turn: usize, has_ended: &mut bool) -> (Status, usize) {
         let (mut spent, mut calls) = (0, 0);
         let mut ready = self.begin_pass();
         while let Some((token, lane)) = ready.pop() {
@@ -45,6 +50,8 @@ impl Runnable<'_> {
                 break;
             }
         }
+        // The pass is counted out before its end wakes anyone, and a waker may panic.
+        *has_ended = true;
         (self.end_pass(ready), calls)
     }
 }

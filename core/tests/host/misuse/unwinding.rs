@@ -23,6 +23,22 @@ fn panics_until_rest(runner: &Runner<Local>) -> usize {
     (0..100).take_while(|_| panics(|| _ = run(runner))).count()
 }
 
+#[cfg(feature = "async")]
+fn waits_with_a_waker_that_panics(future: std::pin::Pin<&mut impl Future>) -> bool {
+    use std::sync::Arc;
+    use std::task::{self, Wake, Waker};
+
+    struct Fragile;
+
+    impl Wake for Fragile {
+        fn wake(self: Arc<Self>) {
+            panic_silently();
+        }
+    }
+
+    future.poll(&mut task::Context::from_waker(&Waker::from(Arc::new(Fragile)))).is_pending()
+}
+
 fn fail_on_two(number: u8) {
     if number == 2 {
         panic_silently();
@@ -110,24 +126,25 @@ fn a_built_handler_that_panics_when_asked_about_life_events_leaves_its_mailbox_f
 #[test]
 #[cfg(all(feature = "sources", feature = "async"))]
 fn a_waker_that_panics_as_a_second_mailboxs_message_is_taken_costs_no_outcome() {
-    use std::sync::Arc;
-    use std::task::{self, Wake, Waker};
-
-    struct Fragile;
-
-    impl Wake for Fragile {
-        fn wake(self: Arc<Self>) {
-            panic_silently();
-        }
-    }
-
     let runner = dispatcher::<1>(Clock::default());
     let (outcomes, jobs) = (mailbox::<Done<()>, 1>(), mailbox::<Completion<()>, 1>());
     let worker = runner.register(mailbox::<Completion<()>, 1>(), drop).unwrap();
     worker.add_mailbox(&jobs, |job| job).unwrap().post(outcomes.completion().unwrap()).unwrap();
-    let (mut room, waker) = (Box::pin(jobs.room()), Waker::from(Arc::new(Fragile)));
-    assert!(room.as_mut().poll(&mut task::Context::from_waker(&waker)).is_pending());
+    let mut room = Box::pin(jobs.room());
+    assert!(waits_with_a_waker_that_panics(room.as_mut()));
     assert_eq!(panics_until_rest(&runner), usize::from(!super::CATCHES));
     assert_eq!((outcomes.figures().reserved, outcomes.figures().depth), (0, 1));
+    crate::system::shut_down(&runner);
+}
+
+#[test]
+#[cfg(feature = "async")]
+fn a_waker_that_panics_as_a_pass_tells_of_idleness_leaves_its_dispatcher_idle() {
+    let runner = dispatcher::<0>(Clock::default());
+    runner.register(mailbox::<(), 1>(), drop).unwrap().post(()).unwrap();
+    let mut idle = Box::pin(runner.idle());
+    assert!(waits_with_a_waker_that_panics(idle.as_mut()));
+    assert_eq!(panics_until_rest(&runner), usize::from(!super::CATCHES));
+    assert!(runner.is_idle());
     crate::system::shut_down(&runner);
 }
