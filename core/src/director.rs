@@ -54,8 +54,13 @@ pub enum Origin {
     Monitor(u64),
     /// The handler's start or stop.
     Life(LifeEvent),
-    /// A second mailbox, by its id and the message's sequence there.
-    Second(usize, u32),
+    /// A second mailbox.
+    Second {
+        /// Its id.
+        mailbox: usize,
+        /// The message's sequence there.
+        sequence: u32,
+    },
 }
 
 /// Whose code a [call](Director::call) runs.

@@ -208,6 +208,12 @@ impl fmt::Display for SourceError {
 
 impl Error for SourceError {}
 
+impl<T> From<Refused<T, Self>> for SourceError {
+    fn from(refused: Refused<T, Self>) -> Self {
+        refused.reason
+    }
+}
+
 /// Why a handler could not be held or removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

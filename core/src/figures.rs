@@ -86,6 +86,7 @@ pub struct HandlerInfo {
     /// Its mailbox's [`id`](crate::Address::id).
     pub mailbox: usize,
     /// It is greater for each handler that the mailbox gets.
+    #[doc(hidden)]
     pub generation: u64,
     /// The priority it was registered with.
     pub priority: crate::options::Priority,

@@ -246,6 +246,7 @@ pub fn concurrent_with_context<M>(
 /// ```
 // `&mut H` cannot itself be a handler: a reference to a closure is a closure, so that would
 // overlap.
+#[must_use]
 pub fn by_ref<M, H: Handler<M> + ?Sized>(handler: &'static mut H) -> impl Handler<M> {
     struct ByRef<H: ?Sized + 'static>(&'static mut H);
 

@@ -100,7 +100,7 @@ pub use source::{flags::Flags, timer::Timer};
 pub use spawn::{AsyncDelay, Futures, HasRoom, Spawned, Spawner};
 pub use task::Task;
 pub use time::Instant;
-pub use topic::{Published, Reach, Subscription, Topic, WhenFull};
+pub use topic::{Fanout, Published, Subscription, Topic, WhenFull};
 #[cfg(all(feature = "sources", feature = "lifecycle"))]
 pub use {
     completion::{Request, RequestError},
@@ -131,8 +131,8 @@ pub mod backend {
     #[cfg(all(feature = "host", not(loom)))]
     pub use crate::dispatcher::fork::{after_fork, before_fork};
     pub use crate::dispatcher::runner::{Admits, Anywhere, Local};
-    #[cfg(feature = "statics")]
-    pub use crate::platform::AlarmClock;
+    #[cfg(feature = "platform")]
+    pub use crate::kernel::run_loop::status_with_alarm;
     #[cfg(feature = "stream")]
     pub use crate::stream::{
         books::Slot,
@@ -153,4 +153,6 @@ pub mod backend {
         storage::heap::Heap,
         sync::lock::set_back_off,
     };
+    #[cfg(feature = "statics")]
+    pub use crate::{platform::AlarmClock, source::statics::expire};
 }

@@ -72,6 +72,7 @@ pub trait Platform: Sync {
     /// If it returns `true`, it is called again at once, and the worker does not sleep, so it must
     /// not say that for long.
     #[cfg(feature = "host")]
+    #[doc(hidden)]
     fn poll_devices(&self, _may_block: &mut dyn FnMut()) -> bool {
         false
     }
@@ -84,12 +85,14 @@ pub trait Platform: Sync {
     /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when a
     /// limit passed, or it was discarded.
     #[cfg(feature = "host")]
+    #[doc(hidden)]
     fn note_overdue(&self, _handler: &'static str) {}
 
     /// Hears the last figures of a handler that has been dropped, or of a second mailbox that has
     /// gone, just after it has left the list of [handlers](crate::Scheduler::handlers). It is called
     /// once, even if it panics.
     #[cfg(feature = "host")]
+    #[doc(hidden)]
     fn note_removed(&self, _handler: &crate::figures::HandlerInfo) {}
 
     /// Runs `user_code`, which calls handlers or their destructors, and returns whether it
@@ -138,7 +141,7 @@ impl<F: Fn() -> Instant + Sync> Platform for F {
 
 /// A clock with an alarm, whose interrupt keeps static timers with no help from a dispatcher.
 ///
-/// The interrupt forgets every request, reads the clock, gives that time to the `expire` of each
+/// The interrupt forgets every request, reads the clock, calls `expire` with that time for each
 /// timer that was made with this clock, and asks to ring by the earliest that they return. Its
 /// readings must stay below 2⁶³ ns. The bare-metal backend's `Clock` is one.
 #[cfg_attr(not(feature = "statics"), allow(dead_code, reason = "only `statics` exports it"))]

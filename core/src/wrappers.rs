@@ -33,6 +33,7 @@ pub struct WithLife<M, H> {
 /// }))?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[must_use]
 pub fn with_life<M, H>(constructor: fn(LifeEvent) -> M, handler: H) -> WithLife<M, H> {
     WithLife { constructor, handler }
 }
@@ -83,6 +84,7 @@ impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for WithLife<M, H> {
 ///     move |line: &str| total += line.parse::<u32>().expect("a number")
 /// });
 /// ```
+#[must_use]
 pub fn restarting<M, H: Handler<M>>(
     most: u32,
     period: Duration,

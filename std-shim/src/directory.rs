@@ -84,7 +84,7 @@ impl Directory {
         Some(self.lock()?.handlers.range((mailbox, 0)..=(mailbox, u64::MAX)).next_back()?.1.clone())
     }
 
-    pub(crate) fn name_of(&self, handler: &HandlerInfo) -> Option<Arc<str>> {
+    pub(crate) fn handler_name(&self, handler: &HandlerInfo) -> Option<Arc<str>> {
         self.lock()?.handlers.get(&(handler.mailbox, handler.generation)).cloned()
     }
 

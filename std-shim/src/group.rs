@@ -74,7 +74,7 @@ impl<'a> Group<'a> {
     /// twice, or that would merge two groups. Those before it may have been tied.
     pub fn new(members: &[&'a dyn Member]) -> Result<Self, SetupError> {
         let dispatchers: Vec<_> = members.iter().filter_map(|member| member.remote()).collect();
-        dispatchers.windows(2).try_for_each(|pair| pair[0].shut_down_with(&pair[1]))?;
+        dispatchers.windows(2).try_for_each(|pair| pair[0].share_shutdown(&pair[1]))?;
         Ok(Self { members: members.to_vec(), dispatchers, process: Process::current() })
     }
 

@@ -39,7 +39,7 @@ impl<K> Runtime<K> {
     /// freed when the handler goes. A second mailbox is named apart, by its own registration.
     ///
     /// What holds a `&'static str`, such as a trace event or a report, keeps the name that the
-    /// handler was registered under. [`name_of`](Self::name_of) gives this one.
+    /// handler was registered under. [`handler_name`](Self::handler_name) gives this one.
     ///
     /// It does nothing for a handler that has gone, or is another runtime's.
     ///
@@ -59,7 +59,7 @@ impl<K> Runtime<K> {
 
     /// The name that was [given](Self::name_handler) to the handler at the mailbox of this
     /// [id](postlude_core::Address::id).
-    pub fn name_of(&self, mailbox: usize) -> Option<Arc<str>> {
+    pub fn handler_name(&self, mailbox: usize) -> Option<Arc<str>> {
         self.directory.name_at(mailbox)
     }
 

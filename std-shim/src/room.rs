@@ -8,8 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use postlude_core::{
-    Address, Completion, Done, Figures, Instant, Owned, Permit, PoolHandle, Refusal, Refused,
-    Vacancy,
+    Address, Figures, Instant, Owned, Permit, PoolHandle, Refusal, Refused, Vacancy,
 };
 
 use crate::back_off::{give_way_for_slot, pause};
@@ -76,20 +75,13 @@ pub trait AddressExt<M>: sealed::Sealed {
     /// that finds no room gets [`Refusal::InsideHandler`] at once.
     fn post_timeout(&self, message: M, limit: Duration) -> Result<(), Refused<M>>;
 
-    /// Reserves a slot as [`Address::reserve`] does, waiting for room as
-    /// [`post_timeout`](Self::post_timeout) does.
+    /// Takes a slot as [`Address::permit`] does, waiting for room as
+    /// [`post_timeout`](Self::post_timeout) does. [`Permit::reserve`] makes a completion of it.
     ///
     /// # Errors
     ///
     /// As for `post_timeout`.
-    fn reserve_timeout<T>(
-        &self,
-        key: u64,
-        constructor: fn(Done<T>) -> M,
-        limit: Duration,
-    ) -> Result<Completion<T>, Refusal>
-    where
-        Self: Sized;
+    fn permit_timeout(&self, limit: Duration) -> Result<Permit<M>, Refusal>;
 }
 
 impl<M> AddressExt<M> for Address<M> {
@@ -104,16 +96,11 @@ impl<M> AddressExt<M> for Address<M> {
     }
 
     #[inline]
-    fn reserve_timeout<T>(
-        &self,
-        key: u64,
-        constructor: fn(Done<T>) -> M,
-        limit: Duration,
-    ) -> Result<Completion<T>, Refusal> {
+    fn permit_timeout(&self, limit: Duration) -> Result<Permit<M>, Refusal> {
         match at_once(self.room()).map_or_else(|| permit_when_room(self, limit), Ok) {
-            Ok(permit) => Ok(permit?.reserve(key, constructor)),
+            Ok(settled) => settled,
             // The last attempt is the one that counts a refusal.
-            Err(error) => self.reserve(key, constructor).map_err(|reason| match reason {
+            Err(error) => self.permit().map_err(|reason| match reason {
                 Refusal::Full => refusal(error),
                 _ => reason,
             }),

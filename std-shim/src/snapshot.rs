@@ -38,7 +38,8 @@ impl Snapshot {
             }
         }
         let (handlers, totals): (Vec<_>, _) = (scheduler.handlers().collect(), scheduler.figures());
-        let named = |handler: &HandlerInfo| Some((handler.mailbox, directory.name_of(handler)?));
+        let named =
+            |handler: &HandlerInfo| Some((handler.mailbox, directory.handler_name(handler)?));
         let names = handlers.iter().filter_map(named).collect();
         Self { handlers, totals, pools, streams, names }
     }

@@ -312,10 +312,10 @@ fn a_childs_copies_of_requests_futures_and_second_mailboxes_are_inert() {
             |([answered, withdrawn, left], sleep, hold)| {
                 assert!(!answered.0.is_wanted());
                 answered.0.complete(());
-                let _ = (withdrawn.1.withdraw(), spawned.cancel());
+                let _ = (withdrawn.1.cancel(), spawned.cancel());
                 assert!(inbox.request::<()>(HOUR, 0, drop).is_err() && second.permit().is_err());
                 let reply = pool(1).unwrap().vacancy().unwrap().reply().0;
-                let reply = inbox.time_limit(reply, HOUR).unwrap_err().payload;
+                let reply = inbox.with_time_limit(reply, HOUR).unwrap_err().payload;
                 let refused = spawner.spawn(pending::<()>(), reply).unwrap_err();
                 assert_eq!(refused.reason, Refusal::ShuttingDown);
                 drop(hold);

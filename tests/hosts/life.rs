@@ -329,7 +329,7 @@ fn a_member_that_stops_as_soon_as_it_is_woken_leaves_no_other_behind() {
             assert_eq!(member.prepare_to_sleep(), Status::Idle);
         }
         for other in &members[1..] {
-            members[0].runner().shut_down_with(&other.runner()).unwrap();
+            members[0].runner().share_shutdown(&other.runner()).unwrap();
         }
         members[0].request_shutdown(limit);
         assert_eq!(members.map(|member| member.is_stopped()), [true; 3], "{limit:?}");

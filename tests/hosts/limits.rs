@@ -299,7 +299,7 @@ fn waits_end_at_their_limits_while_the_only_thread_is_stuck() {
             let inbox = runtime.register(1, |_: Option<Done<()>>| {}).unwrap();
             inbox.post(None).unwrap();
             assert_eq!(inbox.post_timeout(None, SHORT).unwrap_err().reason, Refusal::Full);
-            assert_eq!(inbox.reserve_timeout(0, Some, SHORT).unwrap_err(), Refusal::Full);
+            assert_eq!(inbox.permit_timeout(SHORT).unwrap_err(), Refusal::Full);
             assert_eq!(runtime.wait_idle(SHORT), Err(WaitError::TimedOut));
             assert_eq!(runtime.wait(pending::<()>(), SHORT), Err(WaitError::TimedOut));
         });

@@ -330,9 +330,9 @@ fn a_late_answer_that_panics_as_it_is_dropped_harms_nobody() {
     let (sim, joins) = (Sim::new(), pool::<Join<Option<Bomb>, 3>>(1).unwrap());
     let asker = sim.register(2, |_: Done<Option<Bomb>>| {}).unwrap();
     let (late, request) = asker.request(PATIENCE, 0, Done::from).unwrap();
-    request.withdraw();
+    request.cancel();
     late.complete(Some(Bomb));
-    let scatter = joins.vacancy().unwrap().first(asker.completion().unwrap());
+    let scatter = joins.vacancy().unwrap().join_first(asker.completion().unwrap());
     [None, Some(Bomb)].into_iter().for_each(|value| scatter.part().unwrap().complete(value));
     drop_while_unwinding((scatter.part(), scatter));
     assert!(sim.shutdown(PATIENCE).is_clean());

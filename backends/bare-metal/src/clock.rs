@@ -191,7 +191,7 @@ impl<A: Alarm + 'static> Clock<A> {
     /// static DISPATCHER: Dispatcher = Dispatcher::new();
     ///
     /// fn timer0_interrupt() {
-    ///     CLOCK.on_alarm_for(&[&BLINK]);
+    ///     CLOCK.on_alarm_for_timers(&[&BLINK]);
     /// }
     ///
     /// CLOCK.start();
@@ -201,11 +201,13 @@ impl<A: Alarm + 'static> Clock<A> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[inline]
-    pub fn on_alarm_for(&self, timers: &[&'static StaticTimer<Self>]) {
+    pub fn on_alarm_for_timers(&self, timers: &[&'static StaticTimer<Self>]) {
         // First, so that a timer that is set from here on asks for an alarm of its own.
         self.rings_at.store(0, Relaxed);
         let now = self.now();
-        self.wake_by(timers.iter().fold(Instant::MAX, |next, timer| next.min(timer.expire(now))));
+        self.wake_by(timers.iter().fold(Instant::MAX, |next, timer| {
+            next.min(postlude_core::backend::expire(timer, now))
+        }));
     }
 }
 

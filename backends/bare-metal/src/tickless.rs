@@ -7,7 +7,7 @@ use crate::{Alarm, Clock, Idle};
 impl<A: Alarm> Clock<A> {
     /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
     ///
-    /// If the clock keeps static timers, call `on_alarm_for` instead: this forgets their deadlines.
+    /// If the clock keeps static timers, call `on_alarm_for_timers` instead: this forgets their deadlines.
     #[inline]
     pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
         self.keep_time();
@@ -37,7 +37,7 @@ impl<A: Alarm, F: FnMut()> Idle for Tickless<'_, A, F> {
     fn idle(&mut self, scheduler: &Scheduler) {
         // An interrupt may post or start a timer, so the check and the sleep are one step.
         critical_section::with(|cs| {
-            match scheduler.status_with_alarm(cs) {
+            match postlude_core::backend::status_with_alarm(scheduler, cs) {
                 Status::Busy | Status::Stopped => return,
                 Status::IdleUntil(deadline) => self.clock.ring_by(cs, deadline),
                 Status::Idle => {}

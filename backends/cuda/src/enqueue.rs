@@ -46,8 +46,8 @@ impl CudaStream {
     ///
     /// cudarc does not count a stream that [`Device`](crate::Device) made, so unless the program has
     /// made one through cudarc, it does not order a `CudaSlice` between this and the default stream.
-    /// [`join`](Self::join) that after writing the slice there, and keep the slice until a
-    /// completion; or adopt a stream.
+    /// [Wait for](Self::wait_for_external) that after writing the slice there, and keep the slice until
+    /// a completion; or adopt a stream.
     ///
     /// The stream is locked while the closure runs, and any operation that the closure asks of a
     /// `CudaStream` is refused with [`StreamError::Nested`]. If it keeps a clone of cudarc's stream,
@@ -100,7 +100,7 @@ impl CudaStream {
     /// # ) -> Result<(), Box<dyn std::error::Error>> {
     /// let (stream, per_thread) = (device.stream(64)?, device.context().per_thread_stream());
     /// let zeros = per_thread.alloc_zeros::<f32>(1 << 20)?;
-    /// stream.join(&per_thread)?;
+    /// stream.wait_for_external(&per_thread)?;
     /// stream.notify(done)?;
     /// # Ok(()) }
     /// ```
@@ -109,7 +109,7 @@ impl CudaStream {
     ///
     /// [`StreamError::WrongDevice`], [`StreamError::Capturing`] if either stream is being captured,
     /// or a stream that is full, faulted or closed.
-    pub fn join(&self, other: &driver::CudaStream) -> Result<(), StreamError> {
+    pub fn wait_for_external(&self, other: &driver::CudaStream) -> Result<(), StreamError> {
         let watcher = self.watcher();
         let wait = |mark: &Mark| {
             if other.context() != &watcher.context.cudarc {

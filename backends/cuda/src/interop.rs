@@ -30,7 +30,7 @@ impl Device {
     /// captured into a graph; do not begin a capture during another thread's call.
     ///
     /// The default stream can be adopted. The per-thread stream is a different one on each thread,
-    /// so [`join`](CudaStream::join) it instead.
+    /// so [wait for](CudaStream::wait_for_external) it instead.
     ///
     /// ```no_run
     /// # use postlude_core::{Address, Task, stream::Stream};

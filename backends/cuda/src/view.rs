@@ -24,7 +24,7 @@ use postlude_core::stream::{Span, StreamError};
 /// fn unpack(stream: &CudaStream, from: &mut InFlight<CudaStream>, to: &mut CudaSlice<f32>) -> Outcome {
 ///     stream.enqueue([from], InFlight::NONE, |stream, [from], []| -> Outcome {
 ///         // SAFETY: it is only read, on this stream.
-///         let from = unsafe { View::new(stream, from.part(16..)?) }?;
+///         let from = unsafe { View::new(stream, from.slice(16..)?) }?;
 ///         Ok(stream.memcpy_dtod(&from, to)?)
 ///     })?;
 ///     Ok(())
@@ -47,7 +47,7 @@ impl<'a, T: Pod> View<'a, T> {
     ///
     /// # Safety
     ///
-    /// Both are what a closure of `enqueue` was given, or the span is a [part](Span::part) of such
+    /// Both are what a closure of `enqueue` was given, or the span is a [slice](Span::slice) of such
     /// a one. The view is used only for work that the closure queues on that stream, and is written
     /// only if it is of an output.
     pub unsafe fn new(stream: &'a Arc<CudaStream>, span: Span) -> Result<Self, StreamError> {

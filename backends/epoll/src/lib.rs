@@ -29,5 +29,9 @@ pub use interest::{Interest, Ready};
 pub use loop_thread::LoopThread;
 pub use signal::{Caught, Signal};
 pub use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-pub use simulated::SimulatedLoop;
 pub use watch::{Watch, Watcher};
+
+/// What only the author of a simulator needs.
+pub mod simulation {
+    pub use crate::simulated::SimulatedLoop;
+}

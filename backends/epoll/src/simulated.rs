@@ -41,7 +41,7 @@ impl SimulatedLoop {
     /// # Errors
     ///
     /// The OS refused a change to a watch.
-    pub fn look(&self) -> io::Result<()> {
+    pub fn poll_events(&self) -> io::Result<()> {
         let poller = &self.0.0;
         poller.check_owner().map_err(io::Error::other)?;
         poller.look();
@@ -55,7 +55,7 @@ impl SimulatedLoop {
 
     /// Sends it a signal, and returns whether a real process would still be running. Once one would
     /// not, no signal is delivered.
-    pub fn signal(&self, number: i32) -> bool {
+    pub fn send_signal(&self, number: i32) -> bool {
         self.0.0.simulated.as_ref().is_some_and(|signals| signals.send(number))
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
-use postlude_epoll::{BuildError, SimulatedLoop, Watcher};
+use postlude_epoll::simulation::SimulatedLoop;
+use postlude_epoll::{BuildError, Watcher};
 
 use crate::Sim;
 
@@ -17,7 +18,7 @@ impl Descriptors {
     }
 
     pub(crate) fn look(&self) -> io::Result<()> {
-        self.0.get().map_or(Ok(()), SimulatedLoop::look)
+        self.0.get().map_or(Ok(()), SimulatedLoop::poll_events)
     }
 
     pub(crate) fn note_orphaned(&self, ticket: u64) {
@@ -63,8 +64,8 @@ impl Sim {
     /// # Errors
     ///
     /// As for `watcher`.
-    pub fn signals(&self) -> Result<Signals, BuildError> {
-        self.watcher().map(|_| Signals(self.descriptors().clone()))
+    pub fn signal_sender(&self) -> Result<SignalSender, BuildError> {
+        self.watcher().map(|_| SignalSender(self.descriptors().clone()))
     }
 }
 
@@ -77,26 +78,26 @@ impl Sim {
 /// let sim = Sim::new();
 /// let stop = sim.register(1, |_: Caught| {})?;
 /// let _ctrl_c = sim.watcher()?.signal(&stop, SIGINT, 0, |it| it)?.second_is_fatal();
-/// assert!(sim.signals()?.send(SIGINT));
+/// assert!(sim.signal_sender()?.send(SIGINT));
 /// sim.run_until_idle();
 /// assert_eq!(stop.figures().handled, 1);
-/// assert!(!sim.signals()?.send(SIGINT));
+/// assert!(!sim.signal_sender()?.send(SIGINT));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Signals(Arc<Descriptors>);
+pub struct SignalSender(Arc<Descriptors>);
 
-impl Signals {
+impl SignalSender {
     /// Sends one, and returns whether a real process would live on. It would not if nothing catches
     /// a signal that ends a process, or after a [fatal second](postlude_epoll::Signal::second_is_fatal).
     /// The simulation then goes on, but no signal is delivered any more.
     pub fn send(&self, number: i32) -> bool {
-        self.0.0.get().is_some_and(|it| it.signal(number))
+        self.0.0.get().is_some_and(|it| it.send_signal(number))
     }
 }
 
-impl fmt::Debug for Signals {
+impl fmt::Debug for SignalSender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Signals").finish_non_exhaustive()
+        f.debug_struct("SignalSender").finish_non_exhaustive()
     }
 }

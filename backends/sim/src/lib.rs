@@ -19,9 +19,9 @@ mod world;
 
 pub use clock::Clock;
 #[cfg(all(feature = "epoll", target_os = "linux"))]
-pub use descriptors::Signals;
+pub use descriptors::SignalSender;
 pub use explore::{Counterexample, Explorer};
-pub use pool::SimPool;
+pub use pool::SimThreadPool;
 pub use schedule::Fault;
 pub use sim::Sim;
 pub use stream::SimStream;

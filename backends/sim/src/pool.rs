@@ -27,7 +27,7 @@ const MOST_WORKERS: usize = 256;
 /// # use postlude_core::{Completion, Done};
 /// # use postlude_sim::Sim;
 /// let sim = Sim::new();
-/// let pool = sim.pool(4)?;
+/// let pool = sim.thread_pool(4)?;
 /// let double = |(n, done): (u32, Completion<u32>)| done.complete(2 * n);
 /// let doubler = pool.register_concurrent(8, "doubler", double)?;
 /// let checker = sim.register(8, |done: Done<u32>| assert_eq!(done.result, Ok(42)))?;
@@ -36,7 +36,7 @@ const MOST_WORKERS: usize = 256;
 /// assert_eq!(checker.figures().handled, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct SimPool {
+pub struct SimThreadPool {
     runtime: Runtime,
     world: Rc<World>,
 }
@@ -47,7 +47,7 @@ impl Sim {
     /// # Errors
     ///
     /// `workers` is not from 1 to 256, or there is no memory.
-    pub fn pool(&self, workers: usize) -> Result<SimPool, SetupError> {
+    pub fn thread_pool(&self, workers: usize) -> Result<SimThreadPool, SetupError> {
         if !(1..=MOST_WORKERS).contains(&workers) {
             return Err(SetupError::BadCapacity);
         }
@@ -55,11 +55,11 @@ impl Sim {
         settings.sources = self.sources();
         let (runtime, world) = (Runtime::new(self.clock(), settings)?, self.enter_world().clone());
         world.add(Rc::new(Workers::new(&world, runtime.clone(), workers, None)));
-        Ok(SimPool { runtime, world })
+        Ok(SimThreadPool { runtime, world })
     }
 }
 
-impl SimPool {
+impl SimThreadPool {
     /// As [`Sim::wait`]. That of its [`Runtime`] would block the thread that runs it.
     ///
     /// # Errors
@@ -92,7 +92,7 @@ impl SimPool {
     }
 }
 
-impl Member for SimPool {
+impl Member for SimThreadPool {
     fn remote(&self) -> Option<Remote> {
         Some(self.runner().remote())
     }
@@ -119,7 +119,7 @@ impl Member for SimPool {
     }
 }
 
-impl Deref for SimPool {
+impl Deref for SimThreadPool {
     type Target = Runtime;
 
     #[inline]
@@ -128,14 +128,14 @@ impl Deref for SimPool {
     }
 }
 
-impl Drop for SimPool {
+impl Drop for SimThreadPool {
     fn drop(&mut self) {
         self.shutdown(if thread::panicking() { Duration::ZERO } else { DEFAULT_SHUTDOWN_LIMIT });
     }
 }
 
-impl fmt::Debug for SimPool {
+impl fmt::Debug for SimThreadPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SimPool").finish_non_exhaustive()
+        f.debug_struct("SimThreadPool").finish_non_exhaustive()
     }
 }

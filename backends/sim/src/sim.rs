@@ -219,7 +219,7 @@ impl Sim {
     }
 
     /// Runs handlers and lets time go by until nothing is queued or reserved, here or in its
-    /// [pools](Self::pool), for at most `limit`.
+    /// [pools](Self::thread_pool), for at most `limit`.
     ///
     /// # Errors
     ///

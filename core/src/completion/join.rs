@@ -21,7 +21,7 @@ use crate::unwind::shield;
 /// Where the outcomes of up to `N` parts gather. Keep them in a [`Pool`](crate::Pool).
 ///
 /// A join has its slot until every part has ended. To bound that, give each part a
-/// `time_limit`: a silent worker's part then ends as [`Failure::TimedOut`].
+/// `with_time_limit`: a silent worker's part then ends as [`Failure::TimedOut`].
 ///
 /// # Interrupts
 ///
@@ -39,7 +39,7 @@ use crate::unwind::shield;
 ///     assert_eq!(*done.result.unwrap(), [Ok(1), Ok(4), Ok(9)]);
 /// })?;
 ///
-/// let scatter = JOINS.handle().vacancy()?.all(totals.completion()?);
+/// let scatter = JOINS.handle().vacancy()?.join_all(totals.completion()?);
 /// for n in 1..=3 {
 ///     SQUARES.post((n, scatter.part()?))?;
 /// }
@@ -77,14 +77,14 @@ pub struct Outcomes<T, const N: usize>(Vec<Result<T, Failure>, N>);
 
 impl<T: Send + 'static, const N: usize> Vacancy<Join<T, N>> {
     /// Begins a join that gives `completion` the outcome of every part.
-    pub fn all(self, completion: Completion<Outcomes<T, N>>) -> Scatter<T, N> {
+    pub fn join_all(self, completion: Completion<Outcomes<T, N>>) -> Scatter<T, N> {
         self.scatter(Asker::WantsAll(completion))
     }
 
     /// Begins a join that gives `completion` the first value, after which the other parts are not
     /// [wanted](Completion::is_wanted). If every part fails, it gets the failure of the one that was
     /// made first, and with no parts it is abandoned.
-    pub fn first(self, completion: Completion<T>) -> Scatter<T, N> {
+    pub fn join_first(self, completion: Completion<T>) -> Scatter<T, N> {
         self.scatter(Asker::WantsFirst(completion))
     }
 
@@ -178,10 +178,23 @@ impl<T, const N: usize> Deref for Outcomes<T, N> {
     }
 }
 
-impl<T, const N: usize> Outcomes<T, N> {
-    /// Gives them up one by one.
-    pub fn into_results(self) -> impl Iterator<Item = Result<T, Failure>> {
-        self.0.into_iter()
+impl<T, const N: usize> IntoIterator for Outcomes<T, N> {
+    type Item = Result<T, Failure>;
+    type IntoIter = core::iter::Flatten<core::array::IntoIter<Option<Self::Item>, N>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        // By way of an array, so that no type of `heapless` is in the API.
+        let mut results = self.0.into_iter();
+        core::array::from_fn(|_| results.next()).into_iter().flatten()
+    }
+}
+
+impl<'a, T, const N: usize> IntoIterator for &'a Outcomes<T, N> {
+    type Item = &'a Result<T, Failure>;
+    type IntoIter = core::slice::Iter<'a, Result<T, Failure>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

@@ -150,6 +150,7 @@ impl<T> Completion<T> {
     ///
     /// Nobody would if its request has timed out or been withdrawn, its join has had its answer, or
     /// its receiver has gone. It takes a lock or two, so long work asks now and then.
+    #[must_use]
     pub fn is_wanted(&self) -> bool {
         self.promise.as_ref().is_some_and(Promise::is_wanted)
     }

@@ -1,4 +1,4 @@
-//! Completions that time out, and that their asker can withdraw.
+//! Completions that time out, and that their asker can cancel.
 
 use core::fmt;
 use core::time::Duration;
@@ -17,7 +17,7 @@ use crate::time::nanos;
 /// The asker's end of a [`Completion`] that has a time limit. Dropping it changes nothing.
 ///
 /// The asker hears one outcome: the worker's, [`Failure::TimedOut`], or [`Failure::Cancelled`] if
-/// it withdraws. An answer that is given before the deadline always wins. After that it wins only
+/// it cancels. An answer that is given before the deadline always wins. After that it wins only
 /// until the dispatcher notices the time, and is then dropped by whoever gives it. Once there is an
 /// outcome, the worker's completion takes up no room anywhere, however long it is kept.
 ///
@@ -26,7 +26,7 @@ use crate::time::nanos;
 ///
 /// # Interrupts
 ///
-/// A request may be made, answered and withdrawn in one, in the time that a timer takes.
+/// A request may be made, answered and cancelled in one, in the time that a timer takes.
 ///
 /// ```
 /// # use postlude_core::*;
@@ -40,7 +40,7 @@ use crate::time::nanos;
 ///     assert_eq!(done.result, Err(Failure::Cancelled));
 /// })?;
 /// let (for_the_worker, request) = asker.request(Duration::from_millis(50), 0, Done::from)?;
-/// assert_eq!(request.withdraw(), Race::Won);
+/// assert_eq!(request.cancel(), Race::Won);
 /// assert!(!for_the_worker.is_wanted());
 /// DISPATCHER.poll();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -50,7 +50,7 @@ pub struct Request(Limit);
 
 impl<M> Address<M> {
     /// Like [`reserve`](Self::reserve), for an outcome that is [`Failure::TimedOut`] unless it is
-    /// given within `limit`. With [`Duration::MAX`], it can only be withdrawn.
+    /// given within `limit`. With [`Duration::MAX`], it can only be cancelled.
     ///
     /// # Errors
     ///
@@ -69,7 +69,7 @@ impl<M> Address<M> {
                 .reserve_and(|mailbox| Timekeeper::of(mailbox, Borrowed::retain_two))?;
             Promise::to_mailbox(slot, key, constructor).limited(keeper, limit)
         } else {
-            self.time_limit(self.reserve(key, constructor)?, limit)
+            self.with_time_limit(self.reserve(key, constructor)?, limit)
         };
         limited.map_err(|refused| {
             refused.payload.cancel();
@@ -85,7 +85,7 @@ impl<M> Address<M> {
     /// The completion comes back if this mailbox has no handler, or its dispatcher has no clock or
     /// no room for another timer.
     #[inline]
-    pub fn time_limit<T>(
+    pub fn with_time_limit<T>(
         &self,
         mut completion: Completion<T>,
         limit: Duration,
@@ -136,7 +136,7 @@ impl<T> Owed for Promise<Done<T>> {
 impl Request {
     /// Makes [`Failure::Cancelled`] the outcome, and tells the worker through
     /// [`Completion::is_wanted`]. It says [`Race::TooLate`] if there was an outcome already.
-    pub fn withdraw(&self) -> Race {
+    pub fn cancel(&self) -> Race {
         if self.0.withdraw() { Race::Won } else { Race::TooLate }
     }
 }
@@ -161,6 +161,12 @@ pub enum RequestError {
 impl From<Refusal> for RequestError {
     fn from(reason: Refusal) -> Self {
         Self::Mailbox(reason)
+    }
+}
+
+impl From<SourceError> for RequestError {
+    fn from(reason: SourceError) -> Self {
+        Self::Timer(reason)
     }
 }
 

@@ -83,6 +83,7 @@ fn each(list: &Dispatchers) -> impl Iterator<Item = &Listed> {
 ///
 /// The same thread calls [`after_fork`] before it uses this library again. It is not in a signal
 /// handler that has interrupted this library.
+#[doc(hidden)]
 pub unsafe fn before_fork() {
     let list = DISPATCHERS.lock();
     each(&list).for_each(|it| it.scheduler.hold_deadlines());
@@ -112,6 +113,7 @@ pub unsafe fn before_fork() {
 ///
 /// It is called once after each `before_fork`, by the same thread or by its copy in the child.
 /// `in_child` is true only in that copy, before it has started any other thread.
+#[doc(hidden)]
 pub unsafe fn after_fork(in_child: bool) {
     // SAFETY: this thread has held the list's lock since `before_fork`.
     let Some(list) = (unsafe { (*PARKED.0.get()).take() }) else { return };

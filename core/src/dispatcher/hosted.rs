@@ -181,6 +181,7 @@ impl<K> Runner<K> {
     /// # Errors
     ///
     /// As for `register_from`, or [`SetupError::OutOfMemory`].
+    #[doc(hidden)]
     pub fn register_from_in<A: Heap, M, H, E>(
         &self,
         mailbox: Address<M>,
@@ -236,12 +237,12 @@ pub fn inside_pass(runner: &Runner<Local>) -> bool {
 pub struct Remote(Ref<Scheduler>);
 
 impl Remote {
-    /// As [`Runner::shut_down_with`].
+    /// As [`Runner::share_shutdown`].
     ///
     /// # Errors
     ///
     /// As for that.
-    pub fn shut_down_with(&self, other: &Self) -> Result<(), SetupError> {
+    pub fn share_shutdown(&self, other: &Self) -> Result<(), SetupError> {
         crate::kernel::lifecycle::group::join(&self.0, &other.0)
     }
 }

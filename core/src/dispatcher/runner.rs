@@ -176,13 +176,13 @@ impl<K> Runner<K> {
     /// static URGENT: Dispatcher = Dispatcher::new();
     /// static BACKGROUND: Dispatcher = Dispatcher::new();
     ///
-    /// URGENT.runner().shut_down_with(&BACKGROUND.runner())?;
+    /// URGENT.runner().share_shutdown(&BACKGROUND.runner())?;
     /// BACKGROUND.request_shutdown(core::time::Duration::from_secs(1));
     /// assert!(URGENT.is_shutting_down());
     /// # Ok::<(), SetupError>(())
     /// ```
     #[cfg(feature = "lifecycle")]
-    pub fn shut_down_with<L>(&self, other: &Runner<L>) -> Result<(), SetupError> {
+    pub fn share_shutdown<L>(&self, other: &Runner<L>) -> Result<(), SetupError> {
         crate::kernel::lifecycle::group::join(&self.scheduler, &other.scheduler)
     }
 

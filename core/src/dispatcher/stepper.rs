@@ -41,6 +41,7 @@ pub enum Upcoming {
     /// [Serve](Stepper::serve) deadlines or a shutdown.
     Service,
     /// [Call](Stepper::call) a handler, or drop a part of one that is leaving.
+    #[non_exhaustive]
     Call {
         /// Its mailbox's [id](crate::Address::id).
         mailbox: usize,

@@ -40,7 +40,7 @@ mod metrics;
 mod pass;
 pub(crate) mod ready;
 #[cfg(feature = "platform")]
-mod run_loop;
+pub(crate) mod run_loop;
 mod sampler;
 pub(crate) mod scheduler;
 mod sleep;

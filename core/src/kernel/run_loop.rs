@@ -55,26 +55,6 @@ impl Scheduler {
         Status::idle_until(deadlines.tell_earliest())
     }
 
-    /// What a lone runner does next, if any interrupt ends its sleep and it has an alarm that can
-    /// interrupt its handlers. That spares it reading the clock between calls. No wake-up is
-    /// arranged, so it asks and sleeps within one critical section, which is `masked`.
-    ///
-    /// After [`Status::Idle`] it may sleep. After [`Status::IdleUntil`] it must first see that
-    /// [`nudge`](Self::nudge) is called by that time, which may be [`Instant::MAX`], whatever
-    /// happens meanwhile.
-    #[inline]
-    pub fn status_with_alarm(&self, masked: CriticalSection<'_>) -> Status {
-        let stopped =
-            || LIFECYCLE && Held::masked(&self.ready, masked).activity.shutdown.has_stopped();
-        match self.ready.summary() {
-            summary if summary & bits::SURE_WORK != 0 => Status::Busy,
-            _ if self.ready.shards.have_tokens() => Status::Busy,
-            _ if stopped() => Status::Stopped,
-            summary if summary & bits::UNTOLD != 0 => self.hand_deadline_to_alarm(summary, masked),
-            _ => Status::Idle,
-        }
-    }
-
     #[inline]
     fn hand_deadline_to_alarm(&self, summary: u8, masked: CriticalSection<'_>) -> Status {
         let deadlines = Held::masked(self, masked);
@@ -101,5 +81,25 @@ impl Scheduler {
     #[inline]
     pub fn nudge(&self) {
         self.alert(bits::SERVICE | bits::NUDGED);
+    }
+}
+
+/// What a lone runner does next, if any interrupt ends its sleep and it has an alarm that can
+/// interrupt its handlers. That spares it reading the clock between calls. No wake-up is
+/// arranged, so it asks and sleeps within one critical section, which is `masked`.
+///
+/// After [`Status::Idle`] it may sleep. After [`Status::IdleUntil`] it must first see that
+/// [`nudge`](Scheduler::nudge) is called by that time, which may be [`Instant::MAX`], whatever
+/// happens meanwhile.
+#[inline]
+pub fn status_with_alarm(scheduler: &Scheduler, masked: CriticalSection<'_>) -> Status {
+    let stopped =
+        || LIFECYCLE && Held::masked(&scheduler.ready, masked).activity.shutdown.has_stopped();
+    match scheduler.ready.summary() {
+        summary if summary & bits::SURE_WORK != 0 => Status::Busy,
+        _ if scheduler.ready.shards.have_tokens() => Status::Busy,
+        _ if stopped() => Status::Stopped,
+        summary if summary & bits::UNTOLD != 0 => scheduler.hand_deadline_to_alarm(summary, masked),
+        _ => Status::Idle,
     }
 }

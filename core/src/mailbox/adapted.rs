@@ -8,7 +8,7 @@ use core::fmt;
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
-use super::{Address, Permit};
+use super::{Address, Mailbox, Permit};
 use crate::error::{Refusal, Refused};
 use crate::features::{IfHost, Optional};
 use crate::kernel::Arrival;
@@ -197,6 +197,20 @@ impl<T> From<Address<T>> for AdaptedAddress<T> {
     #[inline]
     fn from(address: Address<T>) -> Self {
         address.adapt(core::convert::identity)
+    }
+}
+
+impl<T> From<&Address<T>> for AdaptedAddress<T> {
+    #[inline]
+    fn from(address: &Address<T>) -> Self {
+        address.adapt(core::convert::identity)
+    }
+}
+
+impl<T: Send + 'static, const N: usize> From<&'static Mailbox<T, N>> for AdaptedAddress<T> {
+    #[inline]
+    fn from(mailbox: &'static Mailbox<T, N>) -> Self {
+        mailbox.address().into()
     }
 }
 

@@ -34,6 +34,7 @@ pub struct Hold {
 impl Scheduler {
     /// Its line in the list of [handlers](Self::handlers), unless it has gone or is another
     /// dispatcher's. It takes constant time.
+    #[doc(hidden)]
     pub fn handler<M>(&self, handler: &Registration<M>) -> Option<HandlerInfo> {
         self.line_of(handler.mailbox.header(), Some(handler.generation))
     }

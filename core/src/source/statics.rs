@@ -49,7 +49,7 @@ use crate::time::{Instant, nanos};
 ///
 /// fn uart_interrupt(byte: u8) {
 ///     // A tick that the handler has not heard is withdrawn, so tell it here.
-///     if GAP.after(Duration::from_millis(4)) == Rearm::Overdue {
+///     if GAP.after(Duration::from_millis(4)) == Ok(Rearm::Overdue) {
 ///         let _ = LINE.post(Line::FrameEnded);
 ///     }
 ///     let _ = LINE.post(Line::Byte(byte));
@@ -121,28 +121,36 @@ impl<C: AlarmClock> StaticTimer<C> {
             Self(ByAlarm::new(clock, &mailbox.block, constructor))
         }
     }
+}
 
-    /// For the alarm's interrupt: makes the timer due if its deadline has come by `now`. Returns
-    /// when to call again, which is [`Instant::MAX`] if there is no need.
-    ///
-    /// `now` is a reading of its clock. It takes a step for each period since the last call.
-    #[inline]
-    pub fn expire(&'static self, now: Instant) -> Instant {
-        self.0.expire(now)
-    }
+/// For an [`AlarmClock`]'s interrupt: makes `timer` due if its deadline has come by `now`. Returns
+/// when to call again, which is [`Instant::MAX`] if there is no need.
+///
+/// `now` is a reading of its clock. It takes a step for each period since the last call.
+#[inline]
+pub fn expire<C: AlarmClock>(timer: &'static StaticTimer<C>, now: Instant) -> Instant {
+    timer.0.expire(now)
 }
 
 impl<C: TimerClock> StaticTimer<C> {
     /// Sets it to be delivered once, after `delay`, in place of whatever was pending.
+    ///
+    /// # Errors
+    ///
+    /// [`SourceError::Closed`] if the handler has gone or is on its way out.
     #[inline]
-    pub fn after(&'static self, delay: Duration) -> Rearm {
-        self.0.start(Start::After(nanos(delay)), 0)
+    pub fn after(&'static self, delay: Duration) -> Result<Rearm, SourceError> {
+        self.0.start(Start::After(nanos(delay)), 0).map_err(SourceError::Closed)
     }
 
     /// Sets it to be delivered once, at `deadline`, in place of whatever was pending.
+    ///
+    /// # Errors
+    ///
+    /// As for [`after`](Self::after).
     #[inline]
-    pub fn at(&'static self, deadline: Instant) -> Rearm {
-        self.0.start(Start::At(deadline), 0)
+    pub fn at(&'static self, deadline: Instant) -> Result<Rearm, SourceError> {
+        self.0.start(Start::At(deadline), 0).map_err(SourceError::Closed)
     }
 
     /// Sets it to be delivered every `period`, starting one period from now, in place of whatever
@@ -151,10 +159,11 @@ impl<C: TimerClock> StaticTimer<C> {
     ///
     /// # Errors
     ///
-    /// [`SourceError::ZeroPeriod`], and the timer is left as it was.
+    /// As for [`after`](Self::after), or [`SourceError::ZeroPeriod`], which leaves it as it was.
     #[inline]
     pub fn every(&'static self, period: Duration) -> Result<Rearm, SourceError> {
-        checked(period).map(|period| self.0.start(Start::After(period), period))
+        let period = checked(period)?;
+        self.0.start(Start::After(period), period).map_err(SourceError::Closed)
     }
 
     /// Leaves the pending deadline as it is, and has the timer go on from there every `period`. It
@@ -162,7 +171,7 @@ impl<C: TimerClock> StaticTimer<C> {
     ///
     /// # Errors
     ///
-    /// As for [`every`](Self::every).
+    /// [`SourceError::ZeroPeriod`].
     #[inline]
     pub fn set_period(&'static self, period: Duration) -> Result<(), SourceError> {
         checked(period).map(|period| self.0.set_period(period))

@@ -115,6 +115,7 @@ impl<K> Runner<K> {
     ///
     /// The number is zero, there is no memory, or the dispatcher is shutting down.
     #[cfg(feature = "host")]
+    #[doc(hidden)]
     pub fn spawner_in<A: crate::storage::heap::Heap, const BYTES: usize>(
         &self,
         futures: usize,

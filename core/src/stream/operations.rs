@@ -109,7 +109,7 @@ pub(super) fn copy_range<S: Engine, T: Output<S>>(
     at: usize,
 ) -> Result<InFlight<S>, Rejected<T>> {
     let place = |to: &Buffer, len| plan_range(to, at..at.saturating_add(len));
-    let part = from.span().part(range);
+    let part = from.span().slice(range);
     let plan = part.and_then(|part| plan_copy(stream, part, to.peek(Key(())).0, place));
     write_one(stream, plan, &mut [from], to)
 }
@@ -191,7 +191,7 @@ fn plan_launch<S: Engine, const N: usize>(
 /// The span of `range` in `to`, and the length that `to` has once that is written.
 fn plan_range(to: &Buffer, range: Range<usize>) -> Result<(Span, usize), StreamError> {
     let len = to.len().max(range.end);
-    Ok((to.span_of(len)?.part(range)?, len))
+    Ok((to.span_of(len)?.slice(range)?, len))
 }
 
 fn write_one<S: Engine, T: Output<S>>(

@@ -102,6 +102,7 @@ impl<E: Engine> Queue<E> {
     ///
     /// `is_wanted` is given the stream that the oldest operation waits for, if any. It runs under
     /// the queue's lock, so it must use no stream.
+    #[doc(hidden)]
     pub fn wake_on_progress(stream: &E, is_wanted: impl FnOnce(Option<&E>) -> bool) -> bool {
         let queue = queue_of(stream);
         if queue.is_inherited() {
@@ -327,6 +328,7 @@ impl<E: Engine> Queue<E> {
     }
 
     /// Its stream's [figures](super::Stream::figures).
+    #[doc(hidden)]
     pub fn figures(&self) -> StreamFigures {
         self.unless_inherited(|books| books.figures()).unwrap_or(StreamFigures::INERT)
     }

@@ -39,7 +39,7 @@ impl Span {
     /// # use postlude_core::stream::{Span, StreamError};
     /// /// The address of a matrix's second row, and how many numbers are in it.
     /// fn second_row(matrix: Span, row_bytes: usize) -> Result<(usize, usize), StreamError> {
-    ///     let row = matrix.part(row_bytes..2 * row_bytes)?;
+    ///     let row = matrix.slice(row_bytes..2 * row_bytes)?;
     ///     Ok((row.address, row.count::<f32>()?))
     /// }
     /// ```
@@ -47,7 +47,7 @@ impl Span {
     /// # Errors
     ///
     /// [`StreamError::OutOfRange`].
-    pub fn part(&self, range: impl RangeBounds<usize>) -> Result<Self, StreamError> {
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self, StreamError> {
         let Range { start, end } = ends_of(range, self.len);
         if start > end || end > self.len {
             return Err(StreamError::OutOfRange { start, end, len: self.len });

@@ -75,7 +75,7 @@ pub struct Published<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub struct Reach {
+pub struct Fanout {
     /// Those that it was posted to.
     pub reached: usize,
     /// Those that could not take it.
@@ -88,7 +88,7 @@ pub struct Reach {
 /// # use postlude_core::*;
 /// # static NEWS: Topic<u8, 1> = Topic::new();
 /// # static INBOX: Mailbox<Published<u8>, 1> = Mailbox::new();
-/// let subscription = NEWS.subscribe(INBOX.address(), WhenFull::Miss)?;
+/// let subscription = NEWS.subscribe(&INBOX, WhenFull::Miss)?;
 /// assert_eq!(NEWS.unsubscribe(subscription), Some(0));
 /// assert_eq!(NEWS.unsubscribe(subscription), None);
 /// # Ok::<(), Refusal>(())
@@ -98,6 +98,8 @@ pub struct Reach {
 pub struct Subscription {
     index: u16,
     serial: u64,
+    /// Serials count for each topic, so this keeps another topic's subscriber from being taken for it.
+    mailbox: usize,
 }
 
 impl<T, const N: usize> Topic<T, N> {
@@ -171,7 +173,7 @@ impl<T, const N: usize> Topic<T, N> {
     /// [`WhenFull::Refuse`] is full or its dispatcher is shutting down. Handlers can still publish
     /// while a shutdown lets them finish.
     #[inline]
-    pub fn publish(&self, value: T) -> Result<Reach, Refused<T>>
+    pub fn publish(&self, value: T) -> Result<Fanout, Refused<T>>
     where
         T: Clone,
     {
@@ -182,7 +184,7 @@ impl<T, const N: usize> Topic<T, N> {
     /// Waits until each subscriber that would refuse has had a free slot. None is kept, so another
     /// poster to its mailbox may be there first.
     #[cfg(feature = "async")]
-    pub async fn room(&self) {
+    pub async fn ready(&self) {
         for index in 0..N {
             if let Some(to) = self.refuser_at(index) {
                 drop(to.address.room().await);

@@ -1,7 +1,7 @@
 //! Giving one value to each of a round's subscribers.
 
 use super::table::{Listed, REFUSING, Round, Subscriber};
-use super::{Published, Reach};
+use super::{Fanout, Published};
 use crate::error::Refusal;
 use crate::features::HOST;
 use crate::kernel::leaving;
@@ -11,7 +11,7 @@ type Permit<T> = Option<AdaptedPermit<Published<T>>>;
 
 impl<T: Clone, const N: usize> Round<'_, T, N> {
     #[inline(always)]
-    pub(super) fn publish(&self, value: &T) -> Result<Reach, Refusal> {
+    pub(super) fn publish(&self, value: &T) -> Result<Fanout, Refusal> {
         // A microcontroller keeps the second way only if some subscriber in the program refuses.
         let may_be_refused = if HOST { self.has_refusers } else { REFUSING.is_linked() };
         if !may_be_refused {
@@ -22,7 +22,7 @@ impl<T: Clone, const N: usize> Round<'_, T, N> {
 
     /// Takes a slot from each subscriber that would refuse, before it posts to any.
     #[inline(never)]
-    fn publish_to_all_or_none(&self, value: &T) -> Result<Reach, Refusal> {
+    fn publish_to_all_or_none(&self, value: &T) -> Result<Fanout, Refusal> {
         let mut permits: [Permit<T>; N] = [const { None }; N];
         for listed in self.iter().filter(|listed| listed.refuses) {
             match listed.subscriber.to.permit_for(listed.subscriber.generation) {
@@ -35,8 +35,8 @@ impl<T: Clone, const N: usize> Round<'_, T, N> {
     }
 
     #[inline(always)]
-    fn post(&self, value: &T, mut permits: Option<&mut [Permit<T>; N]>) -> Reach {
-        let mut reach = Reach { reached: 0, missed: 0 };
+    fn post(&self, value: &T, mut permits: Option<&mut [Permit<T>; N]>) -> Fanout {
+        let mut fanout = Fanout { reached: 0, missed: 0 };
         for listed in self.iter() {
             let permit = permits.as_mut().map(|permits| permits[listed.index].take());
             // It has dropped out.
@@ -44,15 +44,15 @@ impl<T: Clone, const N: usize> Round<'_, T, N> {
                 continue;
             }
             match self.post_to(&listed, permit.flatten(), value) {
-                Ok(()) => reach.reached += 1,
+                Ok(()) => fanout.reached += 1,
                 Err(reason) if listed.drops_out(reason) => {}
                 Err(_) => {
                     listed.miss();
-                    reach.missed += 1;
+                    fanout.missed += 1;
                 }
             }
         }
-        reach
+        fanout
     }
 
     /// What it has missed is taken only once there is a slot to tell it in. Otherwise the count

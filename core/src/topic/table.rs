@@ -142,25 +142,29 @@ impl<T, const N: usize> Subscribers<T, N> {
         table.rules[index] = if refuses { Rule::Refuse } else { Rule::Miss };
         (table.refusers, table.used) =
             (table.refusers + usize::from(refuses), table.used.max(index + 1));
-        Some(Subscription { index: index as u16, serial: table.note_change(index) })
+        let (serial, mailbox) = (table.note_change(index), to.address.id());
+        Some(Subscription { index: index as u16, serial, mailbox })
     }
 
     pub(super) fn missed(&self, subscription: Subscription) -> Option<u32> {
-        let table = self.table.lock();
-        // SAFETY: it is subscribed, and stays so under the lock.
-        table.index_of(subscription).map(|index| unsafe { self.get(index) }.missed.load(Relaxed))
+        self.find(&self.table.lock(), subscription).map(|it| it.missed.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn find<'a>(&'a self, table: &'a Locked<'_, N>, it: Subscription) -> Option<&'a Subscriber<T>> {
+        // SAFETY: it is subscribed, and stays so under the lock, which the result borrows.
+        let subscriber = unsafe { self.get(table.index_of(it)?) };
+        (subscriber.to.address.id() == it.mailbox).then_some(subscriber)
     }
 
     /// Returns what it had missed.
     pub(super) fn end(&self, subscription: Subscription) -> Option<u32> {
         let table = self.lock();
-        let index = table.index_of(subscription)?;
-        // SAFETY: as in `missed`.
-        let count = &unsafe { self.get(index) }.missed;
+        let count = &self.find(&table, subscription)?.missed;
         let missed = count.load(Relaxed);
         // Or a round that is under way would tell of them too.
         count.store(0, Relaxed);
-        self.end_at(table, index);
+        self.end_at(table, subscription.index.into());
         Some(missed)
     }
 
@@ -263,7 +267,7 @@ impl<const N: usize> Table<N> {
     }
 
     #[inline(always)]
-    fn index_of(&self, Subscription { index, serial }: Subscription) -> Option<usize> {
+    fn index_of(&self, Subscription { index, serial, .. }: Subscription) -> Option<usize> {
         let index = usize::from(index);
         (*self.rules.get(index)? != Rule::Nobody && self.serials[index].get() == serial)
             .then_some(index)

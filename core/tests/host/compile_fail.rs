@@ -70,7 +70,7 @@ rules! {
         a_mailbox_is_made_only_for_messages_that_are_send { Mailbox::<T, 1>::new(); }
         #[cfg(feature = "host")]
         a_heap_mailboxs_messages_are_send { fn make<A: Heap>() { Address::<T>::new_in::<A>(1); } }
-        a_joins_values_are_send { any::<Vacancy<Join<T, 1>>>().first(any()); }
+        a_joins_values_are_send { any::<Vacancy<Join<T, 1>>>().join_first(any()); }
         #[cfg(feature = "async")]
         a_replys_value_is_send { any::<Vacancy<Reply<T>>>().reply(); }
     }

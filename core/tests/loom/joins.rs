@@ -9,7 +9,7 @@ use crate::rig::*;
 fn a_join_of_all_reports_every_part_once_its_slot_is_free() {
     model(3, || {
         let (joins, (completion, pending)) = (pool(1), pool(1).vacancy().unwrap().reply());
-        let scatter = joins.vacancy().unwrap().all(completion);
+        let scatter = joins.vacancy().unwrap().join_all(completion);
         let workers = [Ok(1), Err(Failure::Code(2))].map(|result| {
             let part = scatter.part().unwrap();
             thread::spawn(move || part.finish(result))
@@ -26,7 +26,7 @@ fn a_join_of_all_reports_every_part_once_its_slot_is_free() {
 fn a_join_of_the_first_passes_one_value_on_and_drops_the_other() {
     model(3, || {
         let (joins, (completion, pending)) = (pool(1), pool(1).vacancy().unwrap().reply());
-        let scatter: Scatter<_, 2> = joins.vacancy().unwrap().first(completion);
+        let scatter: Scatter<_, 2> = joins.vacancy().unwrap().join_first(completion);
         let drops = [(); 2].map(|()| Plain::default());
         let workers = [0, 1].map(|index| {
             let (part, value) = (scatter.part().unwrap(), Mortal(drops[index].clone()));
@@ -49,7 +49,7 @@ fn a_join_of_the_first_passes_one_value_on_and_drops_the_other() {
 fn a_join_of_the_first_whose_parts_all_fail_reports_once_its_slot_is_free() {
     model(3, || {
         let (joins, (completion, pending)) = (pool(1), pool(1).vacancy().unwrap().reply());
-        let scatter: Scatter<(), 2> = joins.vacancy().unwrap().first(completion);
+        let scatter: Scatter<(), 2> = joins.vacancy().unwrap().join_first(completion);
         let workers = [1, 2].map(|code| {
             let part = scatter.part().unwrap();
             thread::spawn(move || part.fail(Failure::Code(code)))
@@ -68,11 +68,11 @@ fn parts_may_ask_whether_they_are_wanted_between_two_time_limits() {
         let (rig, log, joins) = (Rig::new(1), Log::new(), pool(1));
         let asker = rig.serial(1, log.writer());
         let (whole, request) = asker.request(AGES, 0, |done: Done<()>| done.result).unwrap();
-        let scatter: Scatter<(), 2> = joins.vacancy().unwrap().first(whole);
-        let (limited, _) = asker.time_limit(scatter.part().unwrap(), AGES).unwrap();
+        let scatter: Scatter<(), 2> = joins.vacancy().unwrap().join_first(whole);
+        let (limited, _) = asker.with_time_limit(scatter.part().unwrap(), AGES).unwrap();
         let workers = [limited, scatter.part().unwrap()]
             .map(|part| thread::spawn(move || (part.is_wanted(), part)));
-        assert_eq!(request.withdraw(), Race::Won);
+        assert_eq!(request.cancel(), Race::Won);
         assert!(workers.map(|worker| worker.join().unwrap()).iter().all(|it| !it.1.is_wanted()));
         drop(scatter);
         assert_eq!((joins.figures().depth, rig.free_entries()), (0, SOURCES));

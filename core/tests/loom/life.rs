@@ -110,7 +110,7 @@ fn a_monitor_that_is_dropped_as_its_handler_goes_frees_each_entry_once() {
 fn joined_dispatchers_stop_only_when_a_message_has_been_there_and_back() {
     model(2, || {
         let (one, other, log) = (Rig::new(1), Rig::new(1), Log::new());
-        one.shut_down_with(&other).unwrap();
+        one.share_shutdown(&other).unwrap();
         let last = other.serial(1, log.writer());
         let middle = one.serial(1, move |number| last.post(number).unwrap());
         let first = other.serial(1, move |number| middle.post(number).unwrap());
@@ -131,7 +131,7 @@ fn a_dispatcher_that_joins_as_shutdown_begins_is_refused_or_asked() {
     model(3, || {
         let (one, other) = (Rig::new(1), Rig::new(1));
         let asker = one.spawn(|one| one.request_shutdown(AGES));
-        let joined = one.shut_down_with(&other);
+        let joined = one.share_shutdown(&other);
         asker.join().unwrap();
         assert_eq!(joined.is_ok(), other.is_shutting_down());
         other.request_shutdown(AGES);
@@ -145,7 +145,7 @@ fn a_dispatcher_that_joins_as_shutdown_begins_is_refused_or_asked() {
 fn a_group_stops_though_a_second_runner_finishes_its_first_member_at_once() {
     model(2, || {
         let (one, other) = (Rig::new(2), Rig::new(1));
-        one.shut_down_with(&other).unwrap();
+        one.share_shutdown(&other).unwrap();
         one.request_shutdown(AGES);
         other.run();
         let second = one.spawn(Rig::run);
@@ -161,7 +161,7 @@ fn a_group_is_not_quiet_while_a_message_moves_against_the_search() {
     model(2, || {
         let ([searcher, next, last], log) = ([(); 3].map(|()| Rig::new(1)), Log::new());
         // Each joins the ring straight after the searcher.
-        [&last, &next].into_iter().for_each(|it| searcher.shut_down_with(it).unwrap());
+        [&last, &next].into_iter().for_each(|it| searcher.share_shutdown(it).unwrap());
         let third = searcher.serial(1, log.writer());
         let second = next.serial(1, move |number| third.post(number).unwrap());
         let first = last.serial(1, move |number| second.post(number).unwrap());

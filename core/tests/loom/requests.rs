@@ -22,7 +22,7 @@ fn an_answer_a_timeout_and_a_withdrawal_make_one_outcome() {
         let answer = Mortal(drops.clone());
         NOW.set(Instant::ZERO + AGES);
         let worker = thread::spawn(move || completion.complete(answer));
-        let withdrawer = thread::spawn(move || request.withdraw());
+        let withdrawer = thread::spawn(move || request.cancel());
         rig.serve_until(|| log.len() > 0);
         // The slot is free, whatever the other two have yet to do.
         drop(asker.permit().unwrap());
@@ -54,7 +54,7 @@ fn an_answer_that_is_not_wanted_is_never_the_outcome() {
                 completion.complete(Mortal(Plain::default()));
                 is_wanted
             });
-            let withdrawer = thread::spawn(move || request.withdraw());
+            let withdrawer = thread::spawn(move || request.cancel());
             rig.run();
             let expected = match (withdrawer.join().unwrap(), worker.join().unwrap()) {
                 (_, true) if is_late => panic!("it was wanted after its deadline"),
@@ -79,9 +79,9 @@ fn a_late_answer_never_reaches_the_next_request_in_its_entry() {
             |key| asker.request(AGES, key, |done: Done<u64>| (done.key, done.result)).unwrap();
         let (old, request) = ask(1);
         let worker = thread::spawn(move || old.complete(1));
-        let first = if request.withdraw() == Race::Won { Err(Failure::Cancelled) } else { Ok(1) };
+        let first = if request.cancel() == Race::Won { Err(Failure::Cancelled) } else { Ok(1) };
         let (new, _) = ask(2);
-        assert_eq!(request.withdraw(), Race::TooLate);
+        assert_eq!(request.cancel(), Race::TooLate);
         worker.join().unwrap();
         new.complete(2);
         rig.finish();

@@ -14,9 +14,9 @@ fn a_static_timers_tick_is_withdrawn_or_delivered_as_arming_it_says() {
             (Rig::for_statics(), Plain::default(), keep(Mailbox::<(), 1>::new()));
         let timer = keep(StaticTimer::new(inbox, |_: Tick| ()));
         rig.serial_at(inbox.address(), calls.bumper()).unwrap();
-        assert_eq!(timer.after(Duration::ZERO), Rearm::Idle);
+        assert_eq!(timer.after(Duration::ZERO), Ok(Rearm::Idle));
         let runner = rig.spawn(Rig::run);
-        let rearm = timer.after(AGES);
+        let rearm = timer.after(AGES).unwrap();
         runner.join().unwrap();
         assert_eq!(rig.poll(), Status::IdleUntil(Instant::ZERO + AGES));
         assert_eq!(rearm, [Rearm::Overdue, Rearm::Delivered][calls.get() as usize]);
@@ -32,7 +32,7 @@ fn a_static_timer_that_is_armed_during_its_registration_fires() {
         let armer = thread::spawn(move || timer.after(Duration::ZERO));
         rig.serial_at(inbox.address(), log.writer()).unwrap();
         rig.run();
-        assert_eq!(armer.join().unwrap(), Rearm::Idle);
+        assert_eq!(armer.join().unwrap(), Ok(Rearm::Idle));
         rig.run();
         assert_eq!((log.len(), timer.is_pending()), (1, false));
         rig.finish();
@@ -48,7 +48,7 @@ fn a_static_timer_that_is_armed_during_a_removal_does_not_outlive_its_handler() 
         let armer = thread::spawn(move || timer.after(AGES));
         handler.remove(Removal::Discard).unwrap();
         rig.run();
-        assert!(matches!(armer.join().unwrap(), Rearm::Idle | Rearm::Closed));
+        assert!(matches!(armer.join().unwrap(), Ok(Rearm::Idle) | Err(SourceError::Closed(_))));
         assert_eq!((rig.poll(), timer.is_pending()), (Status::Idle, false));
         rig.finish();
     });

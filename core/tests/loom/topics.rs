@@ -39,7 +39,7 @@ fn a_value_that_races_its_subscribers_removal_never_reaches_the_next_handler() {
             old.remove(Removal::Discard).unwrap();
             rig.run();
             rig.serial_at(old.address(), |_| unreachable!("it never subscribed")).unwrap();
-            let Reach { reached, missed, .. } = publisher.join().unwrap();
+            let Fanout { reached, missed, .. } = publisher.join().unwrap();
             assert_eq!((topic.publish(value.clone()).unwrap().reached, missed), (0, 0));
             assert_eq!(topic.missed(subscription), None);
             assert_eq!((rig.finish().discarded, Arc::strong_count(&value)), (reached as u64, 1));

@@ -51,7 +51,7 @@ impl World {
         let (inbox, limit) = (&self.addresses[at], self.any_limit(soonest, rng));
         let (name, said) = match rng.u8(..24) {
             0..3 => ("request", self.request(inbox, key, limit)),
-            3 => ("time_limit", self.time_limit(inbox, limit, rng)),
+            3 => ("time_limit", self.with_time_limit(inbox, limit, rng)),
             4..6 => ("withdraw", self.withdraw(rng)),
             6..8 => ("join", self.join(inbox, key, rng)),
             8..10 => ("subscribe", self.subscribe(inbox, rng)),
@@ -83,8 +83,8 @@ impl World {
         )
     }
 
-    fn time_limit(&self, inbox: &Address<Message>, limit: Duration, rng: &mut Rng) -> String {
-        let limited = take_any(&self.completions, rng).map(|it| inbox.time_limit(it, limit));
+    fn with_time_limit(&self, inbox: &Address<Message>, limit: Duration, rng: &mut Rng) -> String {
+        let limited = take_any(&self.completions, rng).map(|it| inbox.with_time_limit(it, limit));
         format!(
             "{:?}",
             limited.map(|it| it.map(|it| self.keep_request(it)).map_err(|it| it.reason))
@@ -93,14 +93,14 @@ impl World {
 
     fn withdraw(&self, rng: &mut Rng) -> String {
         let request = recent(&self.patterns.requests.borrow(), rng);
-        format!("{:?}", request.map(|(at, request)| (at, request.withdraw())))
+        format!("{:?}", request.map(|(at, request)| (at, request.cancel())))
     }
 
     fn join(&self, inbox: &Address<Message>, key: u64, rng: &mut Rng) -> String {
         let scatter = self.patterns.joins.vacancy().and_then(|join| {
             Ok(match take_any(&self.completions, rng).filter(|_| rng.bool()) {
-                Some(completion) => join.first(completion),
-                None => join.all(inbox.reserve(key, Message::Joined)?),
+                Some(completion) => join.join_first(completion),
+                None => join.join_all(inbox.reserve(key, Message::Joined)?),
             })
         });
         let parts = |scatter: Scatter<(), 3>| {

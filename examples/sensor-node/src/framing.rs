@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use critical_section::Mutex;
-use postlude::{StaticTimer, TimerClock};
+use postlude::{Rearm, StaticTimer, TimerClock};
 
 /// 3.5 characters at 1200 baud.
 pub const GAP: Duration = Duration::from_millis(32);
@@ -52,7 +52,7 @@ impl<C: TimerClock> Receiver<C> {
     /// For the UART's interrupt, which the handler cannot interrupt.
     #[inline]
     pub fn on_byte(&self, byte: u8) {
-        let is_first = self.gap.after(GAP).had_passed();
+        let is_first = self.gap.after(GAP).is_ok_and(Rearm::had_passed);
         critical_section::with(|cs| {
             let latest = self.latest.borrow(cs);
             if is_first {

@@ -162,7 +162,7 @@ fn UART0() {
 
 #[interrupt]
 fn TIMER0() {
-    CLOCK.on_alarm_for(&[&GAP, &WAIT, &ROUND]);
+    CLOCK.on_alarm_for_timers(&[&GAP, &WAIT, &ROUND]);
     DISPATCHER.nudge();
 }
 

@@ -60,7 +60,7 @@ impl<P: OutputPin, C: TimerClock> Sequencer<P, C> {
     fn start(&mut self, command: Command) {
         self.job = Some(Job { command, tries: 0, _later_commands: self.commands.hold().ok() });
         let _ = self.power.set_high();
-        self.timer.after(WARM_UP);
+        _ = self.timer.after(WARM_UP);
     }
 
     fn try_again(&mut self, cx: &Context<Event>) {

@@ -59,7 +59,7 @@ impl Ledgers {
         has_gone: bool,
     ) {
         let HandlerInfo { name, mailbox, generation, is_second, .. } = load.0;
-        let name = directory.name_of(&load.0).unwrap_or_else(|| name.into());
+        let name = directory.handler_name(&load.0).unwrap_or_else(|| name.into());
         self.mailboxes.add((mailbox, generation), (name, is_second), &load, None, has_gone);
     }
 
@@ -127,7 +127,7 @@ impl Metrics {
 
         let mut ledgers = lock(&self.ledgers);
         for info in self.scheduler.handlers() {
-            let stalled = stalls.get(&info.mailbox).map(|&since| now.duration_since(since));
+            let stalled = stalls.get(&Some(info.mailbox)).map(|&since| now.duration_since(since));
             ledgers.add_handler(&self.directory, (info, stalled.unwrap_or_default()), false);
         }
         let still_listed = listed.iter().filter(|it| !it.is_unlisted.load(Relaxed));

@@ -55,15 +55,9 @@ pub trait Rig: Sized {
     /// than 3 KiB on a 32-bit target.
     fn keep<T: Sync + 'static>(&self, value: T) -> &'static T;
 
-    /// Calls [`Runner::shut_down_with`] on the dispatcher's runner. Without this, the case that needs
-    /// it checks nothing.
-    fn shut_down_with(&self, _other: &Runner) -> Option<Result<(), SetupError>> {
-        None
-    }
-
     /// The dispatcher's runner, if any thread may have it. Without this or
-    /// [`local_runner`](Self::local_runner), the cases that spawn futures or call
-    /// [`Runner::register_from`] check nothing.
+    /// [`local_runner`](Self::local_runner), the cases that spawn futures, or call
+    /// [`Runner::register_from`] or [`Runner::share_shutdown`], check nothing.
     fn send_runner(&self) -> Option<&Runner> {
         None
     }

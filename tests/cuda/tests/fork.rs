@@ -35,7 +35,7 @@ fn a_childs_device_refuses_everything_joins_nothing_and_never_calls_the_driver()
             assert_eq!(stream.copy(&from, to).unwrap_err().reason, StreamError::Closed);
             let refused = stream.enqueue([&from], InFlight::NONE, |_, _, _| Err(())).unwrap_err();
             assert_eq!(refused.reason, EnqueueError::Stream(StreamError::Closed));
-            assert_eq!(stream.join(&default), Err(StreamError::Closed));
+            assert_eq!(stream.wait_for_external(&default), Err(StreamError::Closed));
             assert_eq!(stream.host_packets(1, 8).unwrap_err(), StreamError::Closed);
             assert_eq!(there.take().unwrap_err(), StreamError::Closed);
             assert!(device.stream(1).is_err_and(is_closed) && device.name().is_err_and(is_closed));

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use cortex_m_rt::{entry, exception};
 use postlude::bare_metal::{self, Clock};
-use postlude::{Dispatcher, Mailbox, StaticTimer};
+use postlude::{Dispatcher, Mailbox, Rearm, StaticTimer};
 use postlude_boards::{Interrupt, Timer, enable, on_interrupt};
 use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start, tick};
 use semihosting::process::exit;
@@ -34,13 +34,13 @@ static ALL: [&StaticTimer<Clock<Timer>>; 1 + OTHER_TIMERS] = {
     all
 };
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_for(&ALL));
+on_interrupt!(Alarm, || CLOCK.on_alarm_for_timers(&ALL));
 
 /// Returns whether it was in time.
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn rearm() -> bool {
-    !TIMEOUT.after(SILENCE).had_passed()
+    !TIMEOUT.after(SILENCE).is_ok_and(Rearm::had_passed)
 }
 
 #[exception]

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use postlude::sim::{Explorer, SimPool};
+use postlude::sim::{Explorer, SimThreadPool};
 use postlude::*;
 use postlude_conformance::{Case, Need, Rig, cases};
 
@@ -11,7 +11,7 @@ use postlude_conformance::{Case, Need, Rig, cases};
 const IN_PLAIN_ORDER: [&str; 2] =
     ["equal_priorities_take_turns_of_32", "the_length_of_a_turn_can_be_set"];
 
-struct Pooled(SimPool);
+struct Pooled(SimThreadPool);
 
 impl Rig for Pooled {
     runtime_rig!();
@@ -37,7 +37,7 @@ fn explore_on(workers: usize) {
         let (name, run) = (case.name, case.run);
         let found = explorer.find(move |sim| {
             sim.allow_panics();
-            run(&Pooled(sim.pool(workers)?));
+            run(&Pooled(sim.thread_pool(workers)?));
             Ok(())
         });
         Some(format!("{name}: {}", found?))

@@ -25,10 +25,6 @@ macro_rules! runtime_rig {
             self.0.register_concurrent(mailbox, options, handler)
         }
 
-        fn shut_down_with(&self, other: &Runner) -> Option<Result<(), SetupError>> {
-            Some(self.0.runner().shut_down_with(other))
-        }
-
         fn keep<T: Sync + 'static>(&self, value: T) -> &'static T {
             super::keep(value)
         }

@@ -121,7 +121,7 @@ fn two_signals_from_outside_are_heard_apart_or_as_one() {
     let seen = outcomes(Explorer::new(), |sim| {
         let handler = sim.register(1, |_: Caught| {})?;
         let _caught = sim.watcher()?.signal(&handler, SIGUSR1, 0, |caught| caught)?;
-        let (signals, mut two) = (sim.signals()?, 0..2);
+        let (signals, mut two) = (sim.signal_sender()?, 0..2);
         sim.outside("kill", move || two.next().filter(|_| signals.send(SIGUSR1)).map(|_| ms(1)));
         sim.advance(ms(100));
         Ok(handler.figures().handled)
@@ -136,7 +136,7 @@ fn a_simulated_signal_does_what_a_real_one_would_and_only_to_its_own_simulator()
         sim.allow_panics();
         let handler = sim.register(1, handler)?;
         let signal = sim.watcher()?.signal(&handler, SIGTERM, 0, |caught| caught)?;
-        Ok((sim.signals()?, sim, signal))
+        Ok((sim.signal_sender()?, sim, signal))
     };
     let ((signals, sim, signal), (_, other, _kept)) = (catching(drop)?, catching(drop)?);
     assert!(signals.send(SIGTERM) && signals.send(SIGCHLD));

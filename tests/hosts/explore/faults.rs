@@ -52,10 +52,10 @@ fn every_way_to_send_can_find_a_mailbox_full_and_is_counted() {
 fn nothing_is_injected_unasked_or_at_another_name() {
     assert_eq!(outcomes(Explorer::new(), refusals), [vec![]].into());
     assert_eq!(
-        outcomes(Explorer::new().inject_at("sender", Fault::Full), refusals),
+        outcomes(Explorer::new().inject_into("sender", Fault::Full), refusals),
         [vec![]].into()
     );
-    assert!(outcomes(Explorer::new().inject_at("sink", Fault::Full), refusals).len() > 9);
+    assert!(outcomes(Explorer::new().inject_into("sink", Fault::Full), refusals).len() > 9);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_completion_fails_or_is_abandoned_but_never_one_of_the_tests_own() {
 
 #[test]
 fn a_stream_that_fails_one_operation_fails_all_the_rest() {
-    let explorer = Explorer::new().inject_at("stream", Fault::Failure(Failure::Device(700)));
+    let explorer = Explorer::new().inject_into("stream", Fault::Failure(Failure::Device(700)));
     let seen = outcomes(explorer.inject(Fault::Panic).inject(Fault::Full), |sim| {
         let (stream, replies) = (sim.stream(4)?, pool(3)?);
         let mut pending = Vec::new();
@@ -136,7 +136,7 @@ fn a_spawned_future_loses_no_wake_up_to_a_fault() {
 #[test]
 fn an_early_shutdown_lands_at_any_point_and_reaches_the_pools_too() {
     let seen = outcomes(Explorer::new().inject(Fault::Shutdown(ms(0))), |sim| {
-        let (pool, handler) = (sim.pool(1)?, sim.register(4, |()| {})?);
+        let (pool, handler) = (sim.thread_pool(1)?, sim.register(4, |()| {})?);
         (0..4).try_for_each(|_| handler.post(()))?;
         sim.run_until_idle();
         assert_eq!(pool.is_stopped(), sim.is_stopped());
@@ -154,7 +154,7 @@ fn a_fault_strikes_at_a_types_short_name_and_a_name_that_nothing_has_is_an_error
     }
 
     let panics = |name| {
-        outcomes(Explorer::new().seeds(0..100).inject_at(name, Fault::Panic), |sim| {
+        outcomes(Explorer::new().seeds(0..100).inject_into(name, Fault::Panic), |sim| {
             sim.register(1, Parser)?.post(())?;
             Ok(sim.shutdown(ms(1000)).totals.panicked)
         })

@@ -50,7 +50,7 @@ fn no_handler_gets_more_than_a_turn_while_an_equal_waits() {
 #[test]
 fn a_serial_handler_runs_alone_and_a_concurrent_one_on_no_more_than_the_workers() {
     let peaks = outcomes(Explorer::new(), |sim| {
-        let (pool, sink) = (sim.pool(3)?, sim.register(64, |()| {})?.address());
+        let (pool, sink) = (sim.thread_pool(3)?, sim.register(64, |()| {})?.address());
         let peaks = [(); 2].map(|()| Arc::new(AtomicU32::new(0)));
         let [serial, concurrent] = peaks.clone().map(|peak| {
             let (sink, running) = (sink.clone(), AtomicU32::new(0));
@@ -72,7 +72,7 @@ fn a_serial_handler_runs_alone_and_a_concurrent_one_on_no_more_than_the_workers(
 #[test]
 fn a_timeout_never_overtakes_an_answer_that_came_before_its_deadline() {
     let seen = outcomes(Explorer::new(), |sim| {
-        let (pool, log) = (sim.pool(2)?, Log::new());
+        let (pool, log) = (sim.thread_pool(2)?, Log::new());
         let asker = sim.register_with(2, "asker", logging(&log))?;
         asker.after(ms(5), 0, |_| 't')?;
         let (was_in_time, clock) = (Arc::new(AtomicBool::new(false)), sim.clock());
@@ -96,7 +96,7 @@ fn no_call_starts_after_a_shutdowns_limit() {
             assert!(cx.scheduler().now() < cx.scheduler().shutdown_deadline());
         });
         let handler = sim.register(8, in_time)?;
-        let _pool = sim.pool(1)?;
+        let _pool = sim.thread_pool(1)?;
         (0..8).try_for_each(|_| handler.post(()))?;
         Ok(sim.shutdown(ms(4)).is_clean())
     });
@@ -130,7 +130,7 @@ fn each_completion_is_heard_once_and_the_books_balance_whatever_goes_wrong() {
         [Fault::Full, Fault::Failure(Failure::Code(7)), Fault::Panic, Fault::Shutdown(ms(3))];
     let explorer = faults.into_iter().fold(Explorer::new().seeds(0..2000), Explorer::inject);
     let seen = outcomes(explorer, |sim| {
-        let (pool, stream) = (sim.pool(3)?, sim.stream(16)?);
+        let (pool, stream) = (sim.thread_pool(3)?, sim.stream(16)?);
         let group = Group::new(&[sim, &pool])?;
         let (spawner, heard): (Spawner, _) = (pool.spawner(16, "futures")?, Log::new());
         let work = move |done: Completion<()>| match done.key() % 3 {

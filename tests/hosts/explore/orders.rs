@@ -32,7 +32,7 @@ fn two_backlogs_merge_in_every_way_and_each_keeps_its_order() {
 fn concurrent_messages_end_in_every_order_that_so_many_workers_allow() {
     let with = |workers| {
         orders(Explorer::new().seeds(0..3000), move |sim, log| {
-            let pool = sim.pool(workers)?;
+            let pool = sim.thread_pool(workers)?;
             let handler = pool.register_concurrent(3, "any", logging(&log))?;
             Ok("abc".chars().try_for_each(|letter| handler.post(letter))?)
         })
@@ -46,7 +46,7 @@ fn concurrent_messages_end_in_every_order_that_so_many_workers_allow() {
 fn a_low_call_can_end_before_a_high_one_only_beside_it_on_a_pool() {
     let with = |workers| {
         orders(Explorer::new(), move |sim, log| {
-            let pool = sim.pool(workers)?;
+            let pool = sim.thread_pool(workers)?;
             let high = pool.register_with(1, Priority::High, logging(&log))?;
             let low = pool.register_with(1, Priority::Low, logging(&log))?;
             Ok(high.post('H').and(low.post('l'))?)
@@ -80,7 +80,7 @@ fn whole_calls_have_nothing_inside_them() {
 #[test]
 fn a_pool_runs_between_the_tests_posts_and_the_simulators_own_handlers_do_not() {
     let seen = outcomes(Explorer::new(), |sim| {
-        let pool = sim.pool(1)?;
+        let pool = sim.thread_pool(1)?;
         let (own, pooled) = (sim.register(2, |()| {})?, pool.register(2, |()| {})?);
         (0..2).try_for_each(|_| own.post(()).and(pooled.post(())))?;
         Ok((own.figures().handled, pooled.figures().handled))
@@ -103,7 +103,7 @@ fn a_tick_and_a_post_of_the_same_instant_come_in_either_order() {
 #[test]
 fn a_timer_is_never_early_and_is_as_late_as_the_lateness_and_no_more() {
     let seen = outcomes(Explorer::new().lateness(ms(40)), |sim| {
-        let (pool, log) = (sim.pool(2)?, Log::new());
+        let (pool, log) = (sim.thread_pool(2)?, Log::new());
         let measure = |log: Log<_>| {
             with_context(move |tick: Tick, cx| {
                 assert!(cx.scheduler().now() >= tick.deadline);
@@ -192,7 +192,7 @@ fn with_no_departure_the_order_is_that_of_a_plain_simulator() {
 
     // A pool has a simulator take the explorer's steps, with no plan to depart from them.
     let stepped = Sim::new();
-    let _pool = stepped.pool(1).unwrap();
+    let _pool = stepped.thread_pool(1).unwrap();
     assert_eq!(play(&stepped), play(&Sim::new()));
 }
 
@@ -221,7 +221,7 @@ fn a_stop_comes_when_a_turn_ends_which_may_be_after_any_call() -> super::Outcome
     assert_eq!(orders(Explorer::new(), stopping), [".aSb", ".abS"]);
     for is_stepped in [false, true] {
         let (sim, log) = (Sim::new(), Log::new());
-        let _pool = is_stepped.then(|| sim.pool(1));
+        let _pool = is_stepped.then(|| sim.thread_pool(1));
         stopping(&sim, log.clone())?;
         sim.advance(ms(1000));
         assert_eq!(String::from_iter(log.take()), ".abS");
@@ -245,7 +245,7 @@ fn an_interrupt_lands_between_a_messages_leaving_its_mailbox_and_its_call() {
 
 #[test]
 fn an_outside_step_can_have_a_lateness_of_its_own() {
-    let explorer = Explorer::new().lateness(ms(90)).lateness_at("prompt", ms(1));
+    let explorer = Explorer::new().lateness(ms(90)).lateness_of("prompt", ms(1));
     let seen = outcomes(explorer, |sim| {
         let log = Log::new();
         for name in ["prompt", "slow"] {

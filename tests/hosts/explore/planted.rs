@@ -23,7 +23,7 @@ pub fn stale_reply(sim: &Sim, is_mended: bool) -> Outcome {
         Answer(u32, u32),
     }
 
-    let (pool, client) = (sim.pool(2)?, mailbox(8)?);
+    let (pool, client) = (sim.thread_pool(2)?, mailbox(8)?);
     let asker = client.clone();
     let square = move |n: u32| _ = asker.post(Event::Answer(n, n * n));
     let server = pool.register_with(8, "server", square)?.address();
@@ -81,7 +81,7 @@ pub fn result_before_announcement(sim: &Sim, is_mended: bool) -> Outcome {
         Ended,
     }
 
-    let (pool, mut running) = (sim.pool(2)?, 0_u32);
+    let (pool, mut running) = (sim.thread_pool(2)?, 0_u32);
     let count = move |news| match news {
         News::Begun => running += 1,
         News::Ended => running = running.checked_sub(1).expect("a job ended that never began"),
@@ -102,7 +102,7 @@ pub fn result_before_announcement(sim: &Sim, is_mended: bool) -> Outcome {
 
 /// Chunks are compressed side by side, and written as they come.
 pub fn chunks_out_of_order(sim: &Sim, is_mended: bool) -> Outcome {
-    let (pool, file) = (sim.pool(4)?, Rc::new(RefCell::new(Vec::new())));
+    let (pool, file) = (sim.thread_pool(4)?, Rc::new(RefCell::new(Vec::new())));
     let written = file.clone();
     let write = move |chunk: u32| {
         let mut file = written.borrow_mut();

@@ -2,13 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use postlude::sim::{Explorer, SimPool};
+use postlude::sim::{Explorer, SimThreadPool};
 use postlude::*;
 
 use super::{Outcome, ms, outcomes};
 
 /// A message that goes to the pool and back three times.
-fn rally(sim: &Sim, pool: &SimPool) -> Outcome<Registration<u8>> {
+fn rally(sim: &Sim, pool: &SimThreadPool) -> Outcome<Registration<u8>> {
     let near = mailbox(1)?;
     let back = near.clone();
     let far = pool.register(1, move |left: u8| _ = back.post(left - 1))?;
@@ -20,7 +20,7 @@ fn rally(sim: &Sim, pool: &SimPool) -> Outcome<Registration<u8>> {
 fn a_group_finishes_what_crosses_and_a_lone_shutdown_refuses_it() {
     let seen = |is_grouped: bool| {
         outcomes(Explorer::new().seeds(0..300), move |sim| {
-            let pool = sim.pool(2)?;
+            let pool = sim.thread_pool(2)?;
             let near = rally(sim, &pool)?;
             let report = match is_grouped {
                 true => Group::new(&[sim, &pool])?.shutdown(ms(1000)),
@@ -37,7 +37,7 @@ fn a_group_finishes_what_crosses_and_a_lone_shutdown_refuses_it() {
 #[test]
 fn a_plain_simulator_steps_and_waits_across_its_pool() -> Outcome {
     let sim = Sim::new();
-    let pool = sim.pool(2)?;
+    let pool = sim.thread_pool(2)?;
     let near = rally(&sim, &pool)?;
     assert!(sim.step() && sim.step());
     assert_eq!((near.figures().handled, pool.figures().handled), (1, 1));
@@ -55,7 +55,7 @@ fn a_plain_simulator_steps_and_waits_across_its_pool() -> Outcome {
 #[test]
 fn a_pools_shutdown_keeps_its_limit_in_virtual_time() -> Outcome {
     let sim = Sim::new();
-    let pool = sim.pool(1)?;
+    let pool = sim.thread_pool(1)?;
     let _leaked = pool.register(1, |_: Done<()>| {})?.completion::<()>()?;
     let report = pool.shutdown(ms(3000));
     assert_eq!((report.timed_out, report.leaked, sim.now()), (true, 1, Instant::ZERO + ms(3000)));
@@ -66,7 +66,7 @@ fn a_pools_shutdown_keeps_its_limit_in_virtual_time() -> Outcome {
 #[test]
 fn dropping_the_simulator_first_shuts_its_pool_down() -> Outcome {
     let sim = Sim::new();
-    let pool = sim.pool(1)?;
+    let pool = sim.thread_pool(1)?;
     pool.register(1, |()| {})?.post(())?;
     drop(sim);
     assert!(pool.is_stopped());
@@ -76,14 +76,14 @@ fn dropping_the_simulator_first_shuts_its_pool_down() -> Outcome {
 
 #[test]
 fn a_panic_on_the_pool_or_outside_fails_the_test() {
-    let message = |start: fn(&Sim, &SimPool)| {
+    let message = |start: fn(&Sim, &SimThreadPool)| {
         let sim = Sim::new();
-        let pool = sim.pool(1).unwrap();
+        let pool = sim.thread_pool(1).unwrap();
         start(&sim, &pool);
         let payload = catch_unwind(AssertUnwindSafe(|| sim.run_until_idle())).unwrap_err();
         *payload.downcast::<&str>().unwrap()
     };
-    let on_pool = |_: &Sim, pool: &SimPool| {
+    let on_pool = |_: &Sim, pool: &SimThreadPool| {
         pool.register(1, |()| panic!("on the pool")).unwrap().post(()).unwrap()
     };
     assert_eq!(message(on_pool), "on the pool");
@@ -93,9 +93,12 @@ fn a_panic_on_the_pool_or_outside_fails_the_test() {
 #[test]
 fn a_pool_needs_from_1_to_256_workers() {
     let sim = Sim::new();
-    assert_eq!([0, 257].map(|workers| sim.pool(workers).err()), [Some(SetupError::BadCapacity); 2]);
+    assert_eq!(
+        [0, 257].map(|workers| sim.thread_pool(workers).err()),
+        [Some(SetupError::BadCapacity); 2]
+    );
     Explorer::new().seeds(0..40).run(|sim| {
-        let (pool, sink) = (sim.pool(256)?, sim.register(1000, |()| {})?.address());
+        let (pool, sink) = (sim.thread_pool(256)?, sim.register(1000, |()| {})?.address());
         let wide = pool.register_concurrent(1000, "wide", move |()| sink.post(()).unwrap())?;
         let hold = wide.hold()?;
         (0..1000).try_for_each(|_| wide.post(()))?;
@@ -121,7 +124,7 @@ fn handlers_that_never_rest_do_not_hold_up_what_they_wait_for() {
 #[test]
 fn a_pools_timers_keep_their_time_in_a_group_with_another_simulator() -> Outcome {
     let (sim, other) = (Sim::new(), Sim::new());
-    let (pool, mut guard) = (sim.pool(1)?, None);
+    let (pool, mut guard) = (sim.thread_pool(1)?, None);
     let linger = with_context(move |event, cx| match event {
         Some(LifeEvent::Stop) => {
             guard = cx.after(ms(100), 0, |_| None).ok().map(|_| cx.keep_alive())
@@ -137,7 +140,7 @@ fn a_pools_timers_keep_their_time_in_a_group_with_another_simulator() -> Outcome
 #[test]
 fn a_pool_in_a_group_with_a_real_one_takes_its_posts() -> Outcome {
     let (sim, real) = (Sim::new(), ThreadPool::builder().workers(1).build()?);
-    let pool = sim.pool(1)?;
+    let pool = sim.thread_pool(1)?;
     let sink = pool.register(1, |()| {})?;
     let to = sink.address();
     let at_stop = move |event| {

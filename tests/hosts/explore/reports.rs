@@ -56,7 +56,7 @@ fn a_seed_gives_the_same_schedule_every_time_and_another_seed_another() {
         let log = Log::new();
         let all = log.clone();
         Explorer::new().seeds(0..50).run(move |sim| {
-            let (pool, calls) = (sim.pool(3)?, Log::new());
+            let (pool, calls) = (sim.thread_pool(3)?, Log::new());
             let noted = calls.clone();
             let note = with_context(move |n: u8, cx| noted.push((n, cx.scheduler().now())));
             let sink = sim.register(32, note)?.address();
@@ -161,7 +161,8 @@ fn a_lock_that_is_held_across_a_post_is_named_as_the_cause_and_whole_calls_mend_
     fn locking(blocks: impl Fn() + Send + Sync + 'static) -> impl FnMut(&Sim) -> Outcome + Send {
         let blocks = Arc::new(blocks);
         move |sim| {
-            let (pool, lock, blocks) = (sim.pool(2)?, Arc::new(Mutex::new(())), blocks.clone());
+            let (pool, lock, blocks) =
+                (sim.thread_pool(2)?, Arc::new(Mutex::new(())), blocks.clone());
             let wanted = lock.clone();
             let second = move |()| wanted.try_lock().map_or_else(|_| blocks(), drop);
             let second = pool.register_with(1, "second", second)?;
@@ -173,7 +174,8 @@ fn a_lock_that_is_held_across_a_post_is_named_as_the_cause_and_whole_calls_mend_
     let (release, released) = mpsc::channel::<()>();
     let released = Mutex::new(released);
     let blocks = move || _ = released.lock().unwrap().recv();
-    let report = Explorer::new().patience(ms(1000)).find(locking(blocks)).unwrap().to_string();
+    let report =
+        Explorer::new().real_time_limit(ms(1000)).find(locking(blocks)).unwrap().to_string();
     drop(release);
     assert!(report.contains(r#""second" took the last step"#), "{report}");
     assert!(report.contains(r#""first" is paused at a post"#) && report.contains("whole_calls"));
@@ -214,7 +216,7 @@ fn a_handler_that_takes_anothers_place_is_not_taken_for_it() {
 
 #[test]
 fn a_schedule_that_never_ends_fails_with_its_seed() {
-    let found = Explorer::new().seeds(5..6).patience(ms(200)).find(|sim| {
+    let found = Explorer::new().seeds(5..6).real_time_limit(ms(200)).find(|sim| {
         let _leaked = sim.register(1, |_: Done<()>| {})?.completion::<()>()?;
         sim.outside("ticker", || Some(ms(1)));
         sim.shutdown(Duration::MAX);

@@ -24,9 +24,9 @@ fn a_post_or_take_that_runs_out_of_time_is_refused_once_with_its_payload() {
 #[test]
 fn a_reservation_that_runs_out_of_time_is_refused_once() {
     let inbox = mailbox::<Done<()>>(1).unwrap();
-    let first = inbox.reserve_timeout(1, |done| done, Duration::ZERO).unwrap();
+    let first = inbox.permit_timeout(Duration::ZERO).unwrap().reserve(1, |done| done);
     let start = std::time::Instant::now();
-    assert_eq!(inbox.reserve_timeout(2, |done| done, BRIEFLY).unwrap_err(), Refusal::Full);
+    assert_eq!(inbox.permit_timeout(BRIEFLY).unwrap_err(), Refusal::Full);
     assert!(start.elapsed() >= BRIEFLY);
     assert_eq!((first.key(), inbox.figures().refused), (1, 1));
 }
@@ -40,7 +40,7 @@ fn threads_that_wait_to_reserve_hear_every_outcome_and_are_never_refused() {
         let hear = move |done: Done<()>| heard.send((done.key, done.result)).unwrap();
         let callback = pool.register(capacity, hear).unwrap();
         let request = |key| {
-            let done = callback.reserve_timeout(key, |done| done, PATIENCE).unwrap();
+            let done = callback.permit_timeout(PATIENCE).unwrap().reserve(key, |done| done);
             server.post_timeout(done, PATIENCE).unwrap();
         };
         thread::scope(|scope| {
@@ -63,7 +63,7 @@ fn a_wait_to_reserve_ends_when_the_handler_is_removed() {
     let inbox = pool.register(1, |_: Done<()>| {}).unwrap();
     let _first = inbox.reserve(0, |done| done).unwrap();
     thread::scope(|scope| {
-        let waiter = scope.spawn(|| inbox.reserve_timeout(1, |done| done, Duration::MAX));
+        let waiter = scope.spawn(|| inbox.permit_timeout(Duration::MAX));
         inbox.remove(Removal::Discard).unwrap();
         assert_eq!(waiter.join().unwrap().unwrap_err(), Refusal::Removed);
     });
@@ -99,7 +99,7 @@ fn every_blocking_wait_from_inside_a_handler_is_an_error() {
             full.post_timeout(2, Duration::MAX).unwrap_err(),
             empty.take_timeout(2, Duration::MAX).unwrap_err(),
         ];
-        let reservation = full.reserve_timeout(0, |_: Done<()>| 2, Duration::MAX).unwrap_err();
+        let reservation = full.permit_timeout(Duration::MAX).unwrap_err();
         let waits = [runtime.wait_idle(Duration::MAX), runtime.wait(async {}, Duration::MAX)];
         answers.send((refusals, reservation, waits)).unwrap();
     };

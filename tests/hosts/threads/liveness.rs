@@ -14,7 +14,7 @@ use crate::PATIENCE;
 /// Since when the handler that is in a call has been stalled.
 fn since(scheduler: &Scheduler, name: &str) -> Option<Instant> {
     let stalls: Vec<_> = scheduler.stalled(Duration::ZERO).collect();
-    stalls.iter().find(|it| it.name == name && it.is_running).map(|it| it.since)
+    stalls.iter().find(|it| it.name == name && it.running).map(|it| it.since)
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn of_an_answer_a_timeout_and_a_withdrawal_that_race_exactly_one_is_heard() {
             asker.request(Duration::from_micros(key % 50), key, Done::from).unwrap();
         worker.post_timeout(work, PATIENCE).unwrap();
         (0..key % 300).for_each(|_| std::hint::spin_loop());
-        let was_withdrawn = request.withdraw() == Race::Won;
+        let was_withdrawn = request.cancel() == Race::Won;
         let done = outcomes.recv_timeout(PATIENCE).unwrap();
         assert_eq!((done.key, done.result == Err(Failure::Cancelled)), (key, was_withdrawn));
     }

@@ -32,7 +32,7 @@ fn every_value_of_several_publishers_is_heard_in_order_or_counted_as_missed() {
                 for number in 1..=EACH {
                     let visit = topic.subscribe(visitor.address(), WhenFull::Miss);
                     while topic.publish((publisher, number)).is_err() {
-                        wait(topic.room(), PATIENCE).unwrap();
+                        wait(topic.ready(), PATIENCE).unwrap();
                     }
                     assert!(visit.ok().is_none_or(|it| topic.unsubscribe(it).is_some()));
                 }

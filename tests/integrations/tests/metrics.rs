@@ -242,7 +242,7 @@ fn a_name_that_is_made_at_run_time_is_shown_and_is_freed_with_its_handler() -> O
     assert_eq!(Arc::strong_count(&name), 1, "it is not that runtime's to name");
 
     sim.name_handler(&client, name.clone());
-    assert_eq!(sim.name_of(client.id()), Some(name.clone()));
+    assert_eq!(sim.handler_name(client.id()), Some(name.clone()));
     assert!(sim.snapshot().to_string().lines().nth(1).unwrap().starts_with("client 7  "));
     assert_eq!(Scraper::of(&sim).handler("client 7")["mailboxes"], 1.0);
     metrics.publish();
@@ -251,7 +251,7 @@ fn a_name_that_is_made_at_run_time_is_shown_and_is_freed_with_its_handler() -> O
     sim.run_until_idle();
     sim.name_handler(&client, name.clone());
     sim.register_with(client.address(), "next", |()| {})?;
-    assert_eq!(sim.name_of(client.id()), None);
+    assert_eq!(sim.handler_name(client.id()), None);
     metrics.publish();
     assert_eq!(Arc::strong_count(&name), 1);
     Ok(())

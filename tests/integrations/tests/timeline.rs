@@ -152,7 +152,7 @@ fn nor_does_it_with_messages_that_are_never_handled() {
 #[test]
 fn a_failed_schedule_has_a_timeline_in_virtual_time_with_a_row_for_each_thread() -> Outcome {
     let found = Explorer::new().find(|sim| {
-        let (pool, mut last) = (sim.pool(2)?, 0);
+        let (pool, mut last) = (sim.thread_pool(2)?, 0);
         let in_order = move |n: u8| assert!(std::mem::replace(&mut last, n) < n);
         let sink = sim.register_with(2, "sink", in_order)?.address();
         let relay = pool.register_concurrent(2, "relay", move |n: u8| sink.post(n).unwrap())?;

@@ -106,21 +106,21 @@ impl<K: Kind> Patterns<K> {
         self.adder.adapt(Event::Request).post(done).unwrap();
 
         let (done, outcome) = self.replies.room().await.reply();
-        let (ignored, _) = self.adder.time_limit(done, A_MOMENT).unwrap();
+        let (ignored, _) = self.adder.with_time_limit(done, A_MOMENT).unwrap();
         assert_eq!((outcome.await, ignored.is_wanted()), (Err(Failure::TimedOut), false));
 
         let (done, outcome) = self.replies.room().await.reply();
-        let (_ignored, request) = self.adder.time_limit(done, LONG).unwrap();
-        assert_eq!((request.withdraw(), outcome.await), (Race::Won, Err(Failure::Cancelled)));
+        let (_ignored, request) = self.adder.with_time_limit(done, LONG).unwrap();
+        assert_eq!((request.cancel(), outcome.await), (Race::Won, Err(Failure::Cancelled)));
     }
 
     async fn join(&self) {
         let add = |done: Done<Outcomes<u32, 2>>| {
-            Event::Number(done.result.unwrap().into_results().map(Result::unwrap).sum())
+            Event::Number(done.result.unwrap().into_iter().map(Result::unwrap).sum())
         };
-        let all = self.joins.vacancy().unwrap().all(self.adder.reserve(0, add).unwrap());
+        let all = self.joins.vacancy().unwrap().join_all(self.adder.reserve(0, add).unwrap());
         let (done, outcome) = self.replies.room().await.reply();
-        let first = self.joins.vacancy().unwrap().first(done);
+        let first = self.joins.vacancy().unwrap().join_first(done);
         for scatter in [&all, &all, &first, &first] {
             self.adder.post(Event::Request(scatter.part().unwrap())).unwrap();
         }
@@ -180,7 +180,7 @@ impl<K: Kind> Patterns<K> {
         self.spawner.when_room(self.data.address(), room).unwrap();
 
         let (done, request) = self.adder.request(LONG, 0, heard).unwrap();
-        let scatter = self.joins.vacancy().unwrap().first(done);
+        let scatter = self.joins.vacancy().unwrap().join_first(done);
         let nap = K::nap(&self.spawner, LONG, scatter.part().unwrap());
         (hold, request, nap, scatter.part().unwrap())
     }

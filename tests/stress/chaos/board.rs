@@ -101,7 +101,7 @@ pub fn play(seed: u64, panics: bool) -> Vec<(Instant, u8)> {
             _ => _ = board.nanos.fetch_add(nanos, Relaxed),
         }
         if board.rings_at.load(Relaxed) <= board.now().as_nanos() {
-            board.rings_at.store(timer.expire(board.now()).as_nanos(), Relaxed);
+            board.rings_at.store(postlude::backend::expire(timer, board.now()).as_nanos(), Relaxed);
         }
         run_if_woken();
     }

@@ -123,7 +123,7 @@ impl News {
         self.cut_short.load(Relaxed) == 0
     }
 
-    pub fn publish(&self, sender: usize, packet: Shared<Token>) -> Option<Result<Reach, Refusal>> {
+    pub fn publish(&self, sender: usize, packet: Shared<Token>) -> Option<Result<Fanout, Refusal>> {
         let story = Story { sender, packet, clone_may_panic: self.clones_panic };
         let _seats = self.seats.read().unwrap_or_else(PoisonError::into_inner);
         IS_PUBLISHING.set(true);

@@ -109,7 +109,7 @@ fn a_timer_that_was_set_before_the_clock_started_rings_on_time() {
     dispatcher.register(&TICKS, |_| heard.store(model.counts.load(Relaxed), Relaxed)).unwrap();
     for _ in 0..3 {
         model.sleep();
-        clock.on_alarm_for(&[timer]);
+        clock.on_alarm_for_timers(&[timer]);
         dispatcher.poll();
     }
     assert!((501..=502).contains(&heard.load(Relaxed)), "{heard:?}");

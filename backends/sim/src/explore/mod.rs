@@ -29,7 +29,7 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// Runs a test under many schedules, each of which real backends could give.
 ///
-/// From its seed, a schedule picks which ready handler runs next, how a [pool's](Sim::pool) calls
+/// From its seed, a schedule picks which ready handler runs next, how a [pool's](Sim::thread_pool) calls
 /// overlap, when [outside](Sim::outside) steps land, how late timers are, and when descriptors are
 /// noticed and streams advance. It keeps every guarantee: priorities are strict, one sender's
 /// messages stay in order, and no timer is early.
@@ -54,7 +54,7 @@ const STACK_BYTES: usize = 64 << 20;
 pub struct Explorer {
     seeds: Range<u64>,
     sources: usize,
-    patience: Duration,
+    real_time_limit: Duration,
     rules: Rules,
 }
 
@@ -65,7 +65,7 @@ impl Explorer {
         Self {
             seeds: 0..1000,
             sources: Settings::default().sources,
-            patience: Duration::from_secs(30),
+            real_time_limit: Duration::from_secs(30),
             rules: Rules {
                 lateness,
                 own_lateness: BTreeMap::new(),
@@ -91,7 +91,7 @@ impl Explorer {
 
     /// The same for each [outside](Sim::outside) step of this name, so that an interrupt can be prompt
     /// beside handlers that are late.
-    pub fn lateness_at(mut self, name: &'static str, lateness: Duration) -> Self {
+    pub fn lateness_of(mut self, name: &'static str, lateness: Duration) -> Self {
         self.rules.own_lateness.insert(name, lateness);
         self
     }
@@ -104,7 +104,7 @@ impl Explorer {
 
     /// Like [`inject`](Self::inject), only at the handlers or outside steps of this name. That is
     /// the one that they were registered under, or what a report shortens it to.
-    pub fn inject_at(mut self, name: &'static str, fault: Fault) -> Self {
+    pub fn inject_into(mut self, name: &'static str, fault: Fault) -> Self {
         self.rules.faults.push((fault, Some(name)));
         self
     }
@@ -126,8 +126,8 @@ impl Explorer {
 
     /// How long one schedule may take in real time, before it has failed. The default is 30 s. It is
     /// noticed within twice that, and the thread that ran it is left behind.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn real_time_limit(self, limit: Duration) -> Self {
+        Self { real_time_limit: limit, ..self }
     }
 
     /// Runs `test` on a new simulator for each seed.
@@ -180,12 +180,12 @@ impl Explorer {
 
         let (mut best, mut runs) = (None, pulse.runs());
         loop {
-            match findings.recv_timeout(self.patience) {
+            match findings.recv_timeout(self.real_time_limit) {
                 Ok(better) => best = Some(better),
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
                     if std::mem::replace(&mut runs, pulse.runs()) == runs {
-                        return best.or_else(|| Some(pulse.give_up(self.patience)));
+                        return best.or_else(|| Some(pulse.give_up(self.real_time_limit)));
                     }
                 }
             }

@@ -48,11 +48,11 @@ impl Pulse {
         self.lock().runs
     }
 
-    pub(super) fn give_up(&self, patience: Duration) -> Counterexample {
+    pub(super) fn give_up(&self, real_time_limit: Duration) -> Counterexample {
         let mut state = self.lock();
         state.is_abandoned = true;
         let mut text = format!(
-            "it has not ended in {patience:?} of real time, and {:?} took the last step",
+            "it has not ended in {real_time_limit:?} of real time, and {:?} took the last step",
             state.running
         );
         if let Some(paused) = state.paused {

@@ -134,7 +134,7 @@ impl Log {
     pub(crate) fn take_call(&mut self, handler: &Actor) -> Call {
         let (number, origin) = (self.count_step(handler), self.next_origin.take());
         let cause = match origin {
-            Some(Origin::Second(mailbox, sequence)) => self.posts.remove(&(mailbox, sequence)),
+            Some(Origin::Second { mailbox, sequence }) => self.posts.remove(&(mailbox, sequence)),
             _ => self.next_cause.take(),
         };
         Call { number, cause, origin, delayed_by: None }

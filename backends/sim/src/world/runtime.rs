@@ -206,7 +206,7 @@ impl<K> Player for Workers<K> {
             let upcoming = self.stepper.upcoming(world.now(), &self.passed_over.borrow().0);
             let outcome = match upcoming {
                 Upcoming::Service => self.serve(world, false),
-                Upcoming::Call { mailbox, handler, is_timer_due } => is_timer_due
+                Upcoming::Call { mailbox, handler, is_timer_due, .. } => is_timer_due
                     .then(|| self.serve(world, true))
                     .flatten()
                     .or_else(|| self.call(world, mailbox, handler)),

@@ -21,7 +21,7 @@ impl Scheduler {
     /// is discarded. They are dropped last, and from then on `poll` says
     /// [`Status::Stopped`](crate::Status::Stopped).
     ///
-    /// It asks every dispatcher that this one [shuts down with](crate::Runner::shut_down_with).
+    /// It asks every dispatcher that this one [shuts down with](crate::Runner::share_shutdown).
     /// Asking again can only bring the deadline nearer. It takes time in proportion to the number
     /// of handlers.
     pub fn request_shutdown(&self, limit: Duration) {

@@ -21,12 +21,12 @@ use crate::time::{Instant, nanos};
 pub struct Stall {
     /// Its name, or `"(timers)"` if the dispatcher has left a deadline unserved.
     pub name: &'static str,
-    /// Its mailbox's [`id`](crate::Address::id), or 0 for the timers.
-    pub mailbox: usize,
+    /// Its mailbox's [`id`](crate::Address::id), which the timers lack.
+    pub mailbox: Option<usize>,
     /// When it was first found so.
     pub since: Instant,
     /// Whether it is stuck in a call. If not, it is held, or waits for a runner.
-    pub is_running: bool,
+    pub running: bool,
     /// Whether it is on hold.
     pub held: bool,
 }
@@ -93,7 +93,7 @@ impl Scheduler {
 
 impl Stall {
     fn of_timers(since: Instant) -> Self {
-        Self { name: "(timers)", mailbox: 0, since, is_running: false, held: false }
+        Self { name: "(timers)", mailbox: None, since, running: false, held: false }
     }
 }
 
@@ -113,9 +113,9 @@ impl Locked<'_> {
     }
 
     fn describe(&self, since: Instant) -> Stall {
-        let is_running = self.life.has_batches() || self.token_is_held();
+        let running = self.life.has_batches() || self.token_is_held();
         let (name, mailbox, held) = (self.name(), self.header().id(), self.life.is_held());
-        Stall { name, mailbox, since, is_running, held }
+        Stall { name, mailbox: Some(mailbox), since, running, held }
     }
 
     fn put_mark(&mut self, now: Instant) {

@@ -16,6 +16,7 @@ use super::due::{SourcePtr, expect_timer, is_one_shot};
 use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
 use super::{Event, Firing, Race, Source, Stage};
+use crate::error::Refusal;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::{lag_for, read};
 use crate::kernel::slots::Block;
@@ -66,12 +67,12 @@ impl<C: AlarmClock> ByAlarm<C> {
         time: T,
         period: u64,
         deadline: impl FnOnce(&Self, Instant, T) -> Instant,
-    ) -> Rearm {
+    ) -> Result<Rearm, Refusal> {
         let now = read(self.clock);
         let at = deadline(self, now, time);
         let (source, mut mailbox) = self.timer.lock();
-        if !mailbox.hears_sources() {
-            return Rearm::Closed;
+        if let Some(reason) = mailbox.source_refusal() {
+            return Err(reason);
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
         // The alarm is set for its last deadline, and will find a later one then.
@@ -88,7 +89,7 @@ impl<C: AlarmClock> ByAlarm<C> {
         if let Some(unsettled) = unsettled {
             unsettled.settle();
         }
-        if is_ahead { Rearm::InTime } else { stage.standing() }
+        Ok(if is_ahead { Rearm::InTime } else { stage.standing() })
     }
 
     /// Interrupts stay masked meanwhile, so that one which puts the timer off can rely on the
@@ -143,7 +144,7 @@ impl Source {
 
 impl<C: AlarmClock> Standing for ByAlarm<C> {
     #[inline(always)]
-    fn start(&'static self, start: Start, period: u64) -> Rearm {
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal> {
         expect_timer(period);
         let period = period.min(LONGEST);
         let before = match start {

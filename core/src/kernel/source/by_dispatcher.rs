@@ -7,6 +7,7 @@ use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
 use super::timer::{Expiry, rearm, tick_at, timeout_of};
 use super::{Event, Firing, Race, Source, Stage};
+use crate::error::Refusal;
 use crate::features::LIFECYCLE;
 use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::scheduler::{Scheduler, lag_for, read, read_for};
@@ -32,7 +33,7 @@ impl ByDispatcher {
 
 impl Standing for ByDispatcher {
     #[inline(always)]
-    fn start(&'static self, start: Start, period: u64) -> Rearm {
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal> {
         expect_timer(period);
         match start {
             Start::After(delay) => set(&self.0, delay, period, Start::After),
@@ -104,7 +105,7 @@ fn set<T>(
     time: T,
     period: u64,
     kind: impl Fn(T) -> Start,
-) -> Rearm {
+) -> Result<Rearm, Refusal> {
     let ((source, header), start) = (timer.parts(), kind(time));
     loop {
         let mailbox = header.lock();
@@ -123,15 +124,15 @@ fn set<T>(
         if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
             continue;
         }
-        if !mailbox.hears_sources() {
-            return Rearm::Closed;
+        if let Some(reason) = mailbox.source_refusal() {
+            return Err(reason);
         }
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
         source.set_value(period);
         source.expect_expiry();
         mailbox.adopt(source);
         rearm(deadlines, mailbox, source, expiry);
-        return if is_ahead { Rearm::InTime } else { stage.standing() };
+        return Ok(if is_ahead { Rearm::InTime } else { stage.standing() });
     }
 }
 
@@ -142,9 +143,9 @@ fn start_later(
     source: SourcePtr,
     start: Start,
     period: u64,
-) -> Rearm {
-    if !mailbox.hears_sources() {
-        return Rearm::Closed;
+) -> Result<Rearm, Refusal> {
+    if let Some(reason) = mailbox.source_refusal() {
+        return Err(reason);
     }
     let (before, is_queued) = (source.stage.get().standing(), source.is_pending());
     let (stage, at) = match start {
@@ -160,7 +161,7 @@ fn start_later(
         mailbox.queue(source, stage);
         mailbox.settle_with_work();
     }
-    before
+    Ok(before)
 }
 
 impl Kind for InStore {

@@ -2,6 +2,7 @@
 
 use super::due::SourcePtr;
 use super::{Race, Source, Stage};
+use crate::error::Refusal;
 use crate::kernel::header::Locked;
 use crate::time::Instant;
 
@@ -20,8 +21,6 @@ pub enum Rearm {
     Overdue,
     /// It was a one-shot whose tick had gone to the handler, which may be running now.
     Delivered,
-    /// The handler has gone or is on its way out, so the timer was not set.
-    Closed,
 }
 
 impl Rearm {
@@ -42,7 +41,7 @@ pub enum Start {
 /// A static timer, whatever keeps its time.
 pub trait Standing: Sync + 'static {
     /// Sets it, to go on every `period` unless that is zero.
-    fn start(&'static self, start: Start, period: u64) -> Rearm;
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal>;
     fn set_period(&'static self, period: u64);
     fn cancel(&'static self) -> Race;
     fn is_pending(&'static self) -> bool;

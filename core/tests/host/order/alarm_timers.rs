@@ -49,7 +49,7 @@ fn by_alarm() -> Wired<Alarm> {
     let interrupt = move || {
         if alarm.rings_at.load(Relaxed) <= alarm.now().as_nanos() {
             alarm.rings_at.store(u64::MAX, Relaxed);
-            alarm.wake_by(timer.expire(alarm.now()));
+            alarm.wake_by(postlude_core::backend::expire(timer, alarm.now()));
         }
     };
     Wired { bench, inbox, timer, interrupt: Box::new(interrupt) }
@@ -112,7 +112,7 @@ fn a_timeout_goes_behind_the_messages_that_beat_it_and_a_tick_alternates_with_th
     let wired = by_alarm();
     wired.serve();
     for (is_periodic, expected) in [(false, [101, 102, 5, 103]), (true, [10, 101, 102, 103])] {
-        _ = if is_periodic { wired.timer.every(ms(5)).unwrap() } else { wired.timer.after(ms(5)) };
+        if is_periodic { wired.timer.every(ms(5)) } else { wired.timer.after(ms(5)) }.unwrap();
         [101, 102].into_iter().for_each(|number| wired.inbox.post(number).unwrap());
         wired.spend(5);
         wired.inbox.post(103).unwrap();
@@ -139,7 +139,7 @@ fn a_new_period_for_a_tick_that_waits_counts_from_its_deadline() {
     for was_periodic in [false, true] {
         let wired = by_alarm();
         wired.serve();
-        _ = if was_periodic { wired.timer.every(ms(9)).unwrap() } else { wired.timer.after(ms(9)) };
+        if was_periodic { wired.timer.every(ms(9)) } else { wired.timer.after(ms(9)) }.unwrap();
         wired.spend(9);
         wired.timer.set_period(ms(2)).unwrap();
         assert_eq!(wired.run(), [9]);
@@ -177,7 +177,7 @@ fn the_longest_delay_and_period_do_not_wrap() {
     wired.spend(1);
     _ = wired.timer.after(Duration::MAX);
     wired.spend(1 << 40);
-    assert_eq!((wired.run(), wired.timer.after(ms(0))), (vec![], Rearm::InTime));
+    assert_eq!((wired.run(), wired.timer.after(ms(0))), (vec![], Ok(Rearm::InTime)));
     wired.timer.set_period(Duration::MAX).unwrap();
     assert_eq!(wired.run().len(), 1);
     wired.spend(1 << 40);
@@ -193,11 +193,14 @@ fn it_stops_with_its_handler_and_can_be_set_for_the_next() {
         wired.timer.every(ms(3)).unwrap();
         wired.spend(elapsed);
         handler.remove(Removal::Discard).unwrap();
-        assert_eq!((wired.run(), wired.timer.after(ms(1))), (vec![], Rearm::Closed));
+        assert_eq!(
+            (wired.run(), wired.timer.after(ms(1))),
+            (vec![], Err(SourceError::Closed(Refusal::Removed)))
+        );
 
         wired.serve();
         wired.spend(10);
-        assert_eq!((wired.run(), wired.timer.after(ms(1))), (vec![], Rearm::Idle));
+        assert_eq!((wired.run(), wired.timer.after(ms(1))), (vec![], Ok(Rearm::Idle)));
         wired.spend(1);
         assert_eq!(wired.run(), [elapsed + 11]);
     }

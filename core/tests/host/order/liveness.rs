@@ -3,7 +3,7 @@
 use super::*;
 
 fn stalled(scheduler: &Scheduler, limit: Duration) -> Vec<(&'static str, bool, bool)> {
-    scheduler.stalled(limit).map(|stall| (stall.name, stall.is_running, stall.held)).collect()
+    scheduler.stalled(limit).map(|stall| (stall.name, stall.running, stall.held)).collect()
 }
 
 impl Bench {
@@ -33,7 +33,7 @@ fn work_that_waits_is_told_of_at_the_limit_and_no_sooner() {
     let stall = bench.runner.stalled(ms(100)).next().unwrap();
     assert_eq!(
         (stall.name, stall.mailbox, stall.since),
-        ("busy", busy.id(), Instant::ZERO + ms(500))
+        ("busy", Some(busy.id()), Instant::ZERO + ms(500))
     );
     assert_eq!(stalled(&bench.runner, ms(101)), [], "each asker has its own limit");
 

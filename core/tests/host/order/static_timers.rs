@@ -26,11 +26,11 @@ fn a_deadline_that_no_pass_has_noticed_has_passed_all_the_same() {
     wiring!();
     let bench = Bench::new::<0>();
     bench.serve_at(&INBOX);
-    assert_eq!(TIMER.after(ms(5)), Rearm::Idle);
+    assert_eq!(TIMER.after(ms(5)), Ok(Rearm::Idle));
     bench.clock.spend(ms(5) - Duration::from_nanos(1));
-    assert_eq!(TIMER.at(Instant::ZERO + ms(6)), Rearm::InTime);
+    assert_eq!(TIMER.at(Instant::ZERO + ms(6)), Ok(Rearm::InTime));
     bench.clock.set(6_000_000);
-    assert_eq!(TIMER.after(ms(3)), Rearm::Overdue);
+    assert_eq!(TIMER.after(ms(3)), Ok(Rearm::Overdue));
     assert_eq!(bench.run_for(20), [9]);
 }
 
@@ -40,7 +40,7 @@ fn a_deadline_in_the_past_is_due_at_once() {
     let bench = Bench::new::<0>();
     bench.serve_at(&INBOX);
     bench.clock.spend(ms(10));
-    assert_eq!(TIMER.at(Instant::ZERO + ms(4)), Rearm::Idle);
+    assert_eq!(TIMER.at(Instant::ZERO + ms(4)), Ok(Rearm::Idle));
     assert_eq!(bench.run(), [4]);
 }
 
@@ -49,7 +49,7 @@ fn a_new_period_begins_at_the_next_deadline() {
     wiring!();
     let bench = Bench::new::<0>();
     bench.serve_at(&INBOX);
-    assert_eq!((TIMER.after(ms(4)), TIMER.set_period(ms(10))), (Rearm::Idle, Ok(())));
+    assert_eq!((TIMER.after(ms(4)), TIMER.set_period(ms(10))), (Ok(Rearm::Idle), Ok(())));
     assert_eq!(bench.run_for(15), [4, 14]);
     assert_eq!(TIMER.set_period(ms(2)), Ok(()));
     assert_eq!(bench.run_for(13), [24, 26, 28]);
@@ -64,7 +64,7 @@ fn a_delay_makes_a_periodic_timer_one_shot_again() {
     bench.serve_at(&INBOX);
     assert_eq!(TIMER.every(ms(3)), Ok(Rearm::Idle));
     assert_eq!(bench.run_for(7), [3, 6]);
-    assert_eq!(TIMER.after(ms(5)), Rearm::InTime);
+    assert_eq!(TIMER.after(ms(5)), Ok(Rearm::InTime));
     assert_eq!(bench.run_for(30), [12]);
 }
 
@@ -75,10 +75,10 @@ fn a_handler_can_arm_the_timer_that_it_is_hearing() {
     let record = bench.handler(ms(0));
     let back_off = move |deadline| {
         record(deadline);
-        assert_eq!((TIMER.is_pending(), TIMER.after(ms(deadline))), (false, Rearm::Delivered));
+        assert_eq!((TIMER.is_pending(), TIMER.after(ms(deadline))), (false, Ok(Rearm::Delivered)));
     };
     register(&bench.runner, INBOX.address(), Priority::Normal, back_off).unwrap();
-    assert_eq!(TIMER.after(ms(1)), Rearm::Idle);
+    assert_eq!(TIMER.after(ms(1)), Ok(Rearm::Idle));
     assert_eq!(bench.run_for(20), [1, 2, 4, 8, 16]);
 }
 
@@ -106,7 +106,7 @@ fn a_timer_follows_its_mailbox_to_another_dispatcher() {
 
     second.clock.spend(ms(100));
     second.serve_at(&INBOX);
-    assert_eq!((second.run_for(10), TIMER.after(ms(2))), (vec![], Rearm::Idle));
+    assert_eq!((second.run_for(10), TIMER.after(ms(2))), (vec![], Ok(Rearm::Idle)));
     assert_eq!((first.run_for(200), second.run_for(10)), (vec![], vec![112]));
 }
 
@@ -116,9 +116,9 @@ fn a_timer_that_is_armed_with_no_clock_stays_pending_and_can_be_set_again() {
     let runner = crate::system::keep(LocalDispatcher::<0>::new()).claim().unwrap();
     let bench = Bench { runner, clock: Clock::default(), log: Rc::default() };
     bench.serve_at(&INBOX);
-    assert_eq!((TIMER.after(ms(5)), TIMER.after(ms(7))), (Rearm::Idle, Rearm::InTime));
+    assert_eq!((TIMER.after(ms(5)), TIMER.after(ms(7))), (Ok(Rearm::Idle), Ok(Rearm::InTime)));
     assert_eq!((bench.run(), TIMER.is_pending()), (vec![], true));
-    assert_eq!((TIMER.after(ms(9)), bench.run()), (Rearm::InTime, vec![]));
+    assert_eq!((TIMER.after(ms(9)), bench.run()), (Ok(Rearm::InTime), vec![]));
 
     bench.runner.attach(crate::system::keep(bench.clock.clone())).unwrap();
     assert_eq!(bench.run_for(20), [9]);
@@ -145,7 +145,7 @@ fn a_clocks_resolution_does_not_carry_a_deadline_past_the_end_of_time() {
     let runner = dispatcher::<1>(Coarse(clock.clone()));
     let bench = Bench { runner, clock, log: Rc::default() };
     bench.serve_at(&INBOX).after(ms(5), 0, code).unwrap();
-    TIMER.after(ms(5));
+    TIMER.after(ms(5)).unwrap();
     assert_eq!((bench.run(), TIMER.is_pending()), (vec![], true));
 }
 
@@ -155,13 +155,13 @@ fn a_clocks_resolution_is_added_to_a_delay_but_not_to_zero_a_deadline_or_later_p
     let clock = Clock::default();
     let runner = dispatcher::<1>(Coarse(clock.clone()));
     let bench = Bench { runner, clock, log: Rc::default() };
-    assert_eq!(TIMER.after(ms(0)), Rearm::Idle);
+    assert_eq!(TIMER.after(ms(0)), Ok(Rearm::Idle));
     let inbox = bench.serve_at(&INBOX);
     assert_eq!(bench.run(), [0]);
 
-    assert_eq!((TIMER.after(ms(0)), bench.run()), (Rearm::Delivered, vec![0]));
-    assert_eq!((TIMER.after(ms(5)), bench.run_for(10)), (Rearm::Delivered, vec![6]));
-    assert_eq!(TIMER.at(Instant::ZERO + ms(15)), Rearm::Delivered);
+    assert_eq!((TIMER.after(ms(0)), bench.run()), (Ok(Rearm::Delivered), vec![0]));
+    assert_eq!((TIMER.after(ms(5)), bench.run_for(10)), (Ok(Rearm::Delivered), vec![6]));
+    assert_eq!(TIMER.at(Instant::ZERO + ms(15)), Ok(Rearm::Delivered));
     assert_eq!(bench.run_for(10), [15]);
     assert_eq!((TIMER.every(ms(3)), bench.run_for(10)), (Ok(Rearm::Delivered), vec![24, 27, 30]));
     assert_eq!(TIMER.cancel(), Race::Won);

@@ -105,7 +105,7 @@ fn a_command_to_a_failing_or_busy_device_gets_its_own_answer_or_times_out() {
     let faults =
         [Fault::Failure(Failure::Code(1)), Fault::Failure(Failure::Abandoned), Fault::Full];
     let explorer =
-        faults.into_iter().fold(explorer(60, 10), |it, fault| it.inject_at("device", fault));
+        faults.into_iter().fold(explorer(60, 10), |it, fault| it.inject_into("device", fault));
     let answered = outcomes(explorer, |sim| run_commands(sim, 2000));
     assert!(answered.contains(&4) && answered.len() > 1, "{answered:?}");
 }

@@ -28,7 +28,7 @@ fn ms(milliseconds: u64) -> Duration {
 
 /// With any `workers`, the middle stages are on a pool and an outside thread posts the items.
 fn pipeline(sim: &Sim, workers: usize) -> Outcome {
-    let pool = (workers > 0).then(|| sim.pool(workers)).transpose()?;
+    let pool = (workers > 0).then(|| sim.thread_pool(workers)).transpose()?;
     let (mut expected, room) = (0..ITEMS, ITEMS as usize);
     let check = move |item: u32| assert_eq!(Some(item), expected.next());
     let sink = sim.register_with(room, STAGES[3], check)?;

@@ -179,7 +179,7 @@ fn completions(budget: Budget) -> Result<Sample> {
         pool.register(CAPACITY, |done: Done<Message>| _ = done.result.map(tally::record))?;
     budget.time_fan_out(2, || {
         budget.sequences().try_for_each(|key| {
-            let done = callback.reserve_timeout(key, |done| done, PATIENCE)?;
+            let done = callback.permit_timeout(PATIENCE)?.reserve(key, |done| done);
             send(&server, (Message::new(key), done))
         })
     })

@@ -123,7 +123,7 @@ pub fn a_future_that_is_woken_when_it_is_not_wanted_is_dropped_unpolled(rig: &im
     let ((input, pending), (completion, request)) = (rig.reply(), ask(&bench.asker, LONG));
     bench.spawner.start(errand(bench.log, Some(pending)), completion);
     rig.until(|| bench.log.len() == 1);
-    request.withdraw();
+    request.cancel();
     rig.until(|| bench.log.count(CANCELLED) == 1);
     input.complete(1);
     rig.settle();

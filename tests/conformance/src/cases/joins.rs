@@ -8,7 +8,7 @@ type All = Done<Outcomes<u8, 4>>;
 fn gatherer(log: &'static Log, joins: Joins) -> impl Fn(All) + Send {
     move |done| {
         log.push(joins.vacancy().is_ok().into());
-        done.result.unwrap().into_results().for_each(|result| log.push(code(result)));
+        done.result.unwrap().into_iter().for_each(|result| log.push(code(result)));
     }
 }
 
@@ -20,11 +20,11 @@ fn all(rig: &impl Rig) -> (&'static Log, Scatter<u8, 4>) {
     let (log, joins) = (rig.log(), rig.pool::<_, 1>());
     let asker =
         rig.register_with(rig.mailbox::<_, 1>(), Options::new(), gatherer(log, joins.clone()));
-    (log, joins.vacancy().unwrap().all(asker.unwrap().completion().unwrap()))
+    (log, joins.vacancy().unwrap().join_all(asker.unwrap().completion().unwrap()))
 }
 
 fn first(joins: &Joins, asker: &Address<u8>) -> Scatter<u8, 4> {
-    joins.vacancy().unwrap().first(asker.reserve(0, outcome).unwrap())
+    joins.vacancy().unwrap().join_first(asker.reserve(0, outcome).unwrap())
 }
 
 pub fn a_join_gives_every_outcome_once_in_the_order_of_its_parts(rig: &impl Rig) {
@@ -109,7 +109,7 @@ pub fn a_joins_slot_is_free_before_its_outcome_is_given(rig: &impl Rig) {
     let (log, joins) = (rig.log(), rig.pool::<Join<Nest, 1>, 1>());
     let asker = rig.serve(log.recorder());
     let in_use = |done: Done<Nest>| code(done.result.map(|it| it.0.figures().depth as u8));
-    let part = joins.vacancy().unwrap().first(asker.reserve(0, in_use).unwrap()).part();
+    let part = joins.vacancy().unwrap().join_first(asker.reserve(0, in_use).unwrap()).part();
     part.unwrap().complete(Nest(joins));
     rig.settle();
     log.assert(&[0]);
@@ -119,14 +119,14 @@ pub fn a_joins_parts_are_not_wanted_once_the_join_is_not(rig: &impl Rig) {
     let (log, joins) = (rig.log(), rig.pool::<Join<u8, 4>, 2>());
     let asker = rig.serve(log.recorder());
     let (whole, request) = asker.request(LONG, 0, outcome).unwrap();
-    let [inner] = parts(joins.vacancy().unwrap().first(whole));
-    let [of_inner] = parts(joins.vacancy().unwrap().first(inner));
+    let [inner] = parts(joins.vacancy().unwrap().join_first(whole));
+    let [of_inner] = parts(joins.vacancy().unwrap().join_first(inner));
     assert!(of_inner.is_wanted());
-    request.withdraw();
+    request.cancel();
     assert!(!of_inner.is_wanted());
     of_inner.complete(1);
 
-    let [part] = parts(joins.vacancy().unwrap().all(asker.reserve(0, |_| 2).unwrap()));
+    let [part] = parts(joins.vacancy().unwrap().join_all(asker.reserve(0, |_| 2).unwrap()));
     rig.until(|| log.len() == 1);
     assert!(part.is_wanted());
     asker.remove(Removal::Discard).unwrap();

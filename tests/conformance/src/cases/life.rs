@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::either::{Either, either, runner};
 
 pub(super) const START: u8 = 210;
 pub(super) const STOP: u8 = 211;
@@ -283,8 +284,9 @@ pub fn joined_dispatchers_post_to_each_other_until_all_are_quiet(rig: &impl Rig)
     }
 
     let (log, other) = (rig.log(), rig.keep(Dispatcher::<0>::new()).runner());
-    let Some(joined) = rig.shut_down_with(&other) else { return };
-    assert_eq!((joined, rig.shut_down_with(&other)), (Ok(()), Some(Err(SetupError::Occupied))));
+    let Some(runner) = runner(rig) else { return };
+    let share = || either!(&runner, |it| it.share_shutdown(&other));
+    assert_eq!((share(), share()), (Ok(()), Err(SetupError::Occupied)));
     let (here, there) = (rig.mailbox::<u8, 1>(), rig.mailbox::<u8, 1>());
     rig.register_with(here.clone(), Options::new(), bouncer(log, there.clone())).unwrap();
     other.register(there.clone(), bouncer(log, here.clone())).unwrap();

@@ -29,7 +29,7 @@ impl Stopwatch {
     }
 
     pub(super) fn limit(&'static self, work: Completion<u8>, seconds: u64) -> Completion<u8> {
-        self.inbox.address().time_limit(work, Duration::from_secs(seconds)).unwrap().0
+        self.inbox.address().with_time_limit(work, Duration::from_secs(seconds)).unwrap().0
     }
 
     fn set(&self, seconds: u8) {
@@ -71,7 +71,7 @@ pub fn unanswered_requests_fill_neither_the_mailbox_nor_the_table<R: Rig>(rig: &
     });
     assert_room_in_table(&asker, R::SOURCES);
     for (work, request) in kept_by_the_worker.into_iter().flatten() {
-        assert_eq!((work.is_wanted(), request.withdraw()), (false, Race::TooLate));
+        assert_eq!((work.is_wanted(), request.cancel()), (false, Race::TooLate));
         work.complete(1);
     }
     rig.settle();
@@ -120,7 +120,7 @@ pub fn a_request_passes_on_its_key_and_whatever_its_worker_does<R: Rig>(rig: &R)
     failed.fail(Failure::Code(20));
     drop(dropped);
     cancelled.cancel();
-    assert_eq!(ended.withdraw(), Race::TooLate);
+    assert_eq!(ended.cancel(), Race::TooLate);
     let _silent = asker.request(Duration::ZERO, 5, |done| done).unwrap();
     rig.settle();
     log.assert(&[1, 10, 2, 20, 3, ABANDONED, 5, TIMED_OUT]);
@@ -136,7 +136,7 @@ pub fn a_withdrawn_request_is_heard_once_and_its_answer_is_dropped_by_the_giver<
     assert!(work.is_wanted() && !rig.scheduler().is_idle());
     assert_room_in_table(&asker, R::SOURCES - 1);
 
-    assert_eq!((request.clone().withdraw(), request.withdraw()), (Race::Won, Race::TooLate));
+    assert_eq!((request.clone().cancel(), request.cancel()), (Race::Won, Race::TooLate));
     rig.settle();
     assert_room_in_table(&asker, R::SOURCES);
     work.complete(log.token(DROPPED));
@@ -158,7 +158,7 @@ pub fn a_worker_sees_which_of_its_queued_requests_are_still_wanted(rig: &impl Ri
         request
     });
     rig.until(|| heard.len() == 1);
-    withdrawn.withdraw();
+    withdrawn.cancel();
     hold.resume();
     rig.settle();
     seen.assert(&[0, 0, 1]);
@@ -206,17 +206,17 @@ pub fn a_completion_with_two_limits_ends_at_the_first<R: Rig>(rig: &R) {
     let asker = rig.serve(log.recorder());
     let nest = |inner, outer| {
         let (work, inner) = ask(&asker, inner);
-        (asker.time_limit(work, outer).unwrap(), inner)
+        (asker.with_time_limit(work, outer).unwrap(), inner)
     };
     let ((work, outer), inner) = nest(LONG, LONG);
     assert!(work.is_wanted());
-    assert_eq!((inner.withdraw(), work.is_wanted()), (Race::Won, false));
+    assert_eq!((inner.cancel(), work.is_wanted()), (Race::Won, false));
     work.complete(1);
-    assert_eq!(outer.withdraw(), Race::TooLate);
+    assert_eq!(outer.cancel(), Race::TooLate);
 
     let ((work, _), inner) = nest(LONG, SHORT);
     rig.settle();
-    assert_eq!((work.is_wanted(), inner.withdraw()), (false, Race::TooLate));
+    assert_eq!((work.is_wanted(), inner.cancel()), (false, Race::TooLate));
     let ((work, _), _) = nest(SHORT, LONG);
     rig.settle();
     assert!(!work.is_wanted());
@@ -237,7 +237,7 @@ pub fn a_silent_worker_holds_up_a_drain_or_a_shutdown_only_until_the_timeout(rig
     // One limit is set before the shutdown, and one during it.
     let (_silent, passed_on) = (ask(&last, SHORT), last.reserve(0, outcome).unwrap());
     rig.scheduler().request_shutdown(LONG);
-    let _silent = last.time_limit(passed_on, SHORT).unwrap();
+    let _silent = last.with_time_limit(passed_on, SHORT).unwrap();
     rig.finish(rig.scheduler().stopped());
     log.assert(&[TIMED_OUT, DROPPED, TIMED_OUT, TIMED_OUT, DROPPED]);
     assert_eq!((rig.scheduler().timed_out(), rig.scheduler().figures().reserved), (false, 0));
@@ -248,16 +248,16 @@ pub fn a_stale_request_or_its_completion_never_reaches_its_places_next_owner<R: 
     let asker = rig.serve(log.recorder());
     let [(for_request, first), (for_timer, second)] = [(); 2].map(|()| {
         let (work, request) = ask(&asker, LONG);
-        request.withdraw();
+        request.cancel();
         (work, request)
     });
     let (fresh, _) = ask(&asker, LONG);
-    assert_eq!((for_request.is_wanted(), first.withdraw()), (false, Race::TooLate));
+    assert_eq!((for_request.is_wanted(), first.cancel()), (false, Race::TooLate));
     for_request.complete(1);
     fresh.complete(2);
 
     let timer = asker.after(LONG, 0, |_| 3).unwrap();
-    assert_eq!((for_timer.is_wanted(), second.withdraw()), (false, Race::TooLate));
+    assert_eq!((for_timer.is_wanted(), second.cancel()), (false, Race::TooLate));
     drop(for_timer);
     assert_eq!(timer.cancel(), Race::Won);
 
@@ -281,7 +281,7 @@ pub fn a_request_that_cannot_be_made_says_why_and_is_not_heard<R: Rig>(rig: &R) 
     assert_eq!(error(), RequestError::Mailbox(Refusal::Removed));
 
     let (work, pending) = rig.reply::<u8>();
-    let refused = inbox.time_limit(work, LONG).unwrap_err();
+    let refused = inbox.with_time_limit(work, LONG).unwrap_err();
     refused.payload.complete(1);
     assert_eq!(rig.finish(pending), Ok(1));
 

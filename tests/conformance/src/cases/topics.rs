@@ -217,7 +217,7 @@ pub fn a_topics_room_waits_for_those_that_would_refuse_and_keeps_no_slot(rig: &i
     let rules = [WhenFull::Miss, WhenFull::Refuse, WhenFull::Refuse];
     let [lossy, slow, leaving] = rules.map(|rule| reader(rig, &news, rule).1);
     let [_never, slot, _kept] = [&lossy, &slow, &leaving].map(|it| it.permit().unwrap());
-    let mut room = pin!(news.room());
+    let mut room = pin!(news.ready());
     assert!(is_pending(room.as_mut()));
     drop(slot);
     assert!(is_pending(room.as_mut()));

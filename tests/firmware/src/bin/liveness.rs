@@ -51,7 +51,7 @@ fn work(time: Option<Duration>) {
     let start = CLOCK.now();
     let Some(time) = time else {
         let culprit = await_culprit(start);
-        return assert!(culprit.name == "worker" && culprit.is_running);
+        return assert!(culprit.name == "worker" && culprit.running);
     };
     while CLOCK.now() < start + time {}
 }

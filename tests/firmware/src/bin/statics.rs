@@ -42,7 +42,7 @@ impl Kept for Clock<Timer> {
 }
 
 on_interrupt!(Alarm, || {
-    CLOCK.on_alarm_for(&[&BY_ALARM]);
+    CLOCK.on_alarm_for_timers(&[&BY_ALARM]);
     MAIN.nudge();
 });
 on_interrupt!(NoiseLow, || {
@@ -111,7 +111,7 @@ fn a_timeout_that_an_interrupt_puts_off_fires_once_after_the_last<C: Kept>(runne
     let mut earliest = Instant::ZERO;
     for _ in 0..20 {
         earliest = CLOCK.now() + GAP * 9 / 10 + TIMEOUT;
-        interrupt_idle(runner, || assert!(!C::TIMER.after(TIMEOUT).had_passed()));
+        interrupt_idle(runner, || assert!(!C::TIMER.after(TIMEOUT).is_ok_and(Rearm::had_passed)));
         assert!(C::TIMER.is_pending());
     }
     assert!((earliest..earliest + SLACK).contains(&next_deadline(runner)));
@@ -128,8 +128,8 @@ fn an_interrupt_brings_a_deadline_forward<C: Kept>(runner: &Runner<Local>) {
 fn an_interrupt_learns_that_a_deadline_passed_while_the_dispatcher_was_busy<C: Kept>() {
     _ = C::TIMER.after(TIMEOUT);
     busy_for(TIMEOUT);
-    interrupt_busy(|| assert!(C::TIMER.after(TIMEOUT).had_passed()));
-    interrupt_busy(|| assert!(!C::TIMER.after(TIMEOUT).had_passed()));
+    interrupt_busy(|| assert!(C::TIMER.after(TIMEOUT).is_ok_and(Rearm::had_passed)));
+    interrupt_busy(|| assert!(!C::TIMER.after(TIMEOUT).is_ok_and(Rearm::had_passed)));
     assert_eq!(C::TIMER.cancel(), Race::Won);
 }
 

@@ -32,7 +32,7 @@ fn a_count_or_a_summary_that_fails_costs_only_its_own_client() {
 
 #[test]
 fn a_count_that_panics_costs_only_its_own_client_and_is_in_the_report() {
-    let faults = explorer(200).inject_at("count", Fault::Panic);
+    let faults = explorer(200).inject_into("count", Fault::Panic);
     let seen = busy("--max-connections 2 --packets 2").explore(faults, |life| {
         assert_each_is_answered_or_failed(life);
         let (failed, panicked) = (life.counters["failed"], life.report.totals.panicked);
@@ -44,7 +44,7 @@ fn a_count_that_panics_costs_only_its_own_client_and_is_in_the_report() {
 #[test]
 fn once_the_accumulator_has_panicked_it_exits_and_keeps_nobody_waiting() {
     let scene = Scene { may_die: true, ..busy("--max-connections 2 --packets 1") };
-    let seen = scene.explore(explorer(100).inject_at("accumulate", Fault::Panic), |life| {
+    let seen = scene.explore(explorer(100).inject_into("accumulate", Fault::Panic), |life| {
         if life.report.totals.panicked == 0 {
             life.assert_served();
         } else {

@@ -77,7 +77,7 @@ impl Scene {
     }
 
     fn play(&self, sim: &Sim, options: &Options) -> Result<Life> {
-        let pool = sim.pool(3)?;
+        let pool = sim.thread_pool(3)?;
         let group = Group::new(&[sim, &pool])?;
         let counters = Counters::new(NEXT_KEY.fetch_add(1, Relaxed))?;
         let _monitor = server::register(sim, sim.watcher()?, &pool, options, &counters)?;
@@ -95,7 +95,7 @@ impl Scene {
         let has_ended = || sim.is_stopped() || HAS_DIED.get();
         let end = || poll_fn(|_| if has_ended() { Poll::Ready(()) } else { Poll::Pending });
         if sim.wait(end(), CLOSING_TIME).is_err() {
-            sim.signals()?.send(SIGTERM);
+            sim.signal_sender()?.send(SIGTERM);
             sim.wait(end(), 2 * options.shutdown_limit())?;
         }
         let (has_died, stopped_at) = (HAS_DIED.get(), since_start(sim.now()));
@@ -115,7 +115,7 @@ impl Scene {
     }
 
     fn send_signals(&self, sim: &Sim) -> Result<mpsc::Receiver<(Duration, bool)>> {
-        let (process, clock, (tell, told)) = (sim.signals()?, sim.clock(), mpsc::channel());
+        let (process, clock, (tell, told)) = (sim.signal_sender()?, sim.clock(), mpsc::channel());
         let (mut script, mut next) = (self.signals.clone().into_iter(), None);
         sim.outside("kill", move || {
             if let Some(number) = next {

@@ -56,7 +56,7 @@ fn explorer(lateness: Duration) -> Explorer {
 #[test]
 fn every_line_arrives_in_order_whatever_the_server_does_at_first() {
     for (troubles, lateness) in TROUBLES.into_iter().flat_map(|it| [(it, ms(5)), (it, TIMEOUT)]) {
-        explorer(lateness).inject_at("sender", Fault::Full).run(move |sim| {
+        explorer(lateness).inject_into("sender", Fault::Full).run(move |sim| {
             let end = Shipment { lines: 8, troubles, signal_at: None }.run(sim)?;
             assert!(end.has_succeeded && end.report.is_clean(), "{end:?}");
             Ok(())

@@ -62,7 +62,7 @@ impl Shipment {
         let served = server.clone();
         sim.outside("server", move || served.lock().map(|mut it| it.serve()).ok().map(|()| ms(4)));
         if let Some(at) = self.signal_at {
-            let (signals, mut pause) = (sim.signals()?, Some(at));
+            let (signals, mut pause) = (sim.signal_sender()?, Some(at));
             sim.outside("kill", move || {
                 pause.take().or_else(|| signals.send(SIGTERM).then_some(None)?)
             });

@@ -32,10 +32,10 @@ fn a_part_of_a_span_is_checked_for_its_bounds_and_its_alignment() {
     let mut packet = sim.stream(1).unwrap().device_packets(1, 16).unwrap().take().unwrap();
     packet.set_len(12).unwrap();
     let span = packet.span();
-    let count = |start, end| span.part(start..end)?.count::<u32>();
+    let count = |start, end| span.slice(start..end)?.count::<u32>();
     assert_eq!([count(0, 12), count(4, 8), count(12, 12)], [Ok(3), Ok(1), Ok(0)]);
     assert_eq!([count(1, 5), count(0, 6)], [Err(NOT_U32S); 2]);
     assert_eq!(count(8, 16), Err(StreamError::OutOfRange { start: 8, end: 16, len: 12 }));
-    assert!(span.part(..=usize::MAX).is_err() && span.count::<()>().is_err());
-    assert_eq!(span.part(4..).unwrap().address, span.address + 4);
+    assert!(span.slice(..=usize::MAX).is_err() && span.count::<()>().is_err());
+    assert_eq!(span.slice(4..).unwrap().address, span.address + 4);
 }

@@ -23,7 +23,7 @@ pub(super) enum Recall {
 impl Recall {
     fn call_off(&self) {
         let (key, race) = match self {
-            Self::Request(key, request) => (key, request.withdraw()),
+            Self::Request(key, request) => (key, request.cancel()),
             Self::Future(key, future) => (key, future.cancel()),
         };
         if race == Race::Won {
@@ -38,8 +38,8 @@ impl Actor {
     pub(super) fn open_case(&mut self, to: &Station) {
         match self.rng.u8(..16) {
             0..4 => self.request_within_limit(to),
-            4..6 => self.join(Work::JoinAll, Message::joined, Vacancy::all),
-            6..8 => self.join(Work::JoinFirst, Message::answered, Vacancy::first),
+            4..6 => self.join(Work::JoinAll, Message::joined, Vacancy::join_all),
+            6..8 => self.join(Work::JoinFirst, Message::answered, Vacancy::join_first),
             8..11 => self.spawn(to),
             11..13 => self.await_room(to),
             13 => wake_needlessly(),
@@ -99,7 +99,7 @@ impl Actor {
         if !wants_limit {
             return Some((completion, false));
         }
-        Some(match self.any_station().inbox.time_limit(completion, self.a_limit().0) {
+        Some(match self.any_station().inbox.with_time_limit(completion, self.a_limit().0) {
             Ok((completion, request)) => {
                 self.recall = Some(Recall::Request(key, request));
                 (completion, true)
@@ -130,7 +130,7 @@ impl Actor {
             1 => _ = self.run_errand(&to, part),
             2..5 => {
                 let (limit, deadline) = self.a_limit();
-                let Ok((completion, _)) = to.inbox.time_limit(part, limit) else { return };
+                let Ok((completion, _)) = to.inbox.with_time_limit(part, limit) else { return };
                 let limited = Limited { completion, deadline, is_case: false };
                 self.book(to.inbox.post(Message::Limited(limited)));
             }

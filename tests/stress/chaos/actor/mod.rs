@@ -197,7 +197,7 @@ impl Actor {
         for _ in 0..self.rng.u32(1..=4) {
             let Ok(packet) = world.packets.take(self.token()) else { return };
             match news.publish(self.sender, packet.share()) {
-                Some(Ok(Reach { reached, missed, .. })) => {
+                Some(Ok(Fanout { reached, missed, .. })) => {
                     self.sheet.add(Column::Accepted, reached as i64);
                     self.sheet.add(Column::Refused, missed as i64);
                 }

@@ -416,7 +416,7 @@ unsafe fn take<'a>(
     drop((first, second));
 
     #[allow(clippy::useless_conversion, reason = "the width depends on the target")]
-    director::note_origin(Origin::Second(header.id(), position.into()));
+    director::note_origin(Origin::Second { mailbox: header.id(), sequence: position.into() });
     let call = Call(header);
     // Without `std`, a panic in the clock or in a waker unwinds from here.
     let tell = |(): &mut ()| {

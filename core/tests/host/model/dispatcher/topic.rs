@@ -141,3 +141,14 @@ impl Twins {
         Ok((reached, missed))
     }
 }
+
+#[test]
+fn another_topics_subscription_ends_none_here() {
+    let topics = [(); 2].map(|()| Topic::<u8, 1>::new());
+    let subscribe = |topic: &Topic<u8, 1>| {
+        topic.subscribe(crate::system::mailbox::<_, 1>(), WhenFull::Miss).unwrap()
+    };
+    let [ours, theirs] = topics.each_ref().map(subscribe);
+    assert_eq!((topics[0].missed(theirs), topics[0].unsubscribe(theirs)), (None, None));
+    assert_eq!(topics[0].unsubscribe(ours), Some(0));
+}

@@ -27,7 +27,7 @@ fn one(done: Done<u64>) -> Heard {
 }
 
 fn all(done: Done<Outcomes<u64, PARTS>>) -> Heard {
-    let each = |parts: Outcomes<_, _>| parts.into_results().map(|it| it.map(Answer::One)).collect();
+    let each = |parts: Outcomes<_, _>| parts.into_iter().map(|it| it.map(Answer::One)).collect();
     (done.key, done.result.map(each).map(Answer::All))
 }
 
@@ -138,8 +138,8 @@ impl Twins {
     fn begin_join(&mut self, key: u64, rng: &mut Rng) {
         let (Ok(join), wants_all) = (self.joins.vacancy(), rng.bool()) else { return };
         let begun = match wants_all {
-            true => self.reserve(key, all).map(|(place, whole)| (place, join.all(whole))),
-            false => take_any(&mut self.completions, rng).map(|it| (it.0, join.first(it.1))),
+            true => self.reserve(key, all).map(|(place, whole)| (place, join.join_all(whole))),
+            false => take_any(&mut self.completions, rng).map(|it| (it.0, join.join_first(it.1))),
         };
         let Some((asker, scatter)) = begun else { return };
         self.scatters.push((self.model.joins.len(), scatter));

@@ -15,7 +15,7 @@ impl Twins {
         match rng.u8(..4) {
             0 => self.request(key, limit),
             1 => self.withdraw(rng),
-            _ => self.time_limit(limit, rng),
+            _ => self.with_time_limit(limit, rng),
         }
     }
 
@@ -42,9 +42,9 @@ impl Twins {
         }
     }
 
-    fn time_limit(&mut self, limit: Duration, rng: &mut Rng) {
+    fn with_time_limit(&mut self, limit: Duration, rng: &mut Rng) {
         let Some((place, completion)) = take_any(&mut self.completions, rng) else { return };
-        let (key, made) = (completion.key(), self.asker.time_limit(completion, limit));
+        let (key, made) = (completion.key(), self.asker.with_time_limit(completion, limit));
         let expected = if self.table_is_full() { Err(SourceError::TableFull) } else { Ok(key) };
         assert_eq!(made.as_ref().map(|it| it.0.key()).map_err(|it| it.reason), expected);
         match made {
@@ -58,7 +58,7 @@ impl Twins {
             return;
         };
         let race = if self.model.limits[limit].kept.is_some() { Race::Won } else { Race::TooLate };
-        assert_eq!(self.requests[limit].withdraw(), race);
+        assert_eq!(self.requests[limit].cancel(), race);
         self.model.settle(Place::Limit(limit), Some(Err(Failure::Cancelled)));
     }
 }

@@ -83,7 +83,7 @@ impl Statics {
             2 if delay == 0 => {
                 return assert_eq!(timer.every(duration), Err(SourceError::ZeroPeriod));
             }
-            2 => (timer.every(duration).unwrap(), Some(delay)),
+            2 => (timer.every(duration), Some(delay)),
             3 | 4 => (timer.at(Instant::from_nanos(deadline)), None),
             _ => (timer.after(duration), None),
         };
@@ -92,7 +92,7 @@ impl Statics {
             Some(_) => &[Rearm::InTime],
             None => self.at_rest[key],
         };
-        assert!(expected.contains(&said), "{said:?} for {expected:?}");
+        assert!(said.is_ok_and(|said| expected.contains(&said)), "{said:?} for {expected:?}");
         self.at_rest[key] = &[Rearm::Delivered];
         model.set(key, Some(Source::Timer { deadline, period }));
     }

@@ -120,8 +120,9 @@ fn a_refusal_does_not_call_the_closure_and_hands_the_outputs_back() {
 fn a_closure_that_uses_a_stream_is_refused_and_does_not_hang() {
     let bench = Bench::on(CudaRig::start());
     let [stream, other, _] = &bench.streams;
-    let refusals =
-        with_own(stream, |own| [stream.wait_for(stream), other.wait_for(other), other.join(own)]);
+    let refusals = with_own(stream, |own| {
+        [stream.wait_for(stream), other.wait_for(other), other.wait_for_external(own)]
+    });
     assert_eq!(refusals, [Err(StreamError::Nested); 3]);
     other.wait_for(stream).unwrap();
     bench.settle();
@@ -160,14 +161,14 @@ fn views_give_typed_parts_of_device_and_pinned_packets_to_cudarc() {
     let queued = bench.streams[0].enqueue(inputs, output, |own, [a, b], [output]| -> Outcome {
         // SAFETY: the views are used here, on this stream, and only the output's are written.
         unsafe {
-            let misaligned = View::<u32>::new(own, output.part(2..6)?).unwrap_err();
+            let misaligned = View::<u32>::new(own, output.slice(2..6)?).unwrap_err();
             assert_eq!(misaligned, StreamError::Misaligned { size: 4, align: 4 });
-            let parts = [a.part(2..)?, b, output.part(..2)?, output.part(2..4)?];
+            let parts = [a.slice(2..)?, b, output.slice(..2)?, output.slice(2..4)?];
             let [a, b, mut sum, difference] = parts.map(|it| View::<u8>::new(own, it).unwrap());
             let mut launch = own.launch_builder(&kernel);
             launch.arg(&a).arg(&b).arg(&mut sum).arg(&difference).arg(&2_u32);
             launch.launch(LaunchConfig::for_num_elems(2))?;
-            Ok(own.memset_zeros(&mut View::<u16>::new(own, output.part(4..6)?)?)?)
+            Ok(own.memset_zeros(&mut View::<u16>::new(own, output.slice(4..6)?)?)?)
         }
     });
     assert_eq!(queued.unwrap().map(|it| download(&bench, it)), [[10, 10, 8, 6, 0, 0, 7, 7]]);
@@ -190,7 +191,7 @@ fn a_slice_is_ready_for_the_closure_after_a_join_or_once_cudarc_has_made_a_strea
             own.memcpy_dtod(&unsafe { View::new(own, bytes) }.unwrap(), &mut slice)
         });
         written.unwrap();
-        joins.then(|| stream.join(&default).unwrap());
+        joins.then(|| stream.wait_for_external(&default).unwrap());
         let read = stream.enqueue(Input::NONE, [(upload(&bench, &[9; 4]), 4)], |own, [], [it]| {
             // SAFETY: it is written on the closure's stream.
             own.memcpy_dtod(&slice, &mut unsafe { View::new(own, it) }.unwrap())
@@ -227,7 +228,7 @@ fn a_completion_comes_after_work_on_the_default_and_the_per_thread_stream() {
         let mut packet = bench.device.take().unwrap();
         packet.set_len(3).unwrap();
         theirs.join(&stalled_own).and_then(|()| set(&theirs, packet.span(), 5)).unwrap();
-        stream.join(&theirs).unwrap();
+        stream.wait_for_external(&theirs).unwrap();
         stream.notify(bench.notice(1)).unwrap();
         let back = stream.copy(&packet.share(), bench.host.take().unwrap()).unwrap();
         bench.expect_silence();
@@ -245,13 +246,15 @@ fn another_threads_per_thread_stream_is_not_waited_for_and_a_capturing_one_is_re
     let stalled_own = with_own(stalled, Arc::clone);
     let gate = bench.rig.stall(stalled, Ending::Resume);
     per_thread.join(&stalled_own).unwrap();
-    std::thread::scope(|scope| scope.spawn(|| stream.join(&per_thread)).join()).unwrap().unwrap();
+    std::thread::scope(|scope| scope.spawn(|| stream.wait_for_external(&per_thread)).join())
+        .unwrap()
+        .unwrap();
     stream.notify(bench.notice(0)).unwrap();
     bench.next().1.unwrap();
     drop(gate);
 
     per_thread.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
-    assert_eq!(stream.join(&per_thread), Err(StreamError::Capturing));
+    assert_eq!(stream.wait_for_external(&per_thread), Err(StreamError::Capturing));
     // SAFETY: the stream is capturing. Its empty graph is left to the process's end.
     unsafe { result::stream::end_capture(per_thread.cu_stream()) }.unwrap();
 }

@@ -215,7 +215,7 @@ fn operations_allocate_nothing_on_any_thread_on_a_gpu_or_the_pool() {
     allocations::count_this_thread();
     let default = rig.device.context().default_stream();
     let on_gpu = |stream: &CudaStream, packet| {
-        stream.join(&default).unwrap();
+        stream.wait_for_external(&default).unwrap();
         let cleared = stream.enqueue(NO_INPUTS, [(packet, 3)], |own, [], [span]| {
             // SAFETY: it is written on the closure's stream.
             own.memset_zeros(&mut unsafe { View::<u8>::new(own, span) }.unwrap())

@@ -81,10 +81,6 @@ impl Rig for Firmware {
         self.runner.register_concurrent(mailbox, options, handler)
     }
 
-    fn shut_down_with(&self, other: &Runner) -> Option<Result<(), SetupError>> {
-        Some(self.runner.shut_down_with(other))
-    }
-
     fn send_runner(&self) -> Option<&Runner> {
         Some(&self.runner)
     }

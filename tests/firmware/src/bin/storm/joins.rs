@@ -34,8 +34,8 @@ fn complete(part: Option<Completion<u32>>) {
 pub fn act(actor: Actor) {
     let (kind, asker) = (actor.random() as usize % 2, tally::on_level());
     let scatter = JOINS.handle().vacancy().and_then(|slot| match kind {
-        0 => Ok(slot.all(asker.reserve(0, hear_all)?)),
-        _ => Ok(slot.first(asker.reserve(0, hear_first)?)),
+        0 => Ok(slot.join_all(asker.reserve(0, hear_all)?)),
+        _ => Ok(slot.join_first(asker.reserve(0, hear_first)?)),
     });
     let Ok(scatter) = scatter else { return finish() };
     BEGUN[kind].bump();

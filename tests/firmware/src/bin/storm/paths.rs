@@ -81,7 +81,7 @@ pub fn request(
 #[cfg(feature = "full")]
 #[inline(never)]
 pub fn withdraw(request: &postlude::Request) -> postlude::Race {
-    request.withdraw()
+    request.cancel()
 }
 
 #[cfg(feature = "full")]
@@ -104,7 +104,7 @@ pub fn end_scatter(scatter: postlude::Scatter<u32, 2>) {
 
 #[cfg(feature = "full")]
 #[inline(never)]
-pub fn publish(news: &News, value: u32) -> Option<postlude::Reach> {
+pub fn publish(news: &News, value: u32) -> Option<postlude::Fanout> {
     news.publish(value).ok()
 }
 

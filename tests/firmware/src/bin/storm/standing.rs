@@ -66,7 +66,7 @@ pub fn set_up() {
 pub fn on_alarm() {
     let Timers { tickers, guarded, contested, .. } = &BY_ALARM;
     let all = [tickers, guarded, contested].map(|timers| timers.each_ref());
-    CLOCK.on_alarm_for(all.as_flattened());
+    CLOCK.on_alarm_for_timers(all.as_flattened());
 }
 
 pub fn act(actor: Actor) {
