@@ -1,7 +1,7 @@
-//! The `scan` example, run as its users run it, and its handlers driven by hand.
+//! The `scan` example, run as its users run it, and the entropy handlers driven by hand.
 #![cfg(unix)]
 
-#[path = "../examples/scan/entropy.rs"]
+#[path = "../examples/shared/entropy.rs"]
 mod entropy;
 mod example;
 #[allow(dead_code, reason = "it is here for its own tests")]

@@ -1,11 +1,11 @@
 //! A small service on the event loop: a client sends bytes, half-closes, and reads their entropy.
 //!
 //! The main thread runs [`server`], one handler for every socket, timeout and signal. It reads into
-//! pooled packets, which `scan`'s handlers count on a thread pool.
+//! pooled packets, which the handlers in [`entropy`] count on a thread pool.
 
 mod connection;
 mod counters;
-#[path = "../scan/entropy.rs"]
+#[path = "../shared/entropy.rs"]
 mod entropy;
 mod listener;
 mod options;

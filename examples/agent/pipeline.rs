@@ -1,4 +1,4 @@
-//! `scan`'s handlers on the thread pool, with capacities that leave the packets to set the pace.
+//! The entropy handlers on the thread pool, with capacities that leave the packets to set the pace.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

@@ -7,6 +7,7 @@
 
 mod backend;
 #[allow(dead_code, reason = "firmware and the agent count with the rest of it")]
+#[path = "../shared/entropy.rs"]
 mod entropy;
 mod escape;
 mod options;

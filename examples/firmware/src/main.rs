@@ -8,7 +8,7 @@
 #![no_main]
 
 mod board;
-#[path = "../../scan/entropy.rs"]
+#[path = "../../shared/entropy.rs"]
 mod entropy;
 mod meter;
 mod receiver;

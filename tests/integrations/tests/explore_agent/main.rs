@@ -6,7 +6,7 @@ mod connection;
 #[allow(dead_code, reason = "no other process reads them")]
 #[path = "../../../../examples/agent/counters.rs"]
 mod counters;
-#[path = "../../../../examples/scan/entropy.rs"]
+#[path = "../../../../examples/shared/entropy.rs"]
 mod entropy;
 #[allow(dead_code, reason = "nobody asks for help")]
 #[path = "../../../../examples/agent/options.rs"]

@@ -1,5 +1,6 @@
-//! The handlers that measure the Shannon entropy of any number of inputs at once. They use only
-//! `core`, so the same file serves a thread pool, an event loop and firmware.
+//! Two handlers that measure the Shannon entropy of any number of inputs at once. They use only
+//! `core`: `agent` runs both on a thread pool, and `firmware` on a Cortex-M3. `scan` counts with a
+//! stream's kernel in place of [`count`], and has only the [`Accumulator`], on a thread pool.
 //!
 //! ```text
 //! Input::send --Job--> count --Event::Counted--> Accumulator --Summary--> the caller
