@@ -1,9 +1,15 @@
 //! The `scan` example, run as its users run it, and the entropy handlers driven by hand.
 #![cfg(unix)]
 
+#[allow(dead_code, reason = "the tests use only a part of it")]
+#[path = "../examples/scan/backend.rs"]
+mod backend;
 #[path = "../examples/shared/entropy.rs"]
 mod entropy;
 mod example;
+#[allow(dead_code, reason = "the tests use only a part of it")]
+#[path = "../examples/scan/pipeline.rs"]
+mod pipeline;
 #[allow(dead_code, reason = "it is here for its own tests")]
 #[path = "../examples/scan/walk.rs"]
 mod walk;
@@ -15,9 +21,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{LazyLock, mpsc};
+use std::sync::{Arc, Barrier, LazyLock, mpsc};
 use std::time::Duration;
 
+use postlude::stream::{HostKernel, StreamError};
 use postlude::{Failure, Pending, Refusal, ThreadPool};
 use tempfile::{TempDir, tempdir};
 
@@ -203,6 +210,37 @@ fn with_no_path_it_scans_its_own_sources() {
     let (status, rows, _) = scan(&tempdir().unwrap(), &[]);
     let own = row(include_bytes!("../examples/scan/main.rs"), "./examples/scan/main.rs");
     assert!(status == 0 && rows.contains(&own) && !rows.contains("./target/"));
+}
+
+#[test]
+fn a_fault_is_named_and_the_packets_that_it_frees_are_not_used_again() {
+    let pool = ThreadPool::builder().workers(2).build().unwrap();
+    let mut backend = backend::threads(&pool).unwrap();
+    backend.counters.truncate(1);
+    let gate = Arc::new(Barrier::new(2));
+    let kernels_gate = gate.clone();
+    let break_down = move |_: &[&[u8]], _: &mut [u8]| {
+        kernels_gate.wait();
+        panic!("a planted fault");
+    };
+    backend.kernel = HostKernel::new(|_| Some(pipeline::TABLE_BYTES), break_down);
+
+    let mut scan = pipeline::Pipeline::new(&pool, backend).unwrap();
+    let mut input = pipeline::Input { key: 0, packets: 0 };
+    for _ in 0..pipeline::PACKETS {
+        let packet = scan.packet().unwrap();
+        scan.send(&mut input, packet).unwrap();
+    }
+    let summary = scan.end(input).unwrap();
+    gate.wait();
+    assert_eq!(pool.wait(summary, LIMIT), Ok(Err(Failure::Panicked)));
+
+    let mut next = pipeline::Input { key: 1, packets: 0 };
+    let error = match scan.packet() {
+        Ok(packet) => panic!("it gave a packet, and then {:?}", scan.send(&mut next, packet)),
+        Err(error) => error.downcast::<StreamError>().unwrap(),
+    };
+    assert_eq!(error, StreamError::Faulted(Failure::Panicked));
 }
 
 /// An accumulator with one key, whose counting jobs come to the test.

@@ -95,11 +95,13 @@ impl<S: Allocate> Pipeline<S> {
     /// are released last, so with room for them there is room in every other pool.
     pub fn packet(&self) -> io::Result<Packet> {
         let counts = block_on(self.counts.room())?.reuse(Counts::new);
+        // Not so after a fault. It frees counts while the news of that still takes a slot of the
+        // accumulator's, and the stream's own packets never come back.
         let mut streams = self.backend.counters.iter().chain([&self.backend.copies]);
-        let bytes = self.host_bytes.take().map_err(|empty| {
-            streams.find_map(|stream| stream.figures().fault).map_or(empty, StreamError::Faulted)
-        });
-        Ok(Packet { bytes: bytes.map_err(io::Error::other)?, counts })
+        if let Some(fault) = streams.find_map(|stream| stream.figures().fault) {
+            return Err(io::Error::other(StreamError::Faulted(fault)));
+        }
+        Ok(Packet { bytes: self.host_bytes.take().map_err(io::Error::other)?, counts })
     }
 
     /// Queues a packet's whole way through the device, and returns at once.
