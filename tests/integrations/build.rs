@@ -9,8 +9,13 @@ const LINUX_ONLY: [&str; 1] = ["epoll"];
 
 /// A snippet with no `main` or test is the body of a `main` that returns a `Result`. rustdoc learns
 /// that from a last line, which is added here because Markdown cannot hide it.
-fn with_results(page: &str) -> String {
+///
+/// A snippet marked `file=` is no doctest: `tests/manual.rs` compares it with that file, which CI runs.
+fn as_doctests(page: &str) -> String {
     let finish = |(index, part): (usize, &str)| {
+        if index % 2 == 1 && part.lines().next().is_some_and(|fence| fence.contains(" file=")) {
+            return "text\n".to_owned();
+        }
         let is_whole = part.contains("fn main(") || part.contains("#[test]");
         let is_body = index % 2 == 1 && part.starts_with("rust") && !is_whole;
         let last_line = if is_body { "Ok::<(), Box<dyn std::error::Error>>(())\n" } else { "" };
@@ -35,7 +40,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for page in pages {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
         let copy = out.join(&name).with_extension("md");
-        fs::write(&copy, with_results(&fs::read_to_string(page)?))?;
+        fs::write(&copy, as_doctests(&fs::read_to_string(page)?))?;
         let only = if LINUX_ONLY.contains(&&*name) { "target_os = \"linux\"" } else { "" };
         let name = name.replace('-', "_");
         writeln!(modules, "#[cfg(all({only}))] #[doc = include_str!({copy:?})] mod r#{name} {{}}")?;

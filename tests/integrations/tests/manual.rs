@@ -31,6 +31,26 @@ fn the_first_code_in_the_readme_is_the_hello_example() {
     assert_eq!(snippets(&readme).next(), Some(("rust", &*read("examples/hello.rs"))));
 }
 
+/// A manifest is quoted from its dependencies on, as a reader beside the checkout would write it.
+#[test]
+fn a_snippet_that_names_a_file_is_that_file() {
+    let mut quoted = 0;
+    for page in pages() {
+        for (language, code) in snippets(&read(&page)) {
+            let Some((_, path)) = language.split_once(" file=") else { continue };
+            assert!(path.starts_with("examples/tutorial/"), "CI may not run {path}");
+            let mut file = read(path);
+            if path.ends_with("Cargo.toml") {
+                let dependencies = &file[file.find("[dependencies]").unwrap()..];
+                file = dependencies.replace("../../..", "../postlude");
+            }
+            assert_eq!(code, file, "{page:?} misquotes {path}");
+            quoted += 1;
+        }
+    }
+    assert!(quoted > 0);
+}
+
 #[test]
 fn no_rust_snippet_is_kept_from_the_compiler() {
     for page in pages() {
