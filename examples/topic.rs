@@ -37,13 +37,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let stalls = (display.hold()?, recorder.hold()?);
     for degrees in 20..=23 {
         match TEMPERATURES.publish(degrees) {
-            Ok(reach) => println!("{degrees} reached {}, missed {}", reach.reached, reach.missed),
+            Ok(sent) => println!("{degrees} reached {}, missed {}", sent.reached, sent.missed),
             Err(refused) => println!("{} went to nobody: {refused}", refused.payload),
         }
     }
 
     // Once they have caught up, the reading that came back is published again. A publisher that
-    // waits only for those who would refuse it awaits `TEMPERATURES.room()`.
+    // waits only for those who would refuse it awaits `TEMPERATURES.ready()`.
     drop(stalls);
     pool.wait_idle(LIMIT)?;
     TEMPERATURES.publish(23)?;
