@@ -5,6 +5,8 @@ mod calloop;
 mod fairness;
 mod manual;
 mod metrics;
+#[cfg(target_os = "linux")]
+mod migration;
 mod replies;
 mod report;
 mod room;

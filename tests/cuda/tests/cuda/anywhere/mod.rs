@@ -1,6 +1,7 @@
 //! What holds on a GPU and on the double alike.
 
 mod enqueue;
+mod migration;
 pub mod thread_state;
 
 use std::sync::mpsc;
