@@ -155,12 +155,11 @@ impl<E: Engine> Books<E> {
         self.settled == self.tail
     }
 
-    /// The stream that the oldest operation waits for, unless someone is advancing that.
-    pub fn awaited(&mut self) -> Option<&E> {
-        match &self.slot(self.head)?.work {
-            Some(Work::Wait { stream, .. }) => Some(stream),
-            _ => None,
-        }
+    /// Claims the oldest operation if it is a wait, and nobody is advancing.
+    pub fn claim_wait(&mut self) -> Option<Work<E>> {
+        let is_free = self.settled == self.head;
+        let is_wait = |work: &mut Work<E>| is_free && matches!(work, Work::Wait { .. });
+        self.slot(self.head)?.work.take_if(is_wait).inspect(|_| self.contended = false)
     }
 
     pub fn figures(&self) -> StreamFigures {

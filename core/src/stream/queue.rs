@@ -101,7 +101,7 @@ impl<E: Engine> Queue<E> {
     /// when the next one ends, whoever ends it. A submission that is under way is waited for.
     ///
     /// `is_wanted` is given the stream that the oldest operation waits for, if any. It runs under
-    /// the queue's lock, so it must use no stream.
+    /// no lock, but that wait cannot end until it has returned.
     #[doc(hidden)]
     pub fn wake_on_progress(stream: &E, is_wanted: impl FnOnce(Option<&E>) -> bool) -> bool {
         let queue = queue_of(stream);
@@ -109,8 +109,25 @@ impl<E: Engine> Queue<E> {
             return false;
         }
         drop(queue.submitting.lock());
+        // Anyone can supply `is_wanted`. So the wait is claimed, which keeps its stream there.
+        let Some(wait) = queue.books.with(|books| (!books.is_idle()).then(|| books.claim_wait()))
+        else {
+            return false;
+        };
+        let decide = |wait: &mut Option<Work<E>>| match wait {
+            Some(Work::Wait { stream: awaited, .. }) => is_wanted(Some(awaited)),
+            _ => is_wanted(None),
+        };
+        let put_back = |wait: Option<Work<E>>| {
+            let progress = wait.map(|wait| queue.books.with(|books| books.put_back(wait)));
+            if progress == Some(Progress::Advanced) {
+                wake(stream);
+            }
+        };
+        let (wait, is_wanted) = with_rescue(wait, decide, put_back);
+        put_back(wait);
         queue.books.with(|books| {
-            books.wakes_itself = !books.is_idle() && is_wanted(books.awaited());
+            books.wakes_itself = is_wanted && !books.is_idle();
             books.wakes_itself
         })
     }

@@ -122,8 +122,7 @@ impl<E: Engine> Pump<E> {
     /// simulator must beside a paused one. Shutdown fails such work without waiting for it. If it
     /// is woken from outside during shutdown, it advances on the thread that woke it.
     ///
-    /// `is_stalled` gets the stream, and the one that it waits for, if any. It runs under the
-    /// queue's lock, so it must not use them as streams.
+    /// `is_stalled` gets the stream, and the one that it waits for, if any.
     #[must_use]
     pub fn stalled_when(mut self, is_stalled: fn(&E, Option<&E>) -> bool) -> Self {
         self.is_stalled = is_stalled;

@@ -189,6 +189,23 @@ fn a_panic_as_an_engines_guard_is_dropped_leaves_the_work_queued_and_the_stream_
 }
 
 #[test]
+fn a_driver_that_aborts_its_stream_as_it_is_asked_keeps_the_awaited_one_and_is_woken() {
+    for then_panics in [false, true] {
+        let stream = Startled::behind(&Startled::new());
+        let is_wanted = |awaited: Option<&Startled>| {
+            Queue::abort(&stream, Failure::Cancelled);
+            assert_eq!(Arc::strong_count(&awaited.unwrap().0), 1);
+            stream.0.wakes.store(0, Relaxed);
+            then_panics.then(panic_silently).is_none()
+        };
+        assert_eq!(panics(|| assert!(Queue::wake_on_progress(&stream, is_wanted))), then_panics);
+        assert_eq!((stream.0.wakes.load(Relaxed), stream.figures().pending), (1, 1));
+        stream.drain();
+        assert_eq!((stream.figures().pending, stream.figures().failed), (0, 1));
+    }
+}
+
+#[test]
 fn one_waiters_panic_loses_no_others_wake_up() {
     let ahead = Startled::new();
     let waiters = [(); 3].map(|()| Startled::behind(&ahead));
