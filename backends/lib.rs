@@ -19,7 +19,7 @@
 //!
 //! | to | see |
 //! |---|---|
-//! | post a message | [`Address`], [`Mailbox`], and [`Router`] to post by id |
+//! | post a message | [`Address`], [`Mailbox`], and [`Router`] or [`IdTable`] to post by id |
 //! | handle one | [`Handler`], [`ConcurrentHandler`], [`Context`], [`Options`] |
 //! | hear back | [`Completion`], [`Loan`] |
 //! | time out, or ask several | `Request`, [`Join`] |
@@ -36,33 +36,11 @@
 //!
 //! # Features
 //!
-//! Features only add. With none, the crate needs neither `std` nor an allocator.
+//! Features only add. With none, the crate needs neither `std` nor an allocator. The default is
+//! `threads`, and the other backends are `sim`, `epoll`, `cuda` and `bare-metal`. Each item here is
+//! marked with the features that it needs, and this package's README.md has a table of them all.
 //!
-//! | feature | adds |
-//! |---|---|
-//! | `threads` (default) | `ThreadPool` |
-//! | `sim` | `Sim`: virtual time, for unit tests, and an explorer of schedules |
-//! | `epoll` | `EventLoop`: descriptors and signals, on Linux |
-//! | `cuda` | Streams on an NVIDIA GPU |
-//! | `bare-metal` | A run loop, a clock and preemptive levels for microcontrollers |
-//! | `std` | Heap storage, blocking waits, and the next eight rows. Host backends turn it on |
-//! | `platform` | A clock and a wake-up hook |
-//! | `statics` | Flags that are statics, and static timers that a hardware alarm keeps |
-//! | `sources` | Timers and flags of every kind |
-//! | `lifecycle` | Holds, removal, shutdown, and a handler's start, stop and restart |
-//! | `figures` | Peaks, totals and waits |
-//! | `liveness` | Asking which handlers have stalled, for a watchdog |
-//! | `async` | Futures for room, replies and the dispatcher itself; with `lifecycle`, `Spawner` |
-//! | `stream` | In-order queues of copies and kernels |
-//! | `regions` | Atomic words in memory that processes share, on Linux |
-//! | `embedded-hal` | Pin and delay adapters |
-//! | `embedded-hal-async` | A `DelayNs` for async drivers |
-//! | `trace` | One hook that sees every event |
-//! | `tracing`, `defmt` | That hook's events, on a host or in firmware |
-//! | `timeline` | Those events in a file for Perfetto |
-//! | `metrics` | Every figure, for the `metrics` crate's exporters |
-//!
-//! The manual is in the `docs` folder of this package.
+//! The manual is in the `docs` folder of this package. Begin with `tutorial.md`.
 #![no_std]
 
 #[cfg(feature = "bare-metal")]

@@ -72,6 +72,16 @@ fn no_snippet_has_a_line_that_only_rustdoc_would_hide() {
 }
 
 #[test]
+fn no_dependency_line_asks_a_registry_for_postlude() {
+    for page in pages() {
+        for line in read(&page).lines().filter(|line| line.starts_with("postlude")) {
+            let is_dependency = line.contains(" = ");
+            assert!(!is_dependency || line.contains("path = "), "{page:?}: {line}");
+        }
+    }
+}
+
+#[test]
 fn every_link_leads_to_a_file() {
     for page in pages() {
         let text = read(&page);
