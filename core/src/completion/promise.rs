@@ -26,6 +26,8 @@ use crate::storage::Packed;
 const LIMIT: usize = 1;
 const JOIN: usize = 2;
 const KIND: usize = LIMIT | JOIN;
+// Every place has a pointer in it, which leaves those bits of its address free.
+const _: () = assert!(align_of::<*const ()>() > KIND);
 
 /// Its owner must call [`keep`](Self::keep) or [`cancel`](Self::cancel): dropping it leaks.
 ///
@@ -38,9 +40,11 @@ pub(super) struct Promise<V> {
     key: Packed<u64>,
 }
 
-/// Delivers the value, or with none, frees the place in silence.
+/// Delivers the value, or with none, frees the place in silence. It is given only the promise that
+/// has it.
 pub(super) type Settle<V> = unsafe fn(Promise<V>, Option<V>);
-/// Says of the join at this place what [`Promise::wish`] does.
+/// Says of the join at this place what [`Promise::wish`] does. It is given only the place of the
+/// promise that has it, until that is settled.
 pub(super) type AskJoin = unsafe fn(NonNull<()>) -> Wish;
 
 /// Whether a value is wanted, as far as can be told with no dispatcher's deadlines locked.

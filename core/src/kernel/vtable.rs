@@ -107,6 +107,7 @@ impl HandlerVTable {
 struct Teardown {
     /// Moves a message out of a slot that has just been popped, unlocks, and drops it.
     discard: Option<unsafe fn(MailboxGuard<'_>, usize)>,
+    /// It is called once, when the handler is not in use and never will be.
     drop_handler: Option<unsafe fn(&HandlerRoom)>,
 }
 

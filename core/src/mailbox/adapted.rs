@@ -61,7 +61,7 @@ pub struct AdaptedPermit<T: 'static> {
     adapter: &'static Adapter<T>,
 }
 
-/// Each function is for a mailbox of one message type.
+/// Each function may be given only the mailbox that it was made for, and `fill` a reservation once.
 struct Adapter<T> {
     fill: unsafe fn(RawReservation, T),
     /// It takes one lock where a reservation takes two, which only a host has the code for.

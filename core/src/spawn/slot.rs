@@ -76,6 +76,8 @@ pub(super) struct Control {
 
 /// Polls the future, or with a failure ends it. Returns whether it is still there. One that ends is
 /// taken out of the list, if it is in it.
+///
+/// The slot is the one that has this function, and the caller meets [`Control::end`]'s duty.
 type Step = unsafe fn(NonNull<Control>, &mut List<Control>, Option<Failure>) -> bool;
 
 struct State {

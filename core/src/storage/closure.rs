@@ -14,7 +14,7 @@ type Room = Inline<CAPACITY, { 6 * size_of::<Generation>() }>;
 /// A `FnOnce(A) -> R + Send`.
 pub(crate) struct Closure<A, R> {
     room: Room,
-    /// Moves the closure out, and calls it if there is an argument.
+    /// Moves the closure out, and calls it if there is an argument. It is given this room, once.
     consume: unsafe fn(&Room, Option<A>) -> Option<R>,
 }
 

@@ -13,7 +13,8 @@ use crate::sync::Count;
 /// Calls a serial handler with each message before a position, and with one at least. It stops early
 /// if the mailbox needs attention, or the ready queue's summary has any of some bits.
 ///
-/// The caller has the token, and has seen a tail that is at that position or past it.
+/// The caller has the token. The position is after the head, or the loop would pass it, and the
+/// caller has seen a tail that is at that position or past it.
 pub(super) type Run = unsafe fn(Borrowed<'_, Header>, &Scheduler, Count, u8);
 
 /// Each function is for a mailbox that has these calls.
@@ -21,14 +22,15 @@ pub(crate) struct Calls {
     pub(super) taking: Taking,
     /// A serial handler's [`Run`] of one message, which needs no loop and saves no registers.
     pub(super) run_one: Option<unsafe fn(Borrowed<'_, Header>, &Scheduler)>,
-    /// Makes one call, with the message in a slot that is not the mailbox's.
+    /// Makes one call, with the message in a slot that is not the mailbox's. It moves that out,
+    /// and the turn has the token.
     pub(super) call: unsafe fn(&mut Turn<'_>, NonNull<()>),
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Taking {
     Serial(Run),
-    /// Makes the calls of a batch.
+    /// Makes the calls of a batch. The turn has the token.
     Concurrent(unsafe fn(&mut Turn<'_>)),
 }
 

@@ -7,7 +7,8 @@
 //!
 //! Every user keeps three rules, on which the critical section's soundness rests:
 //!
-//! - No code from outside this crate runs under a lock that guards data, so none is re-entered.
+//! - No code from outside this crate runs under a lock that guards data, so none is re-entered. The
+//!   exception is an engine's `Slots`, which its `unsafe impl` vouches for.
 //! - A nested lock is let go before the section that it was taken in.
 //! - Locks nest in this order only: deadlines or router, join, mailbox or pool, registry, ready
 //!   queue, shards by their number, wait list. A mailbox's cursor is inside its mailbox, and has none
