@@ -42,18 +42,21 @@
 //!
 //! The manual is in the `docs` folder of this package. Begin with `tutorial.md`.
 #![no_std]
+#![cfg_attr(postlude_docs, feature(doc_cfg))]
 
 #[cfg(feature = "bare-metal")]
+#[doc(inline)]
 pub use postlude_bare_metal as bare_metal;
 pub use postlude_core::*;
 #[cfg(feature = "cuda")]
+#[cfg_attr(postlude_docs, doc(inline))]
 pub use postlude_cuda as cuda;
 #[cfg(all(feature = "epoll", target_os = "linux"))]
+#[doc(inline)]
 pub use postlude_epoll::{self as epoll, EventLoop};
 #[cfg(feature = "sim")]
-pub use postlude_sim as sim;
-#[cfg(feature = "sim")]
-pub use postlude_sim::Sim;
+#[doc(inline)]
+pub use postlude_sim::{self as sim, Sim};
 #[cfg(feature = "metrics")]
 pub use postlude_std::Metrics;
 #[cfg(all(feature = "regions", target_os = "linux"))]
@@ -64,18 +67,43 @@ pub use postlude_std::{
     WaitError, mailbox, pool, wait,
 };
 #[cfg(feature = "threads")]
-pub use postlude_threads as threads;
-#[cfg(feature = "threads")]
-pub use postlude_threads::ThreadPool;
+#[doc(inline)]
+pub use postlude_threads::{self as threads, ThreadPool};
 
 /// In-order queues of asynchronous work on packets: a GPU's, a thread pool's or a DMA engine's.
-#[cfg(feature = "std")]
+#[cfg(feature = "stream")]
 pub mod stream {
-    pub use postlude_core::stream::*;
+    // Through a glob, rustdoc would copy every page of `bytemuck`, and of `core` with it.
+    #[doc(no_inline)]
+    pub use postlude_core::stream::bytemuck;
+    pub use postlude_core::stream::{
+        Buffer, DeviceId, HostStream, InFlight, Input, Link, Location, MAX_INPUTS, MAX_OUTPUTS,
+        Output, Packets, Span, Stream, StreamError, StreamFigures,
+    };
+    #[cfg(feature = "std")]
     pub use postlude_std::stream::*;
 }
 
 /// What only the author of a backend needs.
+///
+/// A backend decides who polls a dispatcher, and how it sleeps. An application needs nothing here,
+/// nor any method under the heading "For backends". `docs/own-backend.md` and `docs/streams.md`, in
+/// this package, each have a whole backend.
+///
+/// | to | see |
+/// |---|---|
+/// | run handlers on an OS | `Runtime::new`, with a `Platform` and `Settings` |
+/// | read the clock, or spin | `now`, `spins_in`, `give_way` |
+/// | sleep on a microcontroller | `status_with_alarm` |
+/// | run them on several threads | `Worker`, `Threads`, `Remote` |
+/// | deliver an OS's events with no queueing | `Ticket` |
+/// | shut down in a `Group` | `Member` |
+/// | tell where a call comes from | `inside_handler`, `inside_pass`, `Caller`, `Process` |
+/// | take storage from another allocator | `Heap`, and the methods that end in `_in` |
+/// | keep static timers by a hardware alarm | `AlarmClock`, `expire` |
+/// | write a stream | `Engine`, `Queue`, `Work`, and on an OS `Pump`, `Polled`, `Slab` |
+/// | choose the order of calls, as the simulator does | `Director`, `Stepper` |
+/// | say whether handlers must be `Send` | [`Anywhere`](backend::Anywhere), [`Local`](backend::Local) |
 pub mod backend {
     pub use postlude_core::backend::*;
     #[cfg(feature = "std")]

@@ -10,6 +10,7 @@ use crate::unwind::shield;
 
 /// Decides what else happens while its thread runs handlers and posts. No method is called under
 /// one of the library's locks.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
 pub trait Director {
     /// Makes a call to the handler at the mailbox of this [id](crate::Address::id), by running
     /// `call` once. If it panics instead, the handler is taken to have panicked.
@@ -45,6 +46,7 @@ pub trait Director {
     not(feature = "simulation"),
     allow(dead_code, reason = "a build may have no such thing")
 )]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
 pub enum Origin {
     /// The timer of this key.
     Timer(u64),
@@ -66,6 +68,7 @@ pub enum Origin {
 /// Whose code a [call](Director::call) runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
 pub enum Callee {
     /// A handler's.
     Handler,
@@ -92,6 +95,7 @@ mod this_thread {
     std::thread_local!(static CURRENT: Cell<Current> = const { Cell::new(None) });
 
     /// Has `director` direct the caller's thread while `work` runs.
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
     pub fn direct<R>(director: &(dyn Director + 'static), work: impl FnOnce() -> R) -> R {
         struct Restore(Current);
 
@@ -118,6 +122,7 @@ mod this_thread {
     use super::Director;
 
     /// With no OS there is nowhere to keep a director, so this only runs `work`.
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
     pub fn direct<R>(_: &(dyn Director + 'static), work: impl FnOnce() -> R) -> R {
         work()
     }

@@ -171,6 +171,10 @@ impl<T> From<Refused<T, Self>> for SetupError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(any(feature = "statics", all(feature = "async", feature = "lifecycle"))))
+)]
 pub enum SourceError {
     /// The mailbox has no handler yet, and so no dispatcher: register one first. Or it is a
     /// handler's second mailbox: use the first.
@@ -218,6 +222,7 @@ impl<T> From<Refused<T, Self>> for SourceError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub enum ControlError {
     /// The handler has gone already.
     Stale,

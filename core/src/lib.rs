@@ -1,7 +1,8 @@
 //! The `no_std` core of postlude: post work from anywhere, have a handler run it later, and hear
 //! back exactly once. It never allocates by itself and knows no backend.
 //!
-//! Applications depend on the `postlude` crate, which re-exports everything here.
+//! Applications depend on the `postlude` crate, which re-exports everything here. Where a method
+//! is marked as needing `std`, that is `postlude`'s feature, which turns on `host` here.
 //!
 //! ```
 //! # use postlude_core::*;
@@ -14,6 +15,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![no_std]
+// For `.ci/doc`. A module's `cfg` does not reach the pages of `postlude`, so the public items and
+// `impl` blocks in it state theirs, in the names of that crate's features.
+#![cfg_attr(postlude_docs, feature(doc_cfg), allow(unexpected_cfgs))]
 
 // The layers, from the bottom up: a module imports only from its own group and earlier ones.
 #[macro_use]
@@ -70,6 +74,10 @@ mod task;
 mod topic;
 #[cfg(postlude_observe_writes)]
 pub mod writes;
+
+// rustdoc lists methods in the order of their modules, so this is last.
+#[cfg(feature = "host")]
+mod heap_mailbox;
 
 pub use completion::{Completion, Done, Join, Loan, Outcomes, Returned, Scatter, borrowing};
 #[cfg(feature = "async")]

@@ -40,6 +40,7 @@
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub enum LifeEvent {
     /// It has been registered, or has replaced one that panicked. No other call starts until this
     /// one has returned, so it can make its timers and watches here.

@@ -41,6 +41,7 @@ use crate::time::Instant;
 /// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(any(feature = "platform", feature = "statics"))))]
 pub trait Platform: Sync {
     /// The time. It never goes back.
     fn now(&self) -> Instant;
@@ -63,6 +64,7 @@ pub trait Platform: Sync {
     /// expire, so that a timeout overtakes no event, and every 50 µs between calls of a lower
     /// priority than such flags have.
     #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     fn poll_events(&self) {}
 
     /// For a [`Worker`](crate::backend::Worker) with nothing to do: asks, once, the devices that
@@ -80,6 +82,7 @@ pub trait Platform: Sync {
     /// Hears that flags have ended because their handler panicked, by the bits of their `Ticket` if
     /// they were given one. The handler has yet to be dropped.
     #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     fn note_orphaned(&self, _ticket: u64) {}
 
     /// Hears the name of a handler that was still [kept alive](crate::Context::keep_alive) when a
@@ -145,6 +148,7 @@ impl<F: Fn() -> Instant + Sync> Platform for F {
 /// timer that was made with this clock, and asks to ring by the earliest that they return. Its
 /// readings must stay below 2⁶³ ns. The bare-metal backend's `Clock` is one.
 #[cfg_attr(not(feature = "statics"), allow(dead_code, reason = "only `statics` exports it"))]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub trait AlarmClock: Platform + 'static {
     /// Makes the alarm ring by `deadline`, which may have passed. An earlier request stands. It is
     /// called from wherever timers are set, and may be called inside the critical section.

@@ -8,6 +8,7 @@ use crate::time::Instant;
 
 /// A handler that is told when it starts and stops. See [`with_life`].
 #[derive(Debug)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub struct WithLife<M, H> {
     constructor: fn(LifeEvent) -> M,
     handler: H,
@@ -34,6 +35,7 @@ pub struct WithLife<M, H> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub fn with_life<M, H>(constructor: fn(LifeEvent) -> M, handler: H) -> WithLife<M, H> {
     WithLife { constructor, handler }
 }
@@ -85,6 +87,7 @@ impl<M, H: ConcurrentHandler<M>> ConcurrentHandler<M> for WithLife<M, H> {
 /// });
 /// ```
 #[must_use]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub fn restarting<M, H: Handler<M>>(
     most: u32,
     period: Duration,

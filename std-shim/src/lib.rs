@@ -1,6 +1,7 @@
 //! What postlude's core needs from an OS, and what the backends on one share.
 //!
 //! Applications depend on the `postlude` crate, which re-exports what they need from here.
+#![cfg_attr(postlude_docs, feature(doc_cfg))]
 
 #[allow(unsafe_code)]
 mod back_off;
@@ -16,7 +17,6 @@ mod heap;
 mod incidents;
 #[cfg(feature = "metrics")]
 mod metrics;
-mod naming;
 #[allow(unsafe_code)]
 mod parker;
 mod polling;
@@ -34,6 +34,9 @@ mod threads;
 mod timeline;
 #[cfg(feature = "tracing")]
 mod to_tracing;
+
+// rustdoc lists methods in the order of their modules, so this follows `runtime`.
+mod naming;
 
 pub use blocking::{WaitError, wait};
 pub use directory::Listing;

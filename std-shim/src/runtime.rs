@@ -167,35 +167,6 @@ impl<K> Runtime<K> {
     }
 }
 
-/// For the authors of backends.
-impl<K> Runtime<K> {
-    /// A runtime that takes its time and its wake-ups from `platform`. Nothing runs until its
-    /// [`runner`](Self::runner) is polled.
-    ///
-    /// # Errors
-    ///
-    /// A setting is out of range, or there is no memory.
-    pub fn new(
-        platform: impl Platform + Send + 'static,
-        settings: Settings,
-    ) -> Result<Self, SetupError> {
-        let (incidents, directory) = (Arc::<Incidents>::default(), Arc::<Directory>::default());
-        let platform =
-            Contained { platform, incidents: incidents.clone(), directory: directory.clone() };
-        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, incidents, directory })
-    }
-
-    /// What runs its handlers.
-    pub fn runner(&self) -> &Runner<K> {
-        &self.runner
-    }
-
-    /// How its shutdown has gone. That of a forked child's copy is empty.
-    pub fn report(&self) -> Report {
-        Report::of(self, &self.incidents)
-    }
-}
-
 impl Runtime {
     /// Like [`wait`](crate::wait), but it also ends when this runtime has shut down.
     ///
@@ -224,6 +195,35 @@ impl Runtime {
     /// [`WaitError::TimedOut`] or [`WaitError::InsideHandler`].
     pub fn wait_idle(&self, limit: Duration) -> Result<(), WaitError> {
         crate::wait(self.idle(), limit)
+    }
+}
+
+/// # For backends
+impl<K> Runtime<K> {
+    /// A runtime that takes its time and its wake-ups from `platform`. Nothing runs until its
+    /// [`runner`](Self::runner) is polled.
+    ///
+    /// # Errors
+    ///
+    /// A setting is out of range, or there is no memory.
+    pub fn new(
+        platform: impl Platform + Send + 'static,
+        settings: Settings,
+    ) -> Result<Self, SetupError> {
+        let (incidents, directory) = (Arc::<Incidents>::default(), Arc::<Directory>::default());
+        let platform =
+            Contained { platform, incidents: incidents.clone(), directory: directory.clone() };
+        Ok(Self { runner: Runner::new_in::<Global, _>(platform, settings)?, incidents, directory })
+    }
+
+    /// What runs its handlers.
+    pub fn runner(&self) -> &Runner<K> {
+        &self.runner
+    }
+
+    /// How its shutdown has gone. That of a forked child's copy is empty.
+    pub fn report(&self) -> Report {
+        Report::of(self, &self.incidents)
     }
 }
 

@@ -14,7 +14,7 @@ def crate(lines, features=FEATURES, released=None):
     package = {"name": "subject", "features": features, "dependencies": []}
     listing = Listing()
     for platform in ("bare", "linux"):
-        for name, asked in configurations(package, platform, released or Listing()).items():
+        for name, asked in configurations({}, package, platform, released or Listing()).items():
             on = closure(package, asked)
             offered = [line for line, holds in lines.items() if holds(on | {platform})]
             listing.add(

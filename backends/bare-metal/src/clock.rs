@@ -51,6 +51,10 @@ fn high_product(a: u32, b: u32) -> u32 {
 /// # }
 /// # Ok::<(), SetupError>(())
 /// ```
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(all(feature = "bare-metal", any(feature = "platform", feature = "statics"))))
+)]
 pub struct Clock<C> {
     counter: C,
     last: Mutex<Cell<Reading>>,

@@ -30,6 +30,10 @@ const ENDED_LOW: u32 = 16;
 /// }
 /// ```
 #[derive(Debug)]
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(all(feature = "bare-metal", feature = "embedded-hal", feature = "sources")))
+)]
 pub struct Debounced<P> {
     pin: P,
     /// `None` once the receiver has gone.
@@ -44,6 +48,10 @@ pub struct Debounced<P> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(all(feature = "bare-metal", feature = "embedded-hal", feature = "sources")))
+)]
 pub struct PinEvent {
     /// What the source was made with.
     pub key: u64,

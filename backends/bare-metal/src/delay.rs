@@ -22,6 +22,10 @@ use crate::Idle;
 /// bare_metal::run(&DISPATCHER.runner(), Delay::new(delay, Duration::from_micros(500)));
 /// ```
 #[derive(Debug)]
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(all(feature = "bare-metal", feature = "embedded-hal", feature = "platform")))
+)]
 pub struct Delay<D> {
     delay: D,
     slice_nanos: u32,

@@ -27,6 +27,7 @@ use crate::{Alarm, Clock};
 /// assert_eq!(faults.figures().depth, 0); // it has been handled already
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "bare-metal", feature = "platform"))))]
 pub struct Level {
     pend: fn(),
     clock: Option<&'static dyn AnyClock>,

@@ -27,6 +27,8 @@
 //! | `trace` and `defmt` | `log_event`, on bare metal only |
 #![no_std]
 #![forbid(unsafe_code)]
+// The badges are in the names of `postlude`'s features.
+#![cfg_attr(postlude_docs, feature(doc_cfg), allow(unexpected_cfgs))]
 
 #[cfg(any(feature = "platform", feature = "statics"))]
 mod clock;

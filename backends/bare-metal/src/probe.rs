@@ -20,6 +20,7 @@ use postlude_core::{Context, Handler};
 /// }
 /// ```
 #[derive(Debug)]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "bare-metal", feature = "embedded-hal"))))]
 pub struct Probe<P, H> {
     pin: P,
     handler: H,

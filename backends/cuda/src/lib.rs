@@ -2,7 +2,7 @@
 //!
 //! Each operation records a pooled event. An idle worker, or else the [`Device`]'s own thread,
 //! queries the oldest event of each busy stream, and posts completions to ordinary mailboxes. The
-//! driver never calls back.
+//! driver never calls back. The `cudarc` that it uses is re-exported under that name.
 //!
 //! ```no_run
 //! use postlude_core::stream::Stream;
@@ -39,6 +39,8 @@ mod stream;
 mod view;
 mod watcher;
 
+// rustdoc would copy its thousand pages into `postlude`'s.
+#[cfg(not(postlude_docs))]
 pub use cudarc;
 pub use device::{Device, DeviceReport};
 pub use error::{CudaError, EnqueueError};

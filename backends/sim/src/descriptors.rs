@@ -26,6 +26,7 @@ impl Descriptors {
     }
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "epoll", target_os = "linux"))))]
 impl Sim {
     /// What adds descriptors and signals for its own handlers, as an `EventLoop`'s does.
     ///
@@ -85,6 +86,7 @@ impl Sim {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "epoll", target_os = "linux"))))]
 pub struct SignalSender(Arc<Descriptors>);
 
 impl SignalSender {

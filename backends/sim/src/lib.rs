@@ -1,6 +1,7 @@
 //! A runtime for unit tests: no threads, no statics and no sleeps.
 //!
 //! [`Sim::new`] runs a test in one plain order. An [`Explorer`] runs it in many.
+#![cfg_attr(postlude_docs, feature(doc_cfg))]
 
 mod clock;
 #[cfg(all(feature = "epoll", target_os = "linux"))]

@@ -25,6 +25,7 @@ use crate::wait_list;
 ///     Ok(answer.await?)
 /// }
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(feature = "async")))]
 pub struct Reply<T>(Lock<Stage<T>>);
 
 enum Stage<T> {
@@ -39,8 +40,10 @@ enum Stage<T> {
 ///
 /// See [`Reply`] for an example.
 #[must_use = "the outcome is discarded unless this is awaited"]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "async")))]
 pub struct Pending<T>(Shared<Reply<T>>);
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "async")))]
 impl<T: Send + 'static> Vacancy<Reply<T>> {
     /// A completion, and the future that gets its outcome.
     pub fn reply(self) -> (Completion<T>, Pending<T>) {
@@ -68,6 +71,7 @@ impl<T: Send + 'static> Vacancy<Reply<T>> {
     }
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "async")))]
 impl<T: Send + 'static> Vacancy<Reply<Returned<T>>> {
     /// A loan of `payload`, and the future that gets it back.
     pub fn lend(self, payload: T) -> (Loan<T>, Pending<Returned<T>>) {

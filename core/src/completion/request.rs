@@ -46,8 +46,10 @@ use crate::time::nanos;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 pub struct Request(Limit);
 
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 impl<M> Address<M> {
     /// Like [`reserve`](Self::reserve), for an outcome that is [`Failure::TimedOut`] unless it is
     /// given within `limit`. With [`Duration::MAX`], it can only be cancelled.
@@ -151,6 +153,7 @@ impl fmt::Debug for Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 pub enum RequestError {
     /// The asker's mailbox would not keep a slot for the outcome.
     Mailbox(Refusal),

@@ -9,6 +9,7 @@ use crate::options::Options;
 use crate::registration::Registration;
 use crate::registration::control::Removal;
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl<K> Runner<K> {
     /// Like [`register_with`](Self::register_with), for a handler that owns its timers, flags,
     /// watches or second mailbox. Those need a registration, so `build` is given that, and returns

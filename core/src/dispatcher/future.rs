@@ -9,6 +9,7 @@ use super::runner::Runner;
 use crate::kernel::Status;
 use crate::kernel::scheduler::Scheduler;
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "async")))]
 impl<K> Runner<K> {
     /// Runs handlers until shutdown has finished, and lets the executor's other tasks run after
     /// every pass. A post wakes it, from any thread or interrupt. It does not allocate.

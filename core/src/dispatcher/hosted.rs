@@ -23,6 +23,7 @@ use crate::sync::MAX_CAPACITY;
 /// The limits of a dispatcher on the heap. Start from the default, and change the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub struct Settings {
     /// How many threads run it. Up to 256 of them can each have a share of the ready queue, as a
     /// [`Worker`](crate::backend::Worker). The default is 1.
@@ -97,6 +98,8 @@ impl<M, H: ConcurrentHandler<M>, A: Heap> ConcurrentHandler<M> for OnHeap<H, A> 
 // SAFETY: it owns an `H` as a `Box` would.
 unsafe impl<H: Sync, A: Heap> Sync for OnHeap<H, A> {}
 
+/// # For backends
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 impl<K> Runner<K> {
     /// Allocates a dispatcher from `A`. It is freed when it has shut down, and its last handle and
     /// mailbox have gone.
@@ -227,6 +230,7 @@ impl<K> Runner<K> {
 
 /// Whether the caller is inside one of `runner`'s passes, however many other dispatchers' lie
 /// between. If so, no amount of polling from here finishes a shutdown.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub fn inside_pass(runner: &Runner<Local>) -> bool {
     // No other thread can run a local dispatcher.
     runner.is_running()
@@ -234,6 +238,7 @@ pub fn inside_pass(runner: &Runner<Local>) -> bool {
 
 /// Keeps a [`Scheduler`] within reach of any thread, whatever kind of runner it has.
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub struct Remote(Ref<Scheduler>);
 
 impl Remote {

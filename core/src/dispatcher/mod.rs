@@ -1,6 +1,10 @@
 //! Dispatchers as applications see them: where they are stored, and the right to run their
 //! handlers.
 
+// rustdoc lists methods in the order of their modules, so this is first.
+#[allow(unsafe_code)]
+pub(crate) mod runner;
+
 #[cfg(feature = "lifecycle")]
 #[allow(unsafe_code)]
 mod build;
@@ -13,8 +17,6 @@ mod future;
 #[cfg(feature = "host")]
 #[allow(unsafe_code)]
 pub(crate) mod hosted;
-#[allow(unsafe_code)]
-pub(crate) mod runner;
 #[allow(unsafe_code)]
 pub(crate) mod statics;
 #[cfg(feature = "simulation")]

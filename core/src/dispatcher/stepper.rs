@@ -28,6 +28,7 @@ use crate::time::Instant;
 /// assert_eq!((first.figures().handled, second.figures().handled), (0, 1));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
 pub struct Stepper<K> {
     runner: Runner<K>,
     chosen: Cell<Option<Choice>>,
@@ -37,6 +38,7 @@ pub struct Stepper<K> {
 
 /// What a [`Stepper`] has to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sim")))]
 pub enum Upcoming {
     /// [Serve](Stepper::serve) deadlines or a shutdown.
     Service,

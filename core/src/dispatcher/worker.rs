@@ -22,6 +22,7 @@ use crate::kernel::build::Working;
 /// assert_eq!(inbox.figures().handled, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub struct Worker {
     runner: Runner,
     working: Working,

@@ -11,8 +11,19 @@ use crate::platform::Platform;
 use crate::sync::lock::Held;
 use crate::time::Instant;
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "platform")))]
 impl Scheduler {
-    /// Gives the dispatcher its clock and its way to wake a runner. Backends do this.
+    /// The time. With no platform attached, it stands at [`Instant::ZERO`].
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.read_clock()
+    }
+}
+
+/// # For backends
+#[cfg_attr(postlude_docs, doc(cfg(feature = "platform")))]
+impl Scheduler {
+    /// Gives the dispatcher its clock and its way to wake a runner.
     ///
     /// # Errors
     ///
@@ -31,10 +42,13 @@ impl Scheduler {
         Ok(())
     }
 
-    /// The time. With no platform attached, it stands at [`Instant::ZERO`].
+    /// Spins until there is work, at most `spins` times, and returns whether there is. Meanwhile
+    /// posters leave sleeping runners asleep, so the caller must next poll or prepare to sleep.
+    #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     #[inline]
-    pub fn now(&self) -> Instant {
-        self.read_clock()
+    pub fn spin(&self, spins: u32) -> bool {
+        self.spin_for_work(spins)
     }
 
     /// Checks for work and, if there is none, arranges for [`Platform::wake`] to be called when
@@ -92,6 +106,7 @@ impl Scheduler {
 /// [`nudge`](Scheduler::nudge) is called by that time, which may be [`Instant::MAX`], whatever
 /// happens meanwhile.
 #[inline]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "platform")))]
 pub fn status_with_alarm(scheduler: &Scheduler, masked: CriticalSection<'_>) -> Status {
     let stopped =
         || LIFECYCLE && Held::masked(&scheduler.ready, masked).activity.shutdown.has_stopped();

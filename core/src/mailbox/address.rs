@@ -67,22 +67,6 @@ impl<M> Address<M> {
     }
 }
 
-#[cfg(feature = "host")]
-impl<M: Send + 'static> Address<M> {
-    /// Allocates a mailbox from `A`. It is freed with its last address, once it has no handler.
-    /// Applications call `postlude::mailbox`.
-    ///
-    /// # Errors
-    ///
-    /// [`SetupError::BadCapacity`](crate::SetupError::BadCapacity) or
-    /// [`SetupError::OutOfMemory`](crate::SetupError::OutOfMemory).
-    pub fn new_in<A: crate::storage::heap::Heap>(
-        capacity: usize,
-    ) -> Result<Self, crate::error::SetupError> {
-        Handle::new_in::<A>(capacity).map(Self::new)
-    }
-}
-
 impl<M> OwnAddress<M> for Address<M> {
     #[inline(always)]
     fn new(mailbox: Handle<M>) -> Self {

@@ -1,8 +1,10 @@
 //! Mailboxes as applications see them: their storage, their addresses, and room set aside in them.
 
+// rustdoc lists methods in the order of their modules, so this is first.
+mod address;
+
 #[allow(unsafe_code)]
 mod adapted;
-mod address;
 mod permit;
 
 use core::fmt;

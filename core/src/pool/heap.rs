@@ -35,6 +35,8 @@ impl<A, T> Aligned<A, T> {
     }
 }
 
+/// # For backends
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 impl<T: 'static> PoolHandle<T> {
     /// Allocates a pool from `A`. It is freed with its last handle or slot. Applications call
     /// `postlude::pool`.

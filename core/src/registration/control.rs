@@ -26,11 +26,13 @@ use crate::storage::counted::Ref;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a hold resumes the handler"]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub struct Hold {
     header: Ref<Header>,
     generation: Generation,
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl Scheduler {
     /// Its line in the list of [handlers](Self::handlers), unless it has gone or is another
     /// dispatcher's. It takes constant time.
@@ -40,6 +42,7 @@ impl Scheduler {
     }
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl<M> Registration<M> {
     /// Stops calls to the handler, after any that is under way. Holds nest, and a handler may
     /// hold itself.
@@ -98,6 +101,7 @@ impl fmt::Debug for Hold {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub enum Removal {
     /// It is dropped, and counted as discarded.
     Discard,
@@ -106,6 +110,7 @@ pub enum Removal {
     Drain(Duration),
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl<M> Registration<M> {
     /// Refuses posts and silences sources from now on, and has the dispatcher deal with the
     /// backlog and then drop the handler, at top priority.

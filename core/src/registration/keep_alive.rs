@@ -31,11 +31,13 @@ use crate::storage::counted::Ref;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping it lets the handler go"]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 pub struct KeepAlive {
     header: Ref<Header>,
     generation: Generation,
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl<M> Context<'_, M> {
     /// Takes a guard, which may be sent elsewhere. Take it before making a timer or a watch: while
     /// the handler is leaving, only a guard lets it make one.

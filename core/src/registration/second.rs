@@ -4,6 +4,7 @@ use super::Registration;
 use crate::error::SourceError;
 use crate::mailbox::Address;
 
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 impl<M> Address<M> {
     /// Gives this mailbox's handler a second mailbox, whose messages `constructor` turns into its
     /// own. Put its data there. However much of that waits, there is then room here for an urgent

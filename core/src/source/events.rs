@@ -10,6 +10,7 @@ use crate::time::Instant;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub struct Tick {
     /// What the timer was made with.
     pub key: u64,
@@ -33,6 +34,7 @@ impl Event for Tick {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub struct Raised {
     /// What the flags were made with.
     pub key: u64,

@@ -32,8 +32,10 @@ use crate::mailbox::Address;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sources")))]
 pub struct Flags(pub(super) TableHandle);
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sources")))]
 impl<M> Address<M> {
     /// Makes flags, whose bits `constructor` turns into a message. They take no slot in the
     /// mailbox.
@@ -88,6 +90,7 @@ impl Flags {
     ///
     /// As for [`raise`](Self::raise).
     #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     pub fn mute(&self, bits: u32) -> Result<u32, SourceError> {
         self.0.update_flags(Change::Mute(bits))
     }

@@ -31,6 +31,7 @@ use crate::registration::Registration;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a monitor ends it"]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 pub struct Monitor {
     _observation: Observation,
 }
@@ -42,6 +43,7 @@ pub struct Monitor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 pub struct Gone {
     /// What the monitor was made with.
     pub key: u64,
@@ -57,6 +59,7 @@ impl Event for Gone {
     }
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 impl<M> Address<M> {
     /// Tells this mailbox's handler, once, when `other` has gone, with a message that `constructor`
     /// makes. The two may be on different dispatchers.

@@ -61,14 +61,17 @@ use crate::time::{Instant, nanos};
 /// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub struct StaticTimer<C: TimerClock = DispatcherClock>(C::Timer);
 
 /// What keeps a [`StaticTimer`]'s time: [`DispatcherClock`], or an [`AlarmClock`]. A handler that
 /// is generic over this runs on either.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub trait TimerClock: sealed::Sealed {}
 
 /// The clock of whichever dispatcher runs a [`StaticTimer`]'s mailbox.
 #[derive(Debug)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub struct DispatcherClock(());
 
 impl TimerClock for DispatcherClock {}
@@ -128,6 +131,7 @@ impl<C: AlarmClock> StaticTimer<C> {
 ///
 /// `now` is a reading of its clock. It takes a step for each period since the last call.
 #[inline]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub fn expire<C: AlarmClock>(timer: &'static StaticTimer<C>, now: Instant) -> Instant {
     timer.0.expire(now)
 }
@@ -228,6 +232,7 @@ impl<C: TimerClock> fmt::Debug for StaticTimer<C> {
 /// DISPATCHER.poll();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub struct StaticFlags(StandaloneFlags);
 
 impl StaticFlags {

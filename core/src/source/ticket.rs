@@ -13,6 +13,7 @@ use crate::kernel::scheduler::Scheduler;
 ///
 /// See `Runner::deliver` for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub struct Ticket(u64);
 
 impl Ticket {
@@ -34,6 +35,8 @@ impl Ticket {
     }
 }
 
+/// # For backends
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 impl Scheduler {
     /// The ticket of `flags`, if they are this dispatcher's. From then on, its platform is
     /// [asked for events](crate::Platform::poll_events) where their order matters.
@@ -42,6 +45,8 @@ impl Scheduler {
     }
 }
 
+/// # For backends
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 impl<K> Runner<K> {
     /// Serves events that come one at a time to an idle dispatcher. For each, this has the effect
     /// of [`cancel_sleep`], [`raise`], [`poll`](Self::poll) and [`prepare_to_sleep`] at a fraction

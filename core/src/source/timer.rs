@@ -42,8 +42,10 @@ use crate::time::nanos;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sources")))]
 pub struct Timer(TableHandle);
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sources")))]
 impl<M> Address<M> {
     /// Delivers `constructor`'s message once, after `delay`. It takes no slot in the mailbox.
     ///
@@ -81,6 +83,7 @@ impl<M> Address<M> {
 }
 
 /// The short forms, for a handler whose message is a [`Tick`] or can be made from one.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "sources")))]
 impl<M: From<Tick>> Address<M> {
     /// Short for [`after(delay, 0, M::from)`](Self::after).
     ///

@@ -31,6 +31,7 @@ use crate::time::nanos;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 pub struct AsyncDelay(Timekeeper);
 
 impl<const BYTES: usize, K> Spawner<BYTES, K> {

@@ -31,6 +31,7 @@ use crate::sync::lock::Lock;
 /// Static storage for `N` futures at once, each of up to `BYTES`. A larger one does not compile.
 ///
 /// See [`Spawner`] for an example.
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 pub struct Futures<const N: usize, const BYTES: usize = 256> {
     wakeups: Mailbox<Wakeup, N>,
     slots: Pool<Slot<BYTES>, N>,
@@ -82,6 +83,7 @@ impl<const N: usize, const BYTES: usize> Futures<N, BYTES> {
 /// # assert!(DISPATCHER.is_idle());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 pub struct Spawner<const BYTES: usize = 256, K = Anywhere> {
     /// It has a slot for each of the pool's, and a future uses one at most.
     wakeups: Address<Wakeup>,
@@ -89,6 +91,7 @@ pub struct Spawner<const BYTES: usize = 256, K = Anywhere> {
     kind: PhantomData<K>,
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 impl<K> Runner<K> {
     /// Has this dispatcher run futures in `storage`, with a priority or a name.
     ///

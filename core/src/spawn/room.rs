@@ -9,6 +9,7 @@ use crate::mailbox::{AdaptedAddress, AdaptedPermit, Address, Permit};
 use crate::pool::{PoolHandle, Vacancy};
 
 /// A mailbox or a pool, for [`Spawner::when_room`]. It is sealed.
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 pub trait HasRoom: Sized + sealed::Sealed {
     /// A slot of it, which stays free until it is used or dropped.
     type Room: 'static;

@@ -361,6 +361,7 @@ unsafe fn step<F: Future, R: Report<F::Output>, const BYTES: usize>(
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 pub struct Spawned {
     waker: Waker,
     serial: Packed<u64>,

@@ -18,6 +18,7 @@ use crate::unwind::shield;
 ///
 /// Both functions keep the contract of their namesakes in [`core::alloc::GlobalAlloc`], from any
 /// thread.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub unsafe trait Heap: 'static {
     /// Allocates a block, or returns null.
     ///

@@ -24,6 +24,7 @@ use crate::unwind::shield;
 type Status = Result<(), Failure>;
 
 /// Room for one operation in a [`Queue`](super::Queue).
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub struct Slot<E: Engine> {
     work: Option<Work<E>>,
     pub(super) entry: Option<Entry>,

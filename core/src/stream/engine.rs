@@ -40,6 +40,7 @@ use crate::failure::Failure;
 /// - `Slots` gives the same slice each time, and runs no other code.
 ///
 /// The manual's page on streams builds one.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub unsafe trait Engine: Clone + Send + Sync + 'static {
     /// What this kind of stream launches. [`Infallible`](core::convert::Infallible) if it only
     /// copies.
@@ -124,6 +125,7 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
     /// [`Platform`](crate::Platform) of the dispatcher that it goes to, if that is known. An engine
     /// that has to be polled can then have that dispatcher's idle workers do so.
     #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     fn note_listener(&self, _platform: Option<usize>) {}
 }
 
@@ -133,6 +135,7 @@ pub unsafe trait Engine: Clone + Send + Sync + 'static {
 /// those that it does not name.
 #[derive(Debug)]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub enum Work<E: Engine> {
     /// Copy bytes between two spans of equal length, which may be zero.
     Copy {
@@ -177,6 +180,7 @@ pub enum Work<E: Engine> {
 
 /// A kernel's inputs: a slice of at most [`MAX_INPUTS`] spans.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub struct Spans {
     pub(super) spans: [Span; MAX_INPUTS],
     pub(super) len: usize,

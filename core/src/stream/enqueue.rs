@@ -136,6 +136,7 @@ fn check_in_reach<S: Engine>(stream: &S, span: &Span) -> Result<(), StreamError>
 }
 
 /// What the queue keeps of the application's own work. An engine has no use for it.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub struct Enqueued(Option<Call>);
 
 /// A shared reference gives no access to the closure.

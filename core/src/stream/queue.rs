@@ -21,6 +21,7 @@ use crate::unwind::{Panic, catch, guarded, shield};
 /// What [`Queue::advance`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub enum Progress {
     /// Something changed. Call again.
     Advanced,
@@ -40,6 +41,7 @@ impl Turn {
 }
 
 /// The operations that an [`Engine`] has been given, with their packets and completions.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "stream")))]
 pub struct Queue<E: Engine> {
     /// Held across `Engine::submit`, so that the engine sees tickets in order. It is apart from
     /// `books`, so that a slow driver call does not hold up completions.

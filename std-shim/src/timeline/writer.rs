@@ -21,6 +21,7 @@ const MOST_LOOSE_ENDS: usize = 1 << 17;
 
 /// Writes a timeline of events that a backend has the times and threads of, as a simulator does.
 /// A `T` tells threads apart. Applications use `Timeline`.
+#[cfg_attr(postlude_docs, doc(cfg(feature = "timeline")))]
 pub struct TimelineWriter<W, T> {
     /// After an error, nothing more is written.
     file: io::Result<W>,

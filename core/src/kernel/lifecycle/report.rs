@@ -21,6 +21,7 @@ impl Locked<'_> {
     }
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl Scheduler {
     /// Its handlers, in the order of their registration.
     pub fn handlers(&self) -> impl Iterator<Item = HandlerInfo> {

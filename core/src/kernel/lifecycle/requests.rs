@@ -11,6 +11,7 @@ use crate::kernel::scheduler::Scheduler;
 use crate::sync::lock::Guard;
 use crate::time::{Instant, nanos};
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "lifecycle")))]
 impl Scheduler {
     /// Begins to shut down, and returns at once. A handler may ask for it.
     ///
@@ -75,6 +76,7 @@ impl Scheduler {
     /// When shutdown's limit passes or passed: the nearest that has been asked for, or else
     /// [`Instant::MAX`].
     #[cfg(feature = "host")]
+    #[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
     pub fn shutdown_deadline(&self) -> Instant {
         Instant::from_nanos(!*Guard::new(self).nearest_lead)
     }
@@ -106,6 +108,7 @@ impl Scheduler {
 }
 
 #[cfg(feature = "async")]
+#[cfg_attr(postlude_docs, doc(cfg(all(feature = "async", feature = "lifecycle"))))]
 impl Scheduler {
     /// Waits until it [is idle](Self::is_idle), or has stopped.
     pub async fn idle(&self) {

@@ -18,6 +18,7 @@ use crate::time::{Instant, nanos};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "liveness")))]
 pub struct Stall {
     /// Its name, or `"(timers)"` if the dispatcher has left a deadline unserved.
     pub name: &'static str,
@@ -31,6 +32,7 @@ pub struct Stall {
     pub held: bool,
 }
 
+#[cfg_attr(postlude_docs, doc(cfg(feature = "liveness")))]
 impl Scheduler {
     /// The handlers that have had work and made no progress for at least `limit`. Feed a
     /// watchdog only while there are none.

@@ -228,9 +228,8 @@ impl Scheduler {
         }
     }
 
-    /// Spins until there is work, at most `spins` times, and returns whether there is. Meanwhile
-    /// posters leave sleeping runners asleep, so the caller must next poll or prepare to sleep.
-    pub fn spin(&self, spins: u32) -> bool {
+    /// See [`Scheduler::spin`].
+    pub(in crate::kernel) fn spin_for_work(&self, spins: u32) -> bool {
         struct Searching<'a>(&'a Scheduler);
 
         // The platform's clock may panic.

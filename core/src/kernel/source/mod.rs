@@ -57,6 +57,10 @@ use crate::time::Instant;
 /// See [`Timer`](crate::Timer) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(
+    postlude_docs,
+    doc(cfg(any(feature = "statics", all(feature = "async", feature = "lifecycle"))))
+)]
 pub enum Race {
     /// It took effect, and what was due will never be delivered.
     Won,

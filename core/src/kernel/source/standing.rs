@@ -12,6 +12,7 @@ use crate::time::Instant;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "statics")))]
 pub enum Rearm {
     /// It had never been set, or had been cancelled.
     Idle,

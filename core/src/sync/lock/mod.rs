@@ -74,6 +74,7 @@ static BACK_OFF: Hook<fn(u32)> = Hook::new();
 ///
 /// The hook runs while other locks are held. It must neither unwind nor call this library.
 #[cfg_attr(not(feature = "host"), allow(dead_code, reason = "only `host` exports it"))]
+#[cfg_attr(postlude_docs, doc(cfg(feature = "std")))]
 pub unsafe fn set_back_off(hook: fn(u32)) {
     BACK_OFF.set(hook);
 }
