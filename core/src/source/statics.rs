@@ -141,10 +141,11 @@ impl<C: TimerClock> StaticTimer<C> {
     ///
     /// # Errors
     ///
-    /// [`SourceError::Closed`] if the handler has gone or is on its way out.
+    /// [`SourceError::Closed`] if the handler has gone or is on its way out, and
+    /// [`SourceError::Unregistered`] at a second mailbox.
     #[inline]
     pub fn after(&'static self, delay: Duration) -> Result<Rearm, SourceError> {
-        self.0.start(Start::After(nanos(delay)), 0).map_err(SourceError::Closed)
+        self.0.start(Start::After(nanos(delay)), 0)
     }
 
     /// Sets it to be delivered once, at `deadline`, in place of whatever was pending.
@@ -154,7 +155,7 @@ impl<C: TimerClock> StaticTimer<C> {
     /// As for [`after`](Self::after).
     #[inline]
     pub fn at(&'static self, deadline: Instant) -> Result<Rearm, SourceError> {
-        self.0.start(Start::At(deadline), 0).map_err(SourceError::Closed)
+        self.0.start(Start::At(deadline), 0)
     }
 
     /// Sets it to be delivered every `period`, starting one period from now, in place of whatever
@@ -167,7 +168,7 @@ impl<C: TimerClock> StaticTimer<C> {
     #[inline]
     pub fn every(&'static self, period: Duration) -> Result<Rearm, SourceError> {
         let period = checked(period)?;
-        self.0.start(Start::After(period), period).map_err(SourceError::Closed)
+        self.0.start(Start::After(period), period)
     }
 
     /// Leaves the pending deadline as it is, and has the timer go on from there every `period`. It
@@ -253,7 +254,8 @@ impl StaticFlags {
     ///
     /// # Errors
     ///
-    /// [`SourceError::Closed`] if the handler has gone or is on its way out.
+    /// [`SourceError::Closed`] if the handler has gone or is on its way out, and
+    /// [`SourceError::Unregistered`] at a second mailbox.
     #[inline]
     pub fn raise(&'static self, bits: u32) -> Result<u32, SourceError> {
         let _pauses = (bits != 0).then(director::pause_around);

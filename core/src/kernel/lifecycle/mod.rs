@@ -35,7 +35,7 @@ pub(super) use life::{Gate, Life};
 use super::header::{Locked, MailboxGuard};
 use super::sleep::{Rouse, Wake};
 use super::turn::Turn;
-use crate::error::Refusal;
+use crate::error::{Refusal, SourceError};
 use crate::features::LIFECYCLE;
 
 /// What a mailbox does in place of the usual while its handler is held, leaving or gone.
@@ -85,6 +85,15 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn source_refusal(&self) -> Option<Refusal> {
         (!self.hears_sources()).then(|| self.life.cause())
+    }
+
+    /// The same, as the error for whoever sets a source.
+    #[inline(always)]
+    pub(super) fn admit_source(&self) -> Result<(), SourceError> {
+        if self.is_second() {
+            return Err(SourceError::Unregistered);
+        }
+        self.source_refusal().map_or(Ok(()), |reason| Err(SourceError::Closed(reason)))
     }
 
     /// Whether a turn may deliver a message.

@@ -16,7 +16,7 @@ use super::due::{SourcePtr, expect_timer, is_one_shot};
 use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
 use super::{Event, Firing, Race, Source, Stage};
-use crate::error::Refusal;
+use crate::error::SourceError;
 use crate::kernel::header::MailboxGuard;
 use crate::kernel::scheduler::{lag_for, read};
 use crate::kernel::slots::Block;
@@ -67,13 +67,11 @@ impl<C: AlarmClock> ByAlarm<C> {
         time: T,
         period: u64,
         deadline: impl FnOnce(&Self, Instant, T) -> Instant,
-    ) -> Result<Rearm, Refusal> {
+    ) -> Result<Rearm, SourceError> {
         let now = read(self.clock);
         let at = deadline(self, now, time);
         let (source, mut mailbox) = self.timer.lock();
-        if let Some(reason) = mailbox.source_refusal() {
-            return Err(reason);
-        }
+        mailbox.admit_source()?;
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
         // The alarm is set for its last deadline, and will find a later one then.
         let is_put_off = stage == Stage::Armed && source.deadline.at() <= at;
@@ -144,7 +142,7 @@ impl Source {
 
 impl<C: AlarmClock> Standing for ByAlarm<C> {
     #[inline(always)]
-    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal> {
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, SourceError> {
         expect_timer(period);
         let period = period.min(LONGEST);
         let before = match start {

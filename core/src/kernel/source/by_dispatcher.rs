@@ -7,7 +7,7 @@ use super::standalone::{Kind, Standalone};
 use super::standing::{Rearm, Standing, Start};
 use super::timer::{Expiry, rearm, tick_at, timeout_of};
 use super::{Event, Firing, Race, Source, Stage};
-use crate::error::Refusal;
+use crate::error::SourceError;
 use crate::features::LIFECYCLE;
 use crate::kernel::header::{Locked, MailboxGuard};
 use crate::kernel::scheduler::{Scheduler, lag_for, read, read_for};
@@ -33,7 +33,7 @@ impl ByDispatcher {
 
 impl Standing for ByDispatcher {
     #[inline(always)]
-    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal> {
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, SourceError> {
         expect_timer(period);
         match start {
             Start::After(delay) => set(&self.0, delay, period, Start::After),
@@ -105,7 +105,7 @@ fn set<T>(
     time: T,
     period: u64,
     kind: impl Fn(T) -> Start,
-) -> Result<Rearm, Refusal> {
+) -> Result<Rearm, SourceError> {
     let ((source, header), start) = (timer.parts(), kind(time));
     loop {
         let mailbox = header.lock();
@@ -124,9 +124,7 @@ fn set<T>(
         if LIFECYCLE && !mailbox.has_scheduler(Some(scheduler)) {
             continue;
         }
-        if let Some(reason) = mailbox.source_refusal() {
-            return Err(reason);
-        }
+        mailbox.admit_source()?;
         let (stage, is_ahead) = (source.stage.get(), source.is_ahead_of(now));
         source.set_value(period);
         source.expect_expiry();
@@ -143,10 +141,8 @@ fn start_later(
     source: SourcePtr,
     start: Start,
     period: u64,
-) -> Result<Rearm, Refusal> {
-    if let Some(reason) = mailbox.source_refusal() {
-        return Err(reason);
-    }
+) -> Result<Rearm, SourceError> {
+    mailbox.admit_source()?;
     let (before, is_queued) = (source.stage.get().standing(), source.is_pending());
     let (stage, at) = match start {
         Start::After(delay) => (Stage::UnstartedAfter, Instant::from_nanos(delay)),

@@ -50,11 +50,7 @@ impl MailboxGuard<'_> {
         flags: SourcePtr,
         change: Change,
     ) -> Result<u32, SourceError> {
-        if self.is_second() {
-            return Err(SourceError::Unregistered);
-        } else if let Some(reason) = self.source_refusal() {
-            return Err(SourceError::Closed(reason));
-        }
+        self.admit_source()?;
         self.adopt(flags);
         let before = self.change_flags(flags, change);
         // Only a static mailbox is sure to outlive its lock.

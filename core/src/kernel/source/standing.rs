@@ -2,7 +2,7 @@
 
 use super::due::SourcePtr;
 use super::{Race, Source, Stage};
-use crate::error::Refusal;
+use crate::error::SourceError;
 use crate::kernel::header::Locked;
 use crate::time::Instant;
 
@@ -42,7 +42,7 @@ pub enum Start {
 /// A static timer, whatever keeps its time.
 pub trait Standing: Sync + 'static {
     /// Sets it, to go on every `period` unless that is zero.
-    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, Refusal>;
+    fn start(&'static self, start: Start, period: u64) -> Result<Rearm, SourceError>;
     fn set_period(&'static self, period: u64);
     fn cancel(&'static self) -> Race;
     fn is_pending(&'static self) -> bool;

@@ -172,3 +172,12 @@ fn a_clocks_resolution_is_added_to_a_delay_but_not_to_zero_a_deadline_or_later_p
     assert_eq!(bench.run_for(10), [35, 39]);
     assert_eq!((timer.reset(ms(1)), bench.run_for(6)), (Race::Won, vec![42, 46]));
 }
+
+#[test]
+#[cfg(feature = "lifecycle")]
+fn a_second_mailbox_has_no_static_timer_as_it_has_no_other_source() {
+    wiring!();
+    let bench = Bench::new::<1>();
+    bench.serve(Priority::Normal, ms(0)).add_mailbox(&INBOX, |entry| entry).unwrap();
+    assert_eq!([TIMER.after(ms(1)), TIMER.every(ms(1))], [Err(SourceError::Unregistered); 2]);
+}
