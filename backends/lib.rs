@@ -63,8 +63,8 @@ pub use postlude_std::Metrics;
 pub use postlude_std::SharedRegion;
 #[cfg(feature = "std")]
 pub use postlude_std::{
-    AddressExt, AnyPool, Group, IntoMailbox, Listing, PoolExt, Report, Runtime, Snapshot,
-    WaitError, mailbox, pool, wait,
+    AddressExt, AnyPool, Group, IntoMailbox, Listing, LocalRuntime, PoolExt, Report, Runtime,
+    Snapshot, WaitError, mailbox, pool, wait,
 };
 #[cfg(feature = "threads")]
 #[doc(inline)]

@@ -11,7 +11,7 @@ use crate::error::Refusal;
 pub enum Failure {
     /// The completion was dropped: its holder forgot it, panicked or was removed.
     Abandoned,
-    /// The work was called off: a request was withdrawn, or a spawned future cancelled. Of
+    /// The work was called off: a request or a spawned future was cancelled. Of
     /// [`Completion::cancel`](crate::Completion::cancel), only a future or a join hears this; a
     /// mailbox hears nothing.
     Cancelled,

@@ -47,11 +47,12 @@ impl error::Error for WaitError {}
 /// [`WaitError::TimedOut`] or [`WaitError::InsideHandler`].
 ///
 /// ```
+/// # use postlude_std as postlude;
 /// # use std::time::Duration;
-/// let replies = postlude_std::pool(1)?;
+/// let replies = postlude::pool(1)?;
 /// let (completion, answer) = replies.vacancy()?.reply();
 /// std::thread::spawn(move || completion.complete(42));
-/// assert_eq!(postlude_std::wait(answer, Duration::from_secs(60))?, Ok(42));
+/// assert_eq!(postlude::wait(answer, Duration::from_secs(60))?, Ok(42));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn wait<F: Future>(future: F, limit: Duration) -> Result<F::Output, WaitError> {

@@ -11,7 +11,8 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 /// original's descriptors and has none of its threads, so it must do nothing.
 ///
 /// ```
-/// let owner = postlude_std::backend::Process::current();
+/// # use postlude_std as postlude;
+/// let owner = postlude::backend::Process::current();
 /// assert!(owner.is_current());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

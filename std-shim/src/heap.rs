@@ -31,7 +31,8 @@ unsafe impl Heap for Global {
 /// The capacity is zero or above 2³¹ − 1, or there is no memory.
 ///
 /// ```
-/// let inbox = postlude_std::mailbox(64)?;
+/// # use postlude_std as postlude;
+/// let inbox = postlude::mailbox(64)?;
 /// inbox.post("waits here until there is a handler")?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -46,7 +47,8 @@ pub fn mailbox<M: Send + 'static>(capacity: usize) -> Result<Address<M>, SetupEr
 /// The capacity is zero or above 2³¹ − 1, or there is no memory.
 ///
 /// ```
-/// let packets = postlude_std::pool(8)?;
+/// # use postlude_std as postlude;
+/// let packets = postlude::pool(8)?;
 /// let packet = packets.take([0u8; 512])?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

@@ -49,7 +49,7 @@ pub use naming::AnyPool;
 pub use region::SharedRegion;
 pub use report::Report;
 pub use room::{AddressExt, PoolExt};
-pub use runtime::Runtime;
+pub use runtime::{LocalRuntime, Runtime};
 pub use snapshot::Snapshot;
 #[cfg(feature = "timeline")]
 pub use timeline::Timeline;

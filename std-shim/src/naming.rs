@@ -66,9 +66,10 @@ impl<K> Runtime<K> {
     /// Lists `pool` in this runtime's snapshots and metrics, for as long as the result is kept.
     ///
     /// ```
+    /// # use postlude_std as postlude;
     /// # use postlude_core::{backend::*, *};
     /// # let runtime: postlude_std::Runtime = postlude_std::Runtime::new(|| Instant::ZERO, Settings::default())?;
-    /// let frames = postlude_std::pool(8)?;
+    /// let frames = postlude::pool(8)?;
     /// let _listing = runtime.name_pool(&frames, "frames");
     /// let _frame = frames.take([0u8; 1500])?;
     /// let (name, figures) = &runtime.snapshot().pools[0];

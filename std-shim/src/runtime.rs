@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use postlude_core::backend::{Admits, Anywhere, Settings};
+use postlude_core::backend::{Admits, Anywhere, Local, Settings};
 use postlude_core::{
     ConcurrentHandler, Handler, Options, Platform, Refused, Registration, Runner, Scheduler,
     SetupError, Spawner,
@@ -51,6 +51,10 @@ pub struct Runtime<K = Anywhere> {
     pub(crate) incidents: Arc<Incidents>,
     pub(crate) directory: Arc<Directory>,
 }
+
+/// The [`Runtime`] of an event loop or a simulator. It stays on its thread, so its handlers need not
+/// be `Send`.
+pub type LocalRuntime = Runtime<Local>;
 
 impl<K> Runtime<K> {
     /// Registers `handler` with the default [`Options`], at a new mailbox of the capacity given, or

@@ -18,8 +18,9 @@ type Calls = Vec<(usize, EnteredSpan)>;
 /// traced.
 ///
 /// ```
+/// # use postlude_core as postlude;
 /// # use postlude_std::to_tracing;
-/// postlude_core::trace::set_hook(to_tracing);
+/// postlude::trace::set_hook(to_tracing);
 /// ```
 pub fn to_tracing(event: &Event) {
     thread_local!(static CALLS: RefCell<Calls> = const { RefCell::new(Vec::new()) });

@@ -23,8 +23,9 @@ const GRACES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis
 /// A forked child's copy is inert. It refuses everything, and never calls the driver.
 ///
 /// ```no_run
+/// # mod postlude { pub use postlude_cuda as cuda; }
 /// # use std::time::Duration;
-/// let device = postlude_cuda::Device::open(0)?;
+/// let device = postlude::cuda::Device::open(0)?;
 /// let (copies, compute) = (device.stream(64)?, device.stream(64)?);
 /// println!("{}: {:?}", device.name()?, device.shutdown(Duration::from_secs(5)));
 /// # Ok::<(), postlude_cuda::CudaError>(())

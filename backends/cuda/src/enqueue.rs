@@ -27,9 +27,10 @@ impl CudaStream {
     /// returns. A [`View`](crate::View) gives a span to cudarc's typed calls.
     ///
     /// ```no_run
+    /// # mod postlude { pub use postlude_cuda as cuda; }
     /// # use postlude_core::{Owned, stream::{Buffer, InFlight}};
     /// # use postlude_cuda::CudaStream;
-    /// use postlude_cuda::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
+    /// use postlude::cuda::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
     ///
     /// # fn example(
     /// #     stream: &CudaStream, scale: &CudaFunction, mut x: InFlight<CudaStream>, y: Owned<Buffer>,

@@ -10,7 +10,8 @@ use crate::driver::{Code, code};
 /// Why a device, a stream or a kernel could not be set up. Printing it never calls the driver.
 ///
 /// ```
-/// use postlude_cuda::{CudaError, Device};
+/// # mod postlude { pub use postlude_cuda as cuda; }
+/// use postlude::cuda::{CudaError, Device};
 ///
 /// match Device::open(9999) {
 ///     Err(CudaError::NoDriver | CudaError::NoDevice) => println!("using the CPU"),
@@ -85,8 +86,9 @@ impl error::Error for CudaError {}
 /// Why [`enqueue`](crate::CudaStream::enqueue) failed. It prints as its cause does.
 ///
 /// ```
-/// use postlude_core::stream::StreamError;
-/// use postlude_cuda::EnqueueError;
+/// # mod postlude { pub use postlude_cuda as cuda; pub use postlude_core::*; }
+/// use postlude::stream::StreamError;
+/// use postlude::cuda::EnqueueError;
 ///
 /// fn is_worth_retrying<E>(error: &EnqueueError<E>) -> bool {
 ///     matches!(error, EnqueueError::Stream(StreamError::Full))

@@ -33,8 +33,9 @@ impl Device {
     /// so [wait for](CudaStream::wait_for_external) it instead.
     ///
     /// ```no_run
+    /// # mod postlude { pub use postlude_cuda as cuda; }
     /// # use postlude_core::{Address, Task, stream::Stream};
-    /// use postlude_cuda::{Device, cudarc::driver::CudaContext};
+    /// use postlude::cuda::{Device, cudarc::driver::CudaContext};
     ///
     /// # fn example(tasks: Address<Task>) -> Result<(), Box<dyn std::error::Error>> {
     /// let own = CudaContext::new(0)?.new_stream()?;

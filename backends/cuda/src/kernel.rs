@@ -18,7 +18,8 @@ const BAD_KERNEL: [u32; 7] = [200, 209, 218, 221, 222, 223, 500];
 /// The shape of one launch, in one dimension.
 ///
 /// ```
-/// use postlude_cuda::Launch;
+/// # mod postlude { pub use postlude_cuda as cuda; }
+/// use postlude::cuda::Launch;
 ///
 /// /// A thread for each byte of one input, and as many bytes of output.
 /// fn bytewise(lens: &[usize]) -> Option<Launch> {

@@ -5,10 +5,11 @@
 //! driver never calls back. The `cudarc` that it uses is re-exported under that name.
 //!
 //! ```no_run
-//! use postlude_core::stream::Stream;
-//! use postlude_std::stream::Allocate;
+//! # mod postlude { pub use postlude_cuda as cuda; pub mod stream { pub use {postlude_core::stream::*, postlude_std::stream::*}; } }
+//! use postlude::stream::Stream;
+//! use postlude::stream::Allocate;
 //!
-//! let device = postlude_cuda::Device::open(0)?;
+//! let device = postlude::cuda::Device::open(0)?;
 //! let stream = device.stream(64)?;
 //! let (pinned, on_device) = (stream.host_packets(4, 4096)?, stream.device_packets(4, 4096)?);
 //!

@@ -30,9 +30,10 @@ use crate::{CudaError, Kernel};
 /// waits for the GPU, and other calls on that stream sleep behind it.
 ///
 /// ```no_run
+/// # mod postlude { pub use postlude_cuda as cuda; }
 /// # use postlude_core::{Address, Task, stream::Stream};
 /// # fn example(tasks: Address<Task>) -> Result<(), Box<dyn std::error::Error>> {
-/// let device = postlude_cuda::Device::open(0)?;
+/// let device = postlude::cuda::Device::open(0)?;
 /// let stream = device.stream(64)?;
 /// stream.then(&tasks, |status| println!("the GPU got here: {status:?}"))?;
 /// # Ok(()) }

@@ -14,9 +14,10 @@ use postlude_core::stream::{Span, StreamError};
 /// cudarc takes it wherever it takes a `CudaSlice`: in a launch, a copy, or a call of cuBLAS.
 ///
 /// ```no_run
+/// # mod postlude { pub use postlude_cuda as cuda; }
 /// # use postlude_core::stream::InFlight;
-/// use postlude_cuda::cudarc::driver::CudaSlice;
-/// use postlude_cuda::{CudaStream, View};
+/// use postlude::cuda::cudarc::driver::CudaSlice;
+/// use postlude::cuda::{CudaStream, View};
 ///
 /// type Outcome = Result<(), Box<dyn std::error::Error>>;
 ///

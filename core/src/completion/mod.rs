@@ -148,7 +148,7 @@ impl<T> Completion<T> {
 
     /// Whether anyone would still hear its outcome. Once it says no, it never says yes again.
     ///
-    /// Nobody would if its request has timed out or been withdrawn, its join has had its answer, or
+    /// Nobody would if its request has timed out or been cancelled, its join has had its answer, or
     /// its receiver has gone. It takes a lock or two, so long work asks now and then.
     #[must_use]
     pub fn is_wanted(&self) -> bool {

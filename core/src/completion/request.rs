@@ -21,6 +21,9 @@ use crate::time::nanos;
 /// until the dispatcher notices the time, and is then dropped by whoever gives it. Once there is an
 /// outcome, the worker's completion takes up no room anywhere, however long it is kept.
 ///
+/// Nothing counts a late answer, so give one that must not be lost as a [`Loan`](crate::Loan).
+/// [`Completion::cancel`] undoes the request in silence, time limit and all.
+///
 /// Until then a request has the room of one timer in its dispatcher. Unlike a timer, it also times
 /// out while its handler is leaving, so a silent worker holds up a shutdown for no longer than that.
 ///

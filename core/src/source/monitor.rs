@@ -30,7 +30,7 @@ use crate::registration::Registration;
 /// while DISPATCHER.poll() == Status::Busy {}
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[must_use = "dropping a monitor ends it"]
+#[must_use = "dropping a monitor ends it: keep it in a field or a named variable"]
 #[cfg_attr(postlude_docs, doc(cfg(all(feature = "sources", feature = "lifecycle"))))]
 pub struct Monitor {
     _observation: Observation,

@@ -15,7 +15,8 @@ use crate::unwind::shield;
 /// An operation sets the length of the packet that it writes.
 ///
 /// ```
-/// use postlude_core::stream::Buffer;
+/// # use postlude_core as postlude;
+/// use postlude::stream::Buffer;
 ///
 /// let mut buffer = Buffer::from_static(Box::leak(Box::new([0; 16])));
 /// buffer.write(b"hello")?;

@@ -9,7 +9,8 @@ use crate::failure::Failure;
 /// Why an operation was not queued, or a packet not made.
 ///
 /// ```
-/// use postlude_core::stream::{Buffer, StreamError};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{Buffer, StreamError};
 ///
 /// let mut buffer = Buffer::from_static(Box::leak(Box::new([0; 2])));
 /// assert_eq!(buffer.write(b"abc"), Err(StreamError::TooSmall { needed: 3, capacity: 2 }));

@@ -13,8 +13,9 @@ use crate::pool::Owned;
 /// | anywhere else | by way of the host; the device starts the second copy when the first ends |
 ///
 /// ```
-/// use postlude_core::stream::{Buffer, Link, Stream, StreamError};
-/// use postlude_core::{Address, Done, Owned};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{Buffer, Link, Stream, StreamError};
+/// use postlude::{Address, Done, Owned};
 ///
 /// fn forward<S: Stream>(
 ///     link: &Link<S>,

@@ -5,7 +5,8 @@ use core::fmt;
 /// Where a [`Buffer`](super::Buffer)'s bytes are.
 ///
 /// ```
-/// use postlude_core::stream::{DeviceId, Location};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{DeviceId, Location};
 ///
 /// let location = Location::Device(DeviceId::new("cuda", 1, 0));
 /// assert!(!location.is_host());
@@ -43,7 +44,8 @@ impl fmt::Display for Location {
 /// Names one device's address space.
 ///
 /// ```
-/// use postlude_core::stream::DeviceId;
+/// # use postlude_core as postlude;
+/// use postlude::stream::DeviceId;
 ///
 /// assert_ne!(DeviceId::new("dsp", 0, 0), DeviceId::new("dsp", 1, 0));
 /// ```

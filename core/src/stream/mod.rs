@@ -66,8 +66,9 @@ pub const MAX_OUTPUTS: usize = 4;
 /// To implement it, implement [`Engine`].
 ///
 /// ```
-/// use postlude_core::stream::{Buffer, Stream, StreamError};
-/// use postlude_core::{Completion, Owned, Shared};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{Buffer, Stream, StreamError};
+/// use postlude::{Completion, Owned, Shared};
 ///
 /// /// Uploads, computes and downloads, with no return to the host in between.
 /// fn process<S: Stream>(
@@ -189,7 +190,8 @@ pub trait Stream: Engine {
 /// between streams.
 ///
 /// ```
-/// use postlude_core::stream::Stream;
+/// # use postlude_core as postlude;
+/// use postlude::stream::Stream;
 ///
 /// fn is_quiet(stream: &impl Stream) -> bool {
 ///     stream.figures().pending == 0

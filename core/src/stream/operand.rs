@@ -20,8 +20,9 @@ pub struct Point<S> {
 /// back into `Owned`. If it is dropped, the packet returns to its pool once that operation is over.
 ///
 /// ```
-/// use postlude_core::stream::{Buffer, InFlight, Stream, StreamError};
-/// use postlude_core::{Owned, Shared};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{Buffer, InFlight, Stream, StreamError};
+/// use postlude::{Owned, Shared};
 ///
 /// fn upload_and_run<S: Stream>(
 ///     [copies, compute]: &[S; 2],
@@ -105,8 +106,9 @@ impl<S: Engine> fmt::Debug for InFlight<S> {
 /// Either converts by itself. Name it only to give one kernel both kinds.
 ///
 /// ```
-/// use postlude_core::Shared;
-/// use postlude_core::stream::{Buffer, InFlight, Input, Stream};
+/// # use postlude_core as postlude;
+/// use postlude::Shared;
+/// use postlude::stream::{Buffer, InFlight, Input, Stream};
 ///
 /// fn both<'a, S: Stream>(a: &'a Shared<Buffer>, b: &'a mut InFlight<S>) -> [Input<'a, S>; 2] {
 ///     [a.into(), b.into()]

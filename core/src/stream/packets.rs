@@ -14,8 +14,9 @@ use crate::unwind::catch;
 /// Packets may be taken and released in one, in constant time.
 ///
 /// ```
-/// use postlude_core::Pool;
-/// use postlude_core::stream::{Buffer, Packets, StreamError};
+/// # use postlude_core as postlude;
+/// use postlude::Pool;
+/// use postlude::stream::{Buffer, Packets, StreamError};
 ///
 /// static SLOTS: Pool<Buffer, 2> = Pool::new();
 /// let memory: &'static mut [u8] = Box::leak(Box::new([0; 128]));

@@ -11,7 +11,8 @@ use super::{Location, StreamError};
 /// nothing.
 ///
 /// ```
-/// use postlude_core::stream::{Buffer, Location};
+/// # use postlude_core as postlude;
+/// use postlude::stream::{Buffer, Location};
 ///
 /// let span = Buffer::from_static(Box::leak(Box::new([0; 16]))).span();
 /// assert_eq!((span.len, span.location), (0, Location::Host));

@@ -27,9 +27,10 @@ use crate::fork::Process;
 /// seeing what happens lists the series.
 ///
 /// ```
+/// # use postlude_std as postlude;
 /// # use postlude_core::{backend::*, *};
 /// # let runtime: postlude_std::Runtime = postlude_std::Runtime::new(|| Instant::ZERO, Settings::default())?;
-/// let mut metrics = postlude_std::Metrics::new(&runtime, "main");
+/// let mut metrics = postlude::Metrics::new(&runtime, "main");
 /// std::thread::spawn(move || loop {
 ///     metrics.publish();
 ///     std::thread::sleep(std::time::Duration::from_secs(1));

@@ -14,7 +14,8 @@ type Body = dyn Fn(&[&[u8]], &mut [u8]) + Send + Sync;
 /// its stream faults with [`Failure::Panicked`].
 ///
 /// ```
-/// use postlude_std::stream::HostKernel;
+/// # use postlude_std as postlude;
+/// use postlude::stream::HostKernel;
 ///
 /// let shout = HostKernel::new(
 ///     |lens| if let [len] = lens { Some(*len) } else { None },

@@ -15,8 +15,9 @@ const ALIGNMENT: usize = 256;
 /// A stream that can make the pools that its work needs. Both calls belong to start-up.
 ///
 /// ```
-/// use postlude_core::stream::{Packets, StreamError};
-/// use postlude_std::stream::Allocate;
+/// # mod postlude { pub mod stream { pub use {postlude_core::stream::*, postlude_std::stream::*}; } }
+/// use postlude::stream::{Packets, StreamError};
+/// use postlude::stream::Allocate;
 ///
 /// fn double_buffers(stream: &impl Allocate) -> Result<[Packets; 2], StreamError> {
 ///     Ok([stream.host_packets(2, 1 << 20)?, stream.device_packets(2, 1 << 20)?])

@@ -35,7 +35,8 @@ fn writer() -> Option<MutexGuard<'static, Option<Writer>>> {
 /// memory does not.
 ///
 /// ```no_run
-/// let timeline = postlude_std::Timeline::create("run.json")?;
+/// # mod postlude { pub use postlude_std as trace; }
+/// let timeline = postlude::trace::Timeline::create("run.json")?;
 /// // Run the program.
 /// timeline.finish()?;
 /// # Ok::<(), std::io::Error>(())
