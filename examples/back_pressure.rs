@@ -50,7 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let pool = ThreadPool::builder().build()?;
     let printer = pool.register(2, |square: u32| println!("printed {square}"))?;
     let (numbers, spawner) = (postlude::mailbox(2)?, pool.spawner(1, "waits")?);
-    pool.register_from(1, "squarer", |me| {
+    pool.try_register_from(1, "squarer", |me| {
         let input = me.add_mailbox(&numbers, Event::Number)?;
         Ok::<_, Box<dyn Error>>(Squarer {
             input,

@@ -23,7 +23,7 @@ use crate::sync::Total;
 /// static KEYS: Mailbox<char, 2> = Mailbox::new();
 ///
 /// let accepted = "abc".chars().filter(|&key| KEYS.post(key).is_ok()).count();
-/// let figures = KEYS.address().figures();
+/// let figures = KEYS.figures();
 /// assert_eq!((accepted, figures.depth, figures.refused), (2, 2, 1));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -204,7 +204,7 @@ impl Totals {
 ///
 /// let first = BLOCKS.take(1);
 /// assert!(first.is_ok() && BLOCKS.take(2).is_err());
-/// let figures = BLOCKS.handle().figures();
+/// let figures = BLOCKS.figures();
 /// assert_eq!((figures.depth, figures.refused), (1, 1));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -42,7 +42,7 @@ fn ship(Options { to, timeout, follow, metrics, file }: Options) -> Result<()> {
     let dial = Box::new(move || dial(addresses.next().expect("at least one address")));
     // One more line is with the reader, so the pool is never empty.
     let (lines, pool) = (postlude::mailbox(QUEUE)?, postlude::pool(sender::WINDOW + QUEUE + 1)?);
-    let sender = event_loop.register_from(1, "sender", |me| {
+    let sender = event_loop.try_register_from(1, "sender", |me| {
         let (watcher, progress, state) = (watcher.clone(), progress.clone(), Default::default());
         let timer = me.every(timeout, 0, |_| Event::Timer)?;
         let lines = me.add_mailbox(lines.clone(), Event::Line)?;

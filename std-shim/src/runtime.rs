@@ -130,7 +130,26 @@ impl<K> Runtime<K> {
     /// # Errors
     ///
     /// As for [`register`](Self::register) and [`Runner::register_from`].
-    pub fn register_from<M, H, E>(
+    pub fn register_from<M, H>(
+        &self,
+        mailbox: impl IntoMailbox<M>,
+        options: impl Into<Options>,
+        build: impl FnOnce(&Registration<M>) -> H,
+    ) -> Result<Registration<M>, SetupError>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+    {
+        self.try_register_from(mailbox, options, |registration| Ok(build(registration)))
+    }
+
+    /// Like [`register_from`](Self::register_from), where `build` can fail. The closure has to name
+    /// its error type, as `Ok::<_, E>` or `anyhow::Ok` does.
+    ///
+    /// # Errors
+    ///
+    /// As for `register_from`, or whatever `build` says, which removes the registration.
+    pub fn try_register_from<M, H, E>(
         &self,
         mailbox: impl IntoMailbox<M>,
         options: impl Into<Options>,

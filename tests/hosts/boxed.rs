@@ -59,9 +59,9 @@ fn a_runtime_builds_a_handler_of_any_size_that_owns_its_timer() {
             }
         })
     };
-    sim.register_from(1, "countdown", build).unwrap();
+    sim.try_register_from(1, "countdown", build).unwrap();
     sim.advance(Duration::from_secs(10));
     assert!(heard.try_iter().eq([2, 1, 0]));
-    let none = sim.register_from(0, "", |_| Ok::<_, SetupError>(drop::<()>));
+    let none = sim.register_from(0, "", |_| drop::<()>);
     assert_eq!(none.unwrap_err(), SetupError::BadCapacity);
 }

@@ -383,7 +383,7 @@ fn a_build_that_panics_leaves_its_mailbox_free() {
         me.post(1).unwrap();
         panic_silently()
     };
-    assert!(catch_unwind(AssertUnwindSafe(|| sim.register_from(&inbox, "", build))).is_err());
+    assert!(catch_unwind(AssertUnwindSafe(|| sim.try_register_from(&inbox, "", build))).is_err());
     sim.run_until_idle();
     assert_eq!(inbox.figures().discarded, 1);
     sim.register(inbox, drop).unwrap();

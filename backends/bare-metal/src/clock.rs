@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use critical_section::{CriticalSection, Mutex};
 use postlude_core::{Instant, Platform};
 #[cfg(feature = "statics")]
-use postlude_core::{StaticTimer, backend::AlarmClock};
+use postlude_core::{Scheduler, StaticTimer, backend::AlarmClock};
 
 use crate::{Alarm, Counter};
 
@@ -174,11 +174,8 @@ impl<A: Alarm> Clock<A> {
 
 #[cfg(feature = "statics")]
 impl<A: Alarm + 'static> Clock<A> {
-    /// The body of the alarm's interrupt handler, where the clock keeps static timers. Name every
-    /// one that was made with it.
-    ///
-    /// It takes the place of `on_alarm`, which would undo it. If dispatchers use the clock too,
-    /// call `nudge` on each afterwards.
+    /// The body of the alarm's interrupt handler, in place of `on_alarm`, where the clock keeps static
+    /// timers. Name every timer that was made with it, and every dispatcher that it is attached to.
     ///
     /// ```no_run
     /// # use postlude_core::*;
@@ -191,11 +188,11 @@ impl<A: Alarm + 'static> Clock<A> {
     /// # fn wfi() {}
     /// static CLOCK: Clock<Timer0> = Clock::new(Timer0);
     /// static BLINKS: Mailbox<Tick, 1> = Mailbox::new();
-    /// static BLINK: StaticTimer<Clock<Timer0>> = StaticTimer::with_clock(&CLOCK, &BLINKS, |it| it);
+    /// static BLINK: StaticTimer<Clock<Timer0>> = StaticTimer::with_alarm(&CLOCK, &BLINKS, |it| it);
     /// static DISPATCHER: Dispatcher = Dispatcher::new();
     ///
     /// fn timer0_interrupt() {
-    ///     CLOCK.on_alarm_for_timers(&[&BLINK]);
+    ///     CLOCK.on_alarm_with_timers(&[&BLINK], &[]);
     /// }
     ///
     /// CLOCK.start();
@@ -205,13 +202,20 @@ impl<A: Alarm + 'static> Clock<A> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[inline]
-    pub fn on_alarm_for_timers(&self, timers: &[&'static StaticTimer<Self>]) {
+    #[cfg_attr(not(feature = "platform"), allow(unused_variables, reason = "none has a clock"))]
+    pub fn on_alarm_with_timers(
+        &self,
+        timers: &[&'static StaticTimer<Self>],
+        dispatchers: &[&Scheduler],
+    ) {
         // First, so that a timer that is set from here on asks for an alarm of its own.
         self.rings_at.store(0, Relaxed);
         let now = self.now();
         self.wake_by(timers.iter().fold(Instant::MAX, |next, timer| {
             next.min(postlude_core::backend::expire(timer, now))
         }));
+        #[cfg(feature = "platform")]
+        dispatchers.iter().for_each(|scheduler| scheduler.nudge());
     }
 }
 

@@ -17,9 +17,9 @@ impl<K> Runner<K> {
     ///
     /// # Errors
     ///
-    /// As for [`register`](Self::register), or whatever `build` says. If that fails or panics, the
-    /// registration is removed, and its backlog discarded. One that has been removed or shut down
-    /// before `build` returns gives [`SetupError::ShuttingDown`].
+    /// As for [`register`](Self::register). If `build` panics, the registration is removed, and its
+    /// backlog discarded. One that has been removed or shut down before `build` returns gives
+    /// [`SetupError::ShuttingDown`].
     ///
     /// ```
     /// # use postlude_core::*;
@@ -33,15 +33,35 @@ impl<K> Runner<K> {
     /// }
     /// # impl Handler<Raised> for Janitor { fn handle(&mut self, _: Raised, _: &Context<Raised>) {} }
     ///
-    /// DISPATCHER.runner().register_from(&CHORES, "janitor", |me| {
-    ///     let janitor = Janitor { again: me.flags(0, Raised::from)? };
-    ///     Ok::<_, Box<dyn std::error::Error>>(STATE.take(janitor)?)
+    /// DISPATCHER.register_from(&CHORES, "janitor", |me| {
+    ///     let again = me.flags(0, Raised::from).expect("the dispatcher has room for them");
+    ///     STATE.take(Janitor { again }).expect("there is one janitor")
     /// })?;
     /// # }
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// # Ok::<(), SetupError>(())
     /// ```
     #[inline]
-    pub fn register_from<M, H, E>(
+    pub fn register_from<M, H>(
+        &self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        build: impl FnOnce(&Registration<M>) -> H,
+    ) -> Result<Registration<M>, SetupError>
+    where
+        H: Handler<M> + 'static,
+        K: Admits<H>,
+    {
+        self.try_register_from(mailbox, options, |registration| Ok(build(registration)))
+    }
+
+    /// Like [`register_from`](Self::register_from), where `build` can fail. In firmware that links
+    /// the code to remove a handler, which is some 5 KB.
+    ///
+    /// # Errors
+    ///
+    /// As for `register_from`, or whatever `build` says, which removes the registration.
+    #[inline]
+    pub fn try_register_from<M, H, E>(
         &self,
         mailbox: impl Into<Address<M>>,
         options: impl Into<Options>,

@@ -178,12 +178,12 @@ impl<K> Runner<K> {
         unsafe { self.bind_in::<A, M, H>(mailbox, options, Binding::concurrent, handler) }
     }
 
-    /// Like [`register_from`](Self::register_from), for a handler of any size, which is moved to
+    /// Like [`try_register_from`](Self::try_register_from), for a handler of any size, which is moved to
     /// `A`.
     ///
     /// # Errors
     ///
-    /// As for `register_from`, or [`SetupError::OutOfMemory`].
+    /// As for `try_register_from`, or [`SetupError::OutOfMemory`].
     #[doc(hidden)]
     pub fn register_from_in<A: Heap, M, H, E>(
         &self,

@@ -75,8 +75,9 @@ impl<const SOURCES: usize> Storage<SOURCES> {
     }
 }
 
-/// Runs handlers, by priority, whenever it is polled. It has room for `SOURCES` timers and flags
-/// beside any static ones, and for any number of handlers, since each is stored in its mailbox.
+/// Runs handlers, by priority, whenever it is polled. It has room for `SOURCES` timers, flags,
+/// requests, monitors and second mailboxes in all, beside any static timers and flags, and for any
+/// number of handlers, since each is stored in its mailbox.
 ///
 /// It never sleeps: a backend does that, or a loop of your own. For preemption, have one
 /// dispatcher a level, and poll the higher ones from software interrupts.
@@ -135,6 +136,22 @@ impl<const SOURCES: usize> Dispatcher<SOURCES> {
         handler: H,
     ) -> Result<Registration<M>, Refused<H, SetupError>> {
         self.runner().register_with(mailbox, options, handler)
+    }
+
+    /// Short for [`runner().register_from(..)`](Runner::register_from).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Runner::register_from`].
+    #[cfg(feature = "lifecycle")]
+    #[inline]
+    pub fn register_from<M, H: Handler<M> + Send + 'static>(
+        &'static self,
+        mailbox: impl Into<Address<M>>,
+        options: impl Into<Options>,
+        build: impl FnOnce(&Registration<M>) -> H,
+    ) -> Result<Registration<M>, SetupError> {
+        self.runner().register_from(mailbox, options, build)
     }
 
     /// Short for [`runner().poll()`](Runner::poll).

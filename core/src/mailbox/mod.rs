@@ -14,6 +14,7 @@ pub use address::Address;
 pub use permit::Permit;
 
 use crate::error::Refused;
+use crate::figures::Figures;
 use crate::kernel::slots::Block;
 
 /// Static storage for up to `N` messages, waiting for one handler.
@@ -59,6 +60,12 @@ impl<M: Send + 'static, const N: usize> Mailbox<M, N> {
     #[inline]
     pub fn post(&'static self, message: M) -> Result<(), Refused<M>> {
         self.block.post(message)
+    }
+
+    /// Short for [`address().figures()`](Address::figures).
+    #[inline]
+    pub fn figures(&'static self) -> Figures {
+        self.address().figures()
     }
 }
 

@@ -22,6 +22,7 @@ pub use packet::{Owned, Shared, Vacancy};
 use slot::Slot;
 
 use crate::error::Refused;
+use crate::figures::PoolFigures;
 use crate::storage::counted::{Lifetime, Ref};
 use crate::sync::{Count, MAX_CAPACITY};
 
@@ -84,6 +85,12 @@ impl<T: 'static, const N: usize> Pool<T, N> {
     #[inline]
     pub fn take(&'static self, value: T) -> Result<Owned<T>, Refused<T>> {
         self.handle().take(value)
+    }
+
+    /// Short for [`handle().figures()`](PoolHandle::figures).
+    #[inline]
+    pub fn figures(&'static self) -> PoolFigures {
+        self.handle().figures()
     }
 }
 

@@ -12,7 +12,7 @@ use core::ops::Deref;
 
 use crate::handler::Context;
 use crate::kernel::lifecycle::Generation;
-use crate::mailbox::Address;
+use crate::mailbox::{AdaptedAddress, Address};
 
 /// One handler's place at its mailbox. It dereferences to the mailbox's [`Address`].
 ///
@@ -65,6 +65,20 @@ impl<M> Deref for Registration<M> {
 impl<M> Clone for Registration<M> {
     fn clone(&self) -> Self {
         Self { address: self.address(), generation: self.generation }
+    }
+}
+
+impl<M> From<&Registration<M>> for AdaptedAddress<M> {
+    #[inline]
+    fn from(registration: &Registration<M>) -> Self {
+        Self::from(&registration.address)
+    }
+}
+
+impl<M> From<Registration<M>> for AdaptedAddress<M> {
+    #[inline]
+    fn from(registration: Registration<M>) -> Self {
+        Self::from(&registration)
     }
 }
 

@@ -33,9 +33,9 @@ use crate::sync::lock::Lock;
 ///
 /// CALLS.post((BY_OPCODE.get(7).ok_or(Refusal::UnknownId)?, 42))?;
 /// BY_OPCODE.unbind(route)?;
-/// assert_eq!(COMMANDS.handle().figures().depth, 1); // a call to it still waits
+/// assert_eq!(COMMANDS.figures().depth, 1); // a call to it still waits
 /// while DISPATCHER.poll() == Status::Busy {}
-/// assert_eq!(COMMANDS.handle().figures().depth, 0);
+/// assert_eq!(COMMANDS.figures().depth, 0);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct IdTable<T, const N: usize> {

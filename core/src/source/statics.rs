@@ -24,7 +24,7 @@ use crate::time::{Instant, nanos};
 /// - With `new`, which needs the `sources` feature, it is whichever dispatcher runs the mailbox. If
 ///   it is set before that has a clock, its delay counts from the handler's first turn, so attach the
 ///   clock before the first poll.
-/// - With [`with_clock`](Self::with_clock), it is a hardware alarm. That takes the least code, and
+/// - With [`with_alarm`](Self::with_alarm), it is a hardware alarm. That takes the least code, and
 ///   constant time to set. A periodic one interrupts every period, even while its tick waits, so its
 ///   period must be longer than that interrupt takes. Delays and periods stop at 292 years.
 ///
@@ -116,7 +116,7 @@ impl<C: AlarmClock> StaticTimer<C> {
         ///
         /// `constructor` is the name of a function or a variant, or a closure that captures
         /// nothing. Any other does not compile.
-        pub const fn with_clock<M: Send + 'static, const N: usize>(
+        pub const fn with_alarm<M: Send + 'static, const N: usize>(
             clock: &'static C,
             mailbox: &'static Mailbox<M, N>,
             constructor: impl Fn(Tick) -> M + Copy + Sync + 'static,

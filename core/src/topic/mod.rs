@@ -91,7 +91,12 @@ pub struct Fanout {
 /// let subscription = NEWS.subscribe(&INBOX, WhenFull::Miss)?;
 /// assert_eq!(NEWS.unsubscribe(subscription), Some(0));
 /// assert_eq!(NEWS.unsubscribe(subscription), None);
-/// # Ok::<(), Refusal>(())
+///
+/// # static DISPATCHER: Dispatcher = Dispatcher::new();
+/// let reader = DISPATCHER.register(&INBOX, |news: Published<u8>| assert_eq!(news.value, 7))?;
+/// assert_ne!(NEWS.subscribe(&reader, WhenFull::Miss)?, subscription);
+/// assert_eq!(NEWS.publish(7)?.reached, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

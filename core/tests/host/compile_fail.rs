@@ -55,7 +55,7 @@ rules! {
         a_handler_that_is_built_from_its_registration_is_send {
             let state = any::<T>();
             let handler = move |()| drop(state.clone());
-            any::<Runner>().register_from(any::<Address<()>>(), "", |_| Ok::<_, SetupError>(handler));
+            any::<Runner>().register_from(any::<Address<()>>(), "", |_| handler);
         }
         a_task_is_send { let state = any::<T>(); Task::new(move || drop(state)); }
         a_static_pools_values_are_send { sync::<Pool<T, 1>>(); }

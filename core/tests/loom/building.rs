@@ -12,7 +12,7 @@ fn a_post_that_races_the_building_of_its_handler_waits_for_the_start() {
         let (address, handler) = (inbox.clone(), with_life(Some, log.writer()));
         let poster = thread::spawn(move || address.post(None).unwrap());
         let builder = rig.spawn(|rig| {
-            rig.register_from(inbox, Options::new(), |_| Ok::<_, SetupError>(handler)).unwrap();
+            rig.register_from(inbox, Options::new(), |_| handler).unwrap();
         });
         rig.serve_until(|| log.len() == 2);
         [poster, builder].into_iter().for_each(|thread| thread.join().unwrap());
@@ -27,9 +27,8 @@ fn a_handler_that_is_built_as_shutdown_begins_is_refused_or_told_to_start_and_st
         let (rig, log, drops) = (Rig::new(1), Log::new(), Plain::default());
         let state = Box::new((Mortal(drops.clone()), log.writer()));
         let handler = with_life(|event| event, move |event| (state.0.touch(), state.1(event)).1);
-        let builder = rig.spawn(|rig| {
-            rig.register_from(mailbox(1), Options::new(), |_| Ok::<_, SetupError>(handler)).err()
-        });
+        let builder =
+            rig.spawn(|rig| rig.register_from(mailbox(1), Options::new(), |_| handler).err());
         rig.request_shutdown(AGES);
         rig.serve();
         match builder.join().unwrap() {

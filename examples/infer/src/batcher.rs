@@ -58,7 +58,7 @@ pub fn start<S: Allocate, L: Layer<S>, K: Admits<Batcher<S, L>>>(
     let host = streams[0].host_packets(2 * BATCHES, bytes)?;
     let device = streams[0].device_packets(2 * BATCHES, bytes)?;
     let mut address = None;
-    runtime.register_from(BATCHES + 1, "batcher", |own| -> Outcome<_> {
+    runtime.try_register_from(BATCHES + 1, "batcher", |own| -> Outcome<_> {
         let requests = own.add_mailbox(postlude::mailbox(BACKLOG)?, Event::Request)?;
         address = Some(requests.address());
         let (gathered, asked) = (Vec::with_capacity(ROWS), VecDeque::with_capacity(BATCHES * ROWS));

@@ -18,8 +18,8 @@ use cortex_m_rt::entry;
 use nrf51_pac::{Interrupt, interrupt};
 use postlude::bare_metal::{self, Clock};
 use postlude::{
-    AdaptedAddress, Dispatcher, Futures, Mailbox, Options, Pool, Priority, Published, SetupError,
-    Shared, StaticTimer, WhenFull, by_ref,
+    AdaptedAddress, Dispatcher, Futures, Mailbox, Options, Pool, Priority, Published, Shared,
+    StaticTimer, WhenFull, by_ref,
 };
 use sensor_node::device::Device;
 use sensor_node::framing::Receiver;
@@ -50,11 +50,11 @@ static DEVICE: Mailbox<Command, 1> = Mailbox::new();
 static WATCHDOG: Mailbox<watchdog::Event, 8> = Mailbox::new();
 static FUTURES: Futures<1, 160> = Futures::new();
 
-static GAP: StaticTimer<Alarm> = StaticTimer::with_clock(&CLOCK, &MODBUS, |_| modbus::Event::Gap);
+static GAP: StaticTimer<Alarm> = StaticTimer::with_alarm(&CLOCK, &MODBUS, |_| modbus::Event::Gap);
 static WAIT: StaticTimer<Alarm> =
-    StaticTimer::with_clock(&CLOCK, &SEQUENCER, |_| sequencer::Event::Ready);
+    StaticTimer::with_alarm(&CLOCK, &SEQUENCER, |_| sequencer::Event::Ready);
 static ROUND: StaticTimer<Alarm> =
-    StaticTimer::with_clock(&CLOCK, &WATCHDOG, |_| watchdog::Event::Due);
+    StaticTimer::with_alarm(&CLOCK, &WATCHDOG, |_| watchdog::Event::Due);
 
 static READINGS: Pool<Reading, 3> = Pool::new();
 static TOPIC: Readings = Readings::new();
@@ -89,7 +89,7 @@ fn main() -> ! {
     must(runner.register_from(&SEQUENCER, "sequencer", |me| {
         let commands = must(me.add_mailbox(&COMMANDS, sequencer::Event::Command));
         let sequencer = Sequencer::new(power, &WAIT, commands, DEVICE.address());
-        Ok::<_, SetupError>(by_ref(SEQUENCER_STATE.write(sequencer)))
+        by_ref(SEQUENCER_STATE.write(sequencer))
     }));
     let device = DEVICE_STATE.write(Device::new(registers));
     must(runner.register_with(&DEVICE, "device", by_ref(device)));
@@ -162,8 +162,7 @@ fn UART0() {
 
 #[interrupt]
 fn TIMER0() {
-    CLOCK.on_alarm_for_timers(&[&GAP, &WAIT, &ROUND]);
-    DISPATCHER.nudge();
+    CLOCK.on_alarm_with_timers(&[&GAP, &WAIT, &ROUND], &[&DISPATCHER]);
 }
 
 /// The fault drill: fills every slot for the safety handler's data, and then has a fault.

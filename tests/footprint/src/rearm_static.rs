@@ -22,9 +22,9 @@ static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static TICKS: Mailbox<(), 1> = Mailbox::new();
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
-static TIMEOUT: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |_| ());
+static TIMEOUT: StaticTimer<Clock<Timer>> = StaticTimer::with_alarm(&CLOCK, &TICKS, |_| ());
 static OTHERS: [StaticTimer<Clock<Timer>>; OTHER_TIMERS] =
-    [const { StaticTimer::with_clock(&CLOCK, &TICKS, |_| ()) }; OTHER_TIMERS];
+    [const { StaticTimer::with_alarm(&CLOCK, &TICKS, |_| ()) }; OTHER_TIMERS];
 static ALL: [&StaticTimer<Clock<Timer>>; 1 + OTHER_TIMERS] = {
     let (mut all, mut index) = ([&TIMEOUT; _], 0);
     while index < OTHERS.len() {
@@ -34,7 +34,7 @@ static ALL: [&StaticTimer<Clock<Timer>>; 1 + OTHER_TIMERS] = {
     all
 };
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_for_timers(&ALL));
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&ALL), &[]);
 
 /// Returns whether it was in time.
 #[inline(never)]

@@ -19,7 +19,7 @@ fn pair() -> Outcome<(UnixStream, UnixStream)> {
 
 /// Echoes, and hangs up after a minute of silence. It is written for an event loop.
 fn serve_echo(runtime: &Runtime<backend::Local>, watcher: &Watcher, socket: UnixStream) -> Outcome {
-    runtime.register_from(1, "echo", |me| {
+    runtime.try_register_from(1, "echo", |me| {
         let idle = me.after(ms(60_000), 0, |_| false)?;
         let mut watch = Some(watcher.watch(me, socket, Interest::READ, 0, |_| true)?);
         Outcome::Ok(move |is_readable: bool| {

@@ -161,7 +161,7 @@ impl<K: Kind> Patterns<K> {
     /// The whole life of a handler that is built from its registration, with no box.
     async fn visit(&self, runtime: &Runtime<K>) {
         let ((first, second), mut data) = (self.visited.clone(), None);
-        let visitor = runtime.runner().register_from(first, "visitor", |me| {
+        let visitor = runtime.runner().try_register_from(first, "visitor", |me| {
             data.insert(me.add_mailbox(second, Event::Number).unwrap()).post(5).unwrap();
             Ok::<_, SetupError>(Adder(self.sum.clone()))
         });

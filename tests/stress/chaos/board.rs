@@ -70,7 +70,7 @@ fn keep<T>(value: T) -> &'static T {
 pub fn play(seed: u64, panics: bool) -> Vec<(Instant, u8)> {
     let (mut rng, board) = (Rng::with_seed(seed), keep(Board { panics, ..Board::default() }));
     let (dispatcher, inbox) = (keep(Dispatcher::<0>::new()), keep(Mailbox::<u8, 4>::new()));
-    let timer = keep(StaticTimer::with_clock(board, inbox, |_| TICK));
+    let timer = keep(StaticTimer::with_alarm(board, inbox, |_| TICK));
     let (log, heard) = mpsc::channel();
     let log = keep(log);
     let count_down = with_context(move |number: u8, cx| {

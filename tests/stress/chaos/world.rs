@@ -201,7 +201,7 @@ impl World {
             let handler = Restarted::new(job, rng.fork());
             runtime.register_with(mailbox, options, handler).map_err(|refused| refused.reason)
         } else if rng.bool() {
-            runtime.register_from(mailbox, options, |me| {
+            runtime.try_register_from(mailbox, options, |me| {
                 probe.add_second(me, rng);
                 Ok(Serial::new(&job, rng.fork()))
             })
@@ -245,6 +245,6 @@ fn fail_to_build(runtime: &Runtime<impl Kind>, rng: &mut Rng) {
         Site::Build.maybe_panic_uncounted(2);
         Err(SetupError::Occupied)
     };
-    let registered = expecting(Site::Build, || runtime.register_from(1, "unbuilt", build));
+    let registered = expecting(Site::Build, || runtime.try_register_from(1, "unbuilt", build));
     assert!(registered.is_none_or(|registered| registered.is_err()));
 }

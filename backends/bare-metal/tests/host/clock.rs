@@ -99,7 +99,7 @@ fn an_alarm_is_not_missed_by_a_narrow_counter_that_is_slow_to_reach() {
 fn a_timer_that_was_set_before_the_clock_started_rings_on_time() {
     static TICKS: Mailbox<Instant, 1> = Mailbox::new();
     let (model, clock) = new::<1_000, 16>();
-    let timer = keep(StaticTimer::with_clock(clock, &TICKS, |tick| tick.deadline));
+    let timer = keep(StaticTimer::with_alarm(clock, &TICKS, |tick| tick.deadline));
     _ = timer.after(Duration::from_millis(500));
     // Setting the peripheral up resets its comparator.
     model.rings_at.store(u64::MAX, Relaxed);
@@ -109,7 +109,7 @@ fn a_timer_that_was_set_before_the_clock_started_rings_on_time() {
     dispatcher.register(&TICKS, |_| heard.store(model.counts.load(Relaxed), Relaxed)).unwrap();
     for _ in 0..3 {
         model.sleep();
-        clock.on_alarm_for_timers(&[timer]);
+        clock.on_alarm_with_timers(&[timer], &[]);
         dispatcher.poll();
     }
     assert!((501..=502).contains(&heard.load(Relaxed)), "{heard:?}");

@@ -117,7 +117,7 @@ fn a_built_handler_that_panics_when_asked_about_life_events_leaves_its_mailbox_f
     }
 
     let (runner, inbox) = (dispatcher::<0>(Clock::default()), mailbox::<u8, 1>());
-    assert!(panics(|| _ = runner.register_from(&inbox, "", |_| Ok::<_, SetupError>(Shy))));
+    assert!(panics(|| _ = runner.register_from(&inbox, "", |_| Shy)));
     run(&runner);
     runner.register(inbox, drop).unwrap();
     crate::system::shut_down(&runner);

@@ -45,7 +45,7 @@ fn by_dispatcher() -> Wired<DispatcherClock> {
 fn by_alarm() -> Wired<Alarm> {
     let (bench, inbox) = (Bench::new::<0>(), keep(Mailbox::new()));
     let alarm = keep(Alarm { clock: bench.clock.clone(), rings_at: u64::MAX.into() });
-    let timer = keep(StaticTimer::with_clock(alarm, inbox, code));
+    let timer = keep(StaticTimer::with_alarm(alarm, inbox, code));
     let interrupt = move || {
         if alarm.rings_at.load(Relaxed) <= alarm.now().as_nanos() {
             alarm.rings_at.store(u64::MAX, Relaxed);

@@ -65,7 +65,7 @@ impl Node {
         let device = sim.register_with(1, "device", Device::new(registers))?.address();
         let events = leak(Mailbox::<_, 2>::new());
         let wait = leak(StaticTimer::new(events, |_| sequencer::Event::Ready));
-        let sequencer = sim.register_from(events, "sequencer", |me| {
+        let sequencer = sim.try_register_from(events, "sequencer", |me| {
             let commands = me.add_mailbox(commands, sequencer::Event::Command)?;
             Outcome::Ok(Sequencer::new(Power(Rc::clone(&power)), wait, commands, device))
         })?;

@@ -45,7 +45,7 @@ impl Bench {
         let ((device, at_device), (client, outcomes)) = (recorder(&sim), recorder(&sim));
         let (events, commands) = (leak(Mailbox::<_, 2>::new()), leak(Mailbox::<_, 2>::new()));
         let timer = leak(StaticTimer::new(events, |_| Event::Ready));
-        sim.register_from(events, "sequencer", |me| {
+        sim.try_register_from(events, "sequencer", |me| {
             let commands = me.add_mailbox(commands, Event::Command)?;
             Ok::<_, Box<dyn Error>>(Sequencer::new(Power(power.clone()), timer, commands, device))
         })

@@ -12,7 +12,7 @@ fn register_from(
     build: &dyn Fn(&Registration<u8>) -> Result<(), SetupError>,
 ) -> Option<Built> {
     let build = |me: &Registration<u8>| build(me).map(|()| Listener(log.token(DROPPED)));
-    Some(either!(runner(rig)?, |it| it.register_from(inbox, "built", build)))
+    Some(either!(runner(rig)?, |it| it.try_register_from(inbox, "built", build)))
 }
 
 pub fn what_arrives_while_a_handler_is_built_waits_for_its_start(rig: &impl Rig) {

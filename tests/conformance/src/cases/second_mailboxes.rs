@@ -58,7 +58,7 @@ pub fn a_handler_that_holds_its_second_mailbox_gets_no_more_from_it(rig: &impl R
         Ok::<_, SetupError>(rig.store(one_at_a_time(log, me.add_mailbox(&data, identity).unwrap())))
     };
     let inbox = rig.mailbox::<u8, 1>();
-    let first = either!(runner, |it| it.register_from(inbox, "", build)).unwrap();
+    let first = either!(runner, |it| it.try_register_from(inbox, "", build)).unwrap();
     for heard in [1, 3] {
         rig.until(|| log.len() >= heard && !rig.scheduler().has_work());
         first.post(0).unwrap();

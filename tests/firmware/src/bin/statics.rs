@@ -24,7 +24,7 @@ static JOBS_DONE: Total = Total::new();
 
 static TICKS: Mailbox<Tick, 1> = Mailbox::new();
 static BY_DISPATCHER: StaticTimer = StaticTimer::new(&TICKS, |tick| tick);
-static BY_ALARM: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |tick| tick);
+static BY_ALARM: StaticTimer<Clock<Timer>> = StaticTimer::with_alarm(&CLOCK, &TICKS, |tick| tick);
 static HEARD: Total = Total::new();
 static LATEST_DEADLINE: Mutex<Cell<Instant>> = Mutex::new(Cell::new(Instant::ZERO));
 
@@ -41,10 +41,7 @@ impl Kept for Clock<Timer> {
     const TIMER: &StaticTimer<Self> = &BY_ALARM;
 }
 
-on_interrupt!(Alarm, || {
-    CLOCK.on_alarm_for_timers(&[&BY_ALARM]);
-    MAIN.nudge();
-});
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&BY_ALARM], &[&MAIN]));
 on_interrupt!(NoiseLow, || {
     Noise::Low.stop();
     critical_section::with(|cs| JOB.borrow(cs).get())();

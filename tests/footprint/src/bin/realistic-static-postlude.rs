@@ -25,13 +25,13 @@ static EVENTS: Mailbox<Event, 1> = Mailbox::new();
 static REQUESTS: Mailbox<Request, 2> = Mailbox::new();
 static PACKETS: Pool<[u32; 4], 2> = Pool::new();
 static TICKER: StaticTimer<Clock<Timer>> =
-    StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::Tick);
+    StaticTimer::with_alarm(&CLOCK, &EVENTS, |_| Event::Tick);
 static TIMEOUT: StaticTimer<Clock<Timer>> =
-    StaticTimer::with_clock(&CLOCK, &EVENTS, |_| Event::TimedOut);
+    StaticTimer::with_alarm(&CLOCK, &EVENTS, |_| Event::TimedOut);
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_for_timers(&[&TICKER, &TIMEOUT]));
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER, &TIMEOUT]), &[]);
 
 #[exception]
 fn SysTick() {

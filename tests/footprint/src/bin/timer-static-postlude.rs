@@ -12,11 +12,11 @@ use postlude_footprint::{CAPACITY, Message, Sample, consume, produce, start, tic
 
 static SAMPLES: Mailbox<Sample, CAPACITY> = Mailbox::new();
 static TICKS: Mailbox<(), 1> = Mailbox::new();
-static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_clock(&CLOCK, &TICKS, |_| ());
+static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_alarm(&CLOCK, &TICKS, |_| ());
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_for_timers(&[&TICKER]));
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER]), &[]);
 
 #[exception]
 fn SysTick() {

@@ -40,7 +40,7 @@ impl Shipment {
         let (watcher, dialled) = (sim.watcher()?, server.clone());
         let dial = Box::new(move || dialled.lock().unwrap().dial());
         let lines = postlude::mailbox(QUEUE)?;
-        let sender = sim.register_from(1, "sender", |me| {
+        let sender = sim.try_register_from(1, "sender", |me| {
             let (watcher, progress, state) =
                 (watcher.clone(), progress.clone(), Default::default());
             let timer = me.every(TIMEOUT, 0, |_| Event::Timer)?;

@@ -44,7 +44,7 @@ macro_rules! timers {
 }
 
 static BY_DISPATCHER: Timers<DispatcherClock> = timers!(new());
-static BY_ALARM: Timers<Clock<Timer>> = timers!(with_clock(&CLOCK));
+static BY_ALARM: Timers<Clock<Timer>> = timers!(with_alarm(&CLOCK));
 
 static TICKS: Total = Total::new();
 static ARMED: Total = Total::new();
@@ -66,7 +66,7 @@ pub fn set_up() {
 pub fn on_alarm() {
     let Timers { tickers, guarded, contested, .. } = &BY_ALARM;
     let all = [tickers, guarded, contested].map(|timers| timers.each_ref());
-    CLOCK.on_alarm_for_timers(all.as_flattened());
+    CLOCK.on_alarm_with_timers(all.as_flattened(), &[]);
 }
 
 pub fn act(actor: Actor) {
