@@ -10,7 +10,7 @@ use critical_section::Mutex;
 use postlude::bare_metal::{Clock, Idle};
 use postlude::{
     Context, DispatcherClock, Handler, Instant, LocalDispatcher, Mailbox, Platform, Race, Raised,
-    Runner, StaticFlags, StaticTimer, Status, Tick, TimerClock, backend::Local, by_ref,
+    Rearm, Runner, StaticFlags, StaticTimer, Status, Tick, TimerClock, backend::Local, by_ref,
 };
 use postlude_boards::{Interrupt, Noise, Timer, enable, entry, on_interrupt, wfi};
 use postlude_firmware_tests::{Total, pass, println};
