@@ -18,8 +18,12 @@
 //!
 //! `docs/architecture.md` draws the states, and says where a new feature goes.
 
-#[cfg_attr(not(feature = "host"), path = "small/mod.rs")]
-#[cfg_attr(feature = "host", path = "multicore/mod.rs")]
+// Not one `mod` with `cfg_attr`, which cargo-mutants does not follow.
+#[cfg(not(feature = "host"))]
+#[path = "small/mod.rs"]
+pub(crate) mod build;
+#[cfg(feature = "host")]
+#[path = "multicore/mod.rs"]
 pub(crate) mod build;
 
 mod admission;
