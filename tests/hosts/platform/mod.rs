@@ -3,25 +3,36 @@
 mod passes;
 mod sleepers;
 mod waiters;
+mod workers;
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
 use std::task::{self, Wake, Waker};
 use std::time::Duration;
 
 use postlude::backend::Settings;
 use postlude::*;
 
+type Job = Box<dyn FnOnce() + Send>;
+
 #[derive(Default)]
 struct Dials {
     nanos: AtomicU64,
     readings: AtomicUsize,
     wakes: AtomicUsize,
+    /// What is to happen during a reading of the clock, and which.
+    interruption: Mutex<Option<(usize, Job)>>,
 }
 
 impl Dials {
+    /// Has `job` run in the reading that comes after so many more.
+    fn at_reading(&self, after: usize, job: impl FnOnce() + Send + 'static) {
+        let reading = self.readings.load(SeqCst) + after;
+        *self.interruption.lock().unwrap() = Some((reading, Box::new(job)));
+    }
+
     fn take_wakes(&self) -> usize {
         self.wakes.swap(0, SeqCst)
     }
@@ -37,7 +48,9 @@ struct Board(Arc<Dials>);
 
 impl Platform for Board {
     fn now(&self) -> Instant {
-        self.0.readings.fetch_add(1, SeqCst);
+        let reading = self.0.readings.fetch_add(1, SeqCst);
+        let interruption = self.0.interruption.lock().unwrap().take_if(|(at, _)| *at == reading);
+        interruption.into_iter().for_each(|(_, job)| job());
         Instant::from_nanos(self.0.nanos.load(SeqCst))
     }
 
@@ -54,8 +67,13 @@ struct Manual {
 
 impl Manual {
     fn new(runners: usize) -> Self {
-        let (dials, mut settings) = (Arc::<Dials>::default(), Settings::default());
+        let mut settings = Settings::default();
         settings.runners = runners;
+        Self::with(settings)
+    }
+
+    fn with(settings: Settings) -> Self {
+        let dials = Arc::<Dials>::default();
         Self { runtime: Runtime::new(Board(dials.clone()), settings).unwrap(), dials }
     }
 

@@ -120,3 +120,54 @@ fn a_change_overlaps_a_sources_own_call_and_not_the_next() {
         assert_eq!(timer.get().unwrap().cancel(), Race::Won);
     }
 }
+
+#[test]
+fn short_calls_beside_a_timer_of_their_own_priority_seldom_read_the_clock() {
+    let rig = Manual::new(1);
+    let inbox = rig.runtime.register(3200, |()| {}).unwrap();
+    inbox.after(ns(1), 0, |_| ()).unwrap();
+    (0..3200).for_each(|_| inbox.post(()).unwrap());
+    rig.dials.readings.store(0, SeqCst);
+    assert_eq!(rig.drain(), Status::IdleUntil(Instant::from_nanos(1)));
+    assert!(rig.dials.readings.load(SeqCst) < 3200 / 2);
+}
+
+#[test]
+fn a_stuck_concurrent_call_is_a_stall_however_well_the_others_go_and_only_until_it_ends() {
+    let rig = Manual::new(2);
+    let (other_runner, dials) = (rig.runtime.runner().clone(), rig.dials.clone());
+    let (stalls, seen) = mpsc::channel();
+    let handler = concurrent_with_context(move |is_stuck: bool, cx| {
+        let ask = || stalls.send(cx.scheduler().stalled(ns(100)).count()).unwrap();
+        if is_stuck {
+            ask();
+            dials.nanos.fetch_add(100, SeqCst);
+            cx.post(false).unwrap();
+            while other_runner.poll() == Status::Busy {}
+            ask();
+        }
+    });
+    let inbox = rig.runtime.register_concurrent(1, Options::new(), handler).unwrap();
+    for _ in 0..3 {
+        inbox.post(true).unwrap();
+        rig.drain();
+        assert_eq!(seen.try_iter().collect::<Vec<_>>(), [0, 1]);
+    }
+}
+
+#[test]
+fn runtimes_that_have_stopped_and_been_dropped_free_their_platforms() {
+    for is_group in [false, true] {
+        let rigs = [(); 2].map(|()| Manual::new(1));
+        if is_group {
+            rigs[0].runtime.runner().share_shutdown(rigs[1].runtime.runner()).unwrap();
+        }
+        for rig in &rigs {
+            rig.runtime.register(1, |()| {}).unwrap().post(()).unwrap();
+        }
+        rigs.iter().for_each(|rig| rig.runtime.request_shutdown(ns(1)));
+        while rigs.iter().filter(|rig| rig.drain() != Status::Stopped).count() > 0 {}
+        let dials = rigs.map(|rig| Arc::downgrade(&rig.dials));
+        assert!(dials.iter().all(|dials| dials.strong_count() == 0), "as a group: {is_group}");
+    }
+}

@@ -98,6 +98,16 @@ fn a_sleeper_is_left_asleep_while_another_runner_spins() {
 }
 
 #[test]
+fn a_sleeper_is_woken_again_once_the_other_runner_has_stopped_spinning() {
+    let rig = Manual::new(2);
+    let inbox = rig.runtime.register(1, |()| {}).unwrap();
+    rig.sleep(1);
+    assert!(!rig.runtime.spin(1));
+    inbox.post(()).unwrap();
+    assert_eq!(rig.dials.take_wakes(), 1);
+}
+
+#[test]
 fn a_runner_that_begins_a_call_hands_on_a_deadline_that_no_sleeper_knows_of() {
     let rig = Manual::new(4);
     let inbox = rig.runtime.register(1, |()| {}).unwrap();

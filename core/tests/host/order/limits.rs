@@ -103,3 +103,14 @@ fn a_drain_with_nothing_left_ends_under_a_hold_wherever_its_token_is() {
         assert!(bench.run().is_empty() && inbox.is_removed(), "queued: {is_queued}");
     }
 }
+
+#[test]
+fn a_shutdown_that_is_forced_has_timed_out_before_its_limit() {
+    let bench = Bench::new::<0>();
+    let inbox = bench.serve(Priority::Normal, ms(0));
+    inbox.post(1).unwrap();
+    bench.runner.request_shutdown(LIMIT);
+    bench.runner.force_shutdown();
+    assert_eq!((run(&bench.runner), bench.runner.timed_out()), (Status::Stopped, true));
+    assert_eq!((bench.log.take(), inbox.figures().discarded), (vec![], 1));
+}

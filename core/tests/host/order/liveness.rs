@@ -103,6 +103,17 @@ fn a_held_handler_has_stalled_only_while_it_has_work() {
 }
 
 #[test]
+fn a_post_to_a_held_handler_is_no_progress() {
+    let bench = Bench::new::<0>();
+    let held = bench.named("held");
+    let _hold = held.hold().unwrap();
+    held.post(1).unwrap();
+    assert_eq!(bench.stalled_for(ms(100)), [("held", false, true)]);
+    held.post(2).unwrap();
+    assert_eq!(stalled(&bench.runner, ms(100)), [("held", false, true)]);
+}
+
+#[test]
 fn a_mailboxs_next_handler_inherits_no_stall() {
     let bench = Bench::new::<0>();
     let first = bench.named("first");

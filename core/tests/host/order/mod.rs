@@ -2,16 +2,25 @@
 
 #[cfg(feature = "sources")]
 mod alarm_timers;
+#[cfg(feature = "sources")]
+mod alarms;
+#[cfg(feature = "figures")]
+mod figures;
 #[cfg(feature = "lifecycle")]
 mod growth;
 #[cfg(all(feature = "sources", feature = "lifecycle"))]
 mod idleness;
+#[cfg(all(feature = "sources", feature = "lifecycle"))]
+mod leaving;
 #[cfg(feature = "lifecycle")]
 mod limits;
 #[cfg(feature = "liveness")]
 mod liveness;
 #[cfg(feature = "sources")]
 mod priorities;
+#[cfg(feature = "sources")]
+mod short_calls;
+mod slots;
 #[cfg(feature = "sources")]
 mod static_timers;
 #[cfg(feature = "sources")]

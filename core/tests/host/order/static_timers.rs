@@ -94,6 +94,28 @@ fn a_timer_that_is_armed_early_counts_from_the_first_pass_after_registration() {
 }
 
 #[test]
+fn a_deadline_that_is_set_early_stays_where_it_is() {
+    wiring!();
+    assert_eq!(TIMER.at(Instant::ZERO + ms(25)), Ok(Rearm::Idle));
+    let bench = Bench::new::<0>();
+    bench.clock.spend(ms(20));
+    bench.serve_at(&INBOX);
+    assert_eq!(bench.run_for(40), [25]);
+}
+
+#[test]
+fn a_delay_that_is_set_before_there_is_a_clock_counts_from_the_first_pass_with_one() {
+    wiring!();
+    let runner = crate::system::keep(LocalDispatcher::<0>::new()).claim().unwrap();
+    let bench = Bench { runner, clock: Clock::default(), log: Rc::default() };
+    bench.serve_at(&INBOX);
+    assert_eq!((TIMER.after(ms(5)), TIMER.after(ms(7))), (Ok(Rearm::Idle), Ok(Rearm::InTime)));
+    bench.clock.spend(ms(100));
+    bench.runner.attach(crate::system::keep(bench.clock.clone())).unwrap();
+    assert_eq!(bench.run_for(20), [107]);
+}
+
+#[test]
 #[cfg(feature = "lifecycle")]
 fn a_timer_follows_its_mailbox_to_another_dispatcher() {
     wiring!();
