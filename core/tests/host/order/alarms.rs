@@ -14,14 +14,14 @@ impl Bench {
         status_with_alarm(&self.runner, unsafe { CriticalSection::new() })
     }
 
-    /// One pass over four calls of 2 ms, with the alarm set for a higher timer that is due in the
+    /// Four calls of 2 ms, with the alarm set for a higher timer that is due in the
     /// second. No nudge comes.
-    fn pass_with_a_silent_alarm(&self) -> Vec<u64> {
+    fn run_with_a_silent_alarm(&self) -> Vec<u64> {
         let (high, low) = (self.serve(Priority::High, ms(0)), self.serve(Priority::Low, ms(2)));
         high.after(ms(3), URGENT, |tick| tick.key).unwrap();
         assert_eq!(self.status(), Status::IdleUntil(Instant::ZERO + ms(3)));
         (1..=4).for_each(|number| low.post(number).unwrap());
-        self.runner.poll();
+        while self.runner.poll() == Status::Busy {}
         self.log.take()
     }
 }
@@ -57,7 +57,7 @@ fn a_runner_with_an_alarm_is_told_that_shutdown_has_finished() {
 
 #[test]
 fn an_alarm_that_has_never_nudged_is_not_relied_on() {
-    assert_eq!(Bench::new::<1>().pass_with_a_silent_alarm(), [1, 2, URGENT, 3, 4]);
+    assert_eq!(Bench::new::<1>().run_with_a_silent_alarm(), [1, 2, URGENT, 3, 4]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn an_alarm_that_has_nudged_spares_the_runner_the_clock() {
     let bench = Bench::new::<1>();
     bench.runner.nudge();
     bench.run();
-    assert_eq!(bench.pass_with_a_silent_alarm(), [1, 2, 3, 4]);
+    assert_eq!(bench.run_with_a_silent_alarm(), [1, 2, 3, 4]);
     bench.runner.nudge();
     assert_eq!(bench.run(), [URGENT]);
 }
