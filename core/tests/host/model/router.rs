@@ -41,8 +41,8 @@ fn a_router_agrees_with_a_map() {
                     let Some(&route) = rng.choice(routes.iter().rev().take(2 * CAPACITY)) else {
                         continue;
                     };
-                    let unbound = model.extract_if(.., |_, (bound, _)| *bound == route).next();
-                    let expected = unbound.map(|(_, (_, address))| address.clone());
+                    let bound = model.iter().find(|(_, (it, _))| *it == route).map(|(&id, _)| id);
+                    let expected = bound.and_then(|id| model.remove(&id)).map(|(_, it)| it.clone());
                     assert_eq!(router.unbind(route), expected.ok_or(RouteError::UnknownId));
                 }
                 _ => match model.get(&id) {

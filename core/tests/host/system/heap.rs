@@ -36,7 +36,7 @@ pub fn dispatcher<const SOURCES: usize>(platform: impl Platform + Send + 'static
 }
 
 pub fn spawner<const N: usize>(runner: &Runner<Local>, priority: Priority) -> Spawner<256, Local> {
-    runner.spawner_in::<System, _>(N, priority.into()).unwrap()
+    runner.spawner_in::<System, 256>(N, priority.into()).unwrap()
 }
 
 /// Registers a handler of any size.

@@ -27,7 +27,8 @@ fn one(done: Done<u64>) -> Heard {
 }
 
 fn all(done: Done<Outcomes<u64, PARTS>>) -> Heard {
-    let each = |parts: Outcomes<_, _>| parts.into_iter().map(|it| it.map(Answer::One)).collect();
+    let each =
+        |parts: Outcomes<_, PARTS>| parts.into_iter().map(|it| it.map(Answer::One)).collect();
     (done.key, done.result.map(each).map(Answer::All))
 }
 
