@@ -34,7 +34,7 @@ static ALL: [&StaticTimer<Clock<Timer>>; 1 + OTHER_TIMERS] = {
     all
 };
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&ALL), &[]);
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&ALL, &[]));
 
 /// Returns whether it was in time.
 #[inline(never)]

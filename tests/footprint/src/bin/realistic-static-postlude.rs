@@ -31,7 +31,7 @@ static TIMEOUT: StaticTimer<Clock<Timer>> =
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER, &TIMEOUT]), &[]);
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER, &TIMEOUT], &[]));
 
 #[exception]
 fn SysTick() {

@@ -16,7 +16,7 @@ static TICKER: StaticTimer<Clock<Timer>> = StaticTimer::with_alarm(&CLOCK, &TICK
 static DISPATCHER: Dispatcher = Dispatcher::new();
 static CLOCK: Clock<Timer> = Clock::new(Timer);
 
-on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER]), &[]);
+on_interrupt!(Alarm, || CLOCK.on_alarm_with_timers(&[&TICKER], &[]));
 
 #[exception]
 fn SysTick() {
