@@ -26,6 +26,9 @@ pub trait Polled: Send + Sync {
 
 /// Workers ask only this many devices.
 const MOST_DEVICES: usize = 64;
+/// In place of a note that a worker has taken out. It is no address, and not the zero that a newer
+/// note may be.
+const BEING_ASKED: usize = 1;
 
 #[repr(align(128))]
 struct Entry {
@@ -89,13 +92,41 @@ pub(crate) fn ask_awaited(platform: usize, mut ask: impl FnMut(&dyn Polled) -> b
         // The note is taken out meanwhile, so that giving up cannot wipe out a newer one.
         let replace =
             |old, new| entry.awaited_by.compare_exchange(old, new, Acquire, Relaxed).is_ok();
-        let again = replace(platform, 0) && device.as_deref().is_some_and(&mut ask);
+        let again = replace(platform, BEING_ASKED) && device.as_deref().is_some_and(&mut ask);
         if again {
-            replace(0, platform);
+            replace(BEING_ASKED, platform);
         }
         again
     };
     let entries = ENTRIES.iter().take(USED.load(Relaxed));
     let awaited = entries.filter(|entry| entry.awaited_by.load(Relaxed) == platform);
     awaited.fold(false, |again, entry| ask_one(entry) | again)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Busy;
+
+    impl Polled for Busy {
+        fn poll(&self) -> bool {
+            true
+        }
+    }
+
+    #[test]
+    fn a_note_that_comes_while_a_worker_asks_stands() {
+        const PLATFORM: usize = 8;
+        let polling = Polling::begin(Arc::new(Busy)).unwrap();
+        for (newer, is_asked_again) in [(None, false), (Some(16), false), (Some(PLATFORM), true)] {
+            polling.note_listener(Some(PLATFORM));
+            assert!(ask_awaited(PLATFORM, |device| {
+                polling.note_listener(newer);
+                device.poll()
+            }));
+            assert_eq!(ask_awaited(PLATFORM, |device| device.poll()), is_asked_again, "{newer:?}");
+        }
+        polling.end();
+    }
 }
