@@ -31,9 +31,10 @@ fn rows(arguments: &str) -> Vec<String> {
 #[test]
 fn every_case_passes_its_checksum() {
     let rows = rows("--tsv --samples 1 --operations 19");
-    for expected in ["same-thread kanal", "8-to-4 postlude", "wake-p99 tokio", "mesh-2 actix"] {
+    for expected in ["same-thread kanal", "8-to-4 postlude", "wake-p99 tokio", "mesh-2 stakker"] {
         assert!(rows.iter().any(|row| row == expected), "no {expected}");
     }
+    assert_eq!(rows.iter().any(|row| row == "mesh-2 actix"), cfg!(feature = "actix"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Who takes part, and in what. A contender sits out the scenarios that it has no means for.
 
+#[cfg(feature = "actix")]
 mod actix;
 mod channels;
 #[cfg(target_os = "linux")]
@@ -45,6 +46,7 @@ pub fn all() -> Vec<Case> {
     enter("tokio", tokio_agents::entries());
     enter("tokio", tokio_hops::entries());
     enter("tokio", tokio_probes::entries());
+    #[cfg(feature = "actix")]
     enter("actix", actix::entries());
     enter("stakker", stakker::entries());
     enter("rtrb", rtrb::entries());
