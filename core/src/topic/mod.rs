@@ -98,7 +98,7 @@ pub struct Fanout {
 /// assert_eq!(NEWS.publish(7)?.reached, 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Subscription {
     index: u16,
@@ -214,5 +214,16 @@ impl<T, const N: usize> Default for Topic<T, N> {
 impl<T, const N: usize> fmt::Debug for Topic<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Topic").field("capacity", &N).finish_non_exhaustive()
+    }
+}
+
+// The mailbox is left out, since its address differs from run to run.
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { index, serial, .. } = self;
+        f.debug_struct("Subscription")
+            .field("index", index)
+            .field("serial", serial)
+            .finish_non_exhaustive()
     }
 }

@@ -197,7 +197,7 @@ fn packets<C: Channel>(budget: Budget) -> Result<Sample> {
     let [first, second] = [(); 2].map(|()| Served::<C, _>::by_one(read));
     budget.time_fan_out(2, || {
         budget.sequences().try_for_each(|sequence| {
-            let packet = Arc::new([Message::new(sequence); _]);
+            let packet = Arc::new([Message::new(sequence); 16]);
             first.send(Arc::clone(&packet))?;
             second.send(packet)
         })

@@ -53,7 +53,8 @@ fn mio<const LINKS: usize>(budget: Budget) -> Result<Sample> {
     let links = ring(LINKS)?;
     let mut poller = mio::Poll::new()?;
     for (index, link) in links.iter().enumerate() {
-        let source = &mut SourceFd(&link.input.as_raw_fd());
+        let input = link.input.as_raw_fd();
+        let source = &mut SourceFd(&input);
         let registry = poller.registry();
         registry.register(source, mio::Token(index), mio::Interest::READABLE)?;
     }

@@ -118,7 +118,7 @@ fn packets(budget: Budget) -> Result<Sample> {
     let (first, second) = (pool.register(CAPACITY, read)?, pool.register(CAPACITY, read)?);
     budget.time_fan_out(2, || {
         budget.sequences().try_for_each(|sequence| {
-            let packet = packets.take_timeout([Message::new(sequence); _], PATIENCE)?.share();
+            let packet = packets.take_timeout([Message::new(sequence); 16], PATIENCE)?.share();
             send(&first, packet.clone())?;
             send(&second, packet)
         })

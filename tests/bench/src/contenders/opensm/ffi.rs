@@ -86,7 +86,7 @@ impl<H: Fn(u64) + Sync + 'static, D: Fn(u64) + Sync + 'static> Dispatcher<H, D> 
     /// Runs `handler` for each of the ids `0..ids`, and then `done`.
     pub fn new(workers: u32, ids: u32, handler: H, done: Option<D>) -> Result<Self> {
         let api = api()?;
-        let storage = Box::into_raw(Box::new(Storage([0; _])));
+        let storage = Box::into_raw(Box::new(Storage([0; 4096])));
         // SAFETY: the storage is large enough and stays in place until `drop`.
         if unsafe { (api.init)(storage.cast(), workers, c"opensm".as_ptr()) } != 0 {
             return Err("cl_disp_init failed".into());
