@@ -30,10 +30,12 @@ fn both_builds_deliver_the_same_for_the_same_script() {
 
     let outcomes = "Posted( Finished( Tick( Raised( Abandoned Err(Full) Err(Removed) TableFull \
         Err(ShuttingDown) Occupied Stale Won TooLate Overlapped Cancelled ZeroPeriod quit InTime \
-        Overdue Delivered Closed, TimedOut Joined( Published( Second( Room( Output( Timer(TableFull) \
+        Overdue Delivered TimedOut Joined( Published( Second( Room( Output( Timer(TableFull) \
         Mailbox(Full)";
     let phrases = ["missed: 2", "timed out: true", "timed out: false", "wanted: false"];
     for outcome in outcomes.split(' ').chain(phrases) {
         assert!(small.iter().any(|script| script.contains(outcome)), "no script reaches {outcome}");
     }
+    let mut lines = small.iter().flat_map(|script| script.lines());
+    assert!(lines.any(|line| line.starts_with("static after") && line.contains("Err(Closed(")));
 }
