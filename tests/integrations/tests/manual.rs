@@ -17,7 +17,9 @@ fn docs() -> impl Iterator<Item = PathBuf> {
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    docs().chain([root().join("README.md")])
+    let examples = fs::read_dir(root().join("examples")).unwrap().map(|it| it.unwrap().path());
+    let folders = examples.chain([root(), root().join("tests"), root().join("docs/api")]);
+    docs().chain(folders.map(|folder| folder.join("README.md")).filter(|page| page.exists()))
 }
 
 /// Each fenced block's language and code.
@@ -82,14 +84,25 @@ fn no_dependency_line_asks_a_registry_for_postlude() {
 }
 
 #[test]
-fn every_link_leads_to_a_file() {
+fn every_link_leads_to_a_file_and_to_its_heading() {
+    fn anchor(heading: &str) -> String {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+    }
+
     for page in pages() {
         let text = read(&page);
         let prose = text.split("```").step_by(2);
-        for link in prose.flat_map(|prose| prose.split("](").skip(1)) {
-            let target = link.split([')', '#']).next().unwrap();
-            let exists = target.contains("://") || page.with_file_name(target).exists();
-            assert!(exists || target.is_empty(), "{page:?} links to {target}");
+        let links = prose.flat_map(|prose| prose.split("](").skip(1));
+        for link in links.filter_map(|it| it.split(')').next()).filter(|it| !it.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let mut target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{page:?} links to {link}");
+            if !heading.is_empty() {
+                target.extend(target.is_dir().then_some("README.md"));
+                let is_it = |line: &str| line.starts_with('#') && anchor(line) == heading;
+                assert!(read(target).lines().any(is_it), "{page:?} links to {link}");
+            }
         }
     }
 }
