@@ -22,6 +22,17 @@ fn traced(sim: &Sim) -> Vec<(Kind, usize, bool)> {
 }
 
 #[test]
+fn every_post_through_a_router_is_traced() {
+    alone(|| {
+        set_hook(|event| EVENTS.lock().unwrap().push(*event));
+        let (sim, router) = (Sim::new(), Router::<(), 2>::new());
+        router.bind(7, sim.register(20, |()| {}).unwrap().address()).unwrap();
+        (0..20).for_each(|_| router.post(7, ()).unwrap());
+        assert_eq!(traced(&sim).iter().filter(|(kind, ..)| *kind == Kind::Post).count(), 20);
+    });
+}
+
+#[test]
 fn second_mailboxes_timeouts_and_topics_are_traced_once_each() {
     alone(|| {
         set_hook(|event| EVENTS.lock().unwrap().push(*event));

@@ -72,3 +72,19 @@ impl Borrowed<'_, Header> {
         Load { oldest_nanos, ..mailbox.load() }
     }
 }
+
+#[cfg(all(test, feature = "host", not(loom)))]
+mod tests {
+    use super::Count;
+    use crate::kernel::slots::Block;
+
+    #[test]
+    fn calls_are_counted_on_past_the_end_of_the_short_count() {
+        static MAILBOX: Block<u8, 1> = Block::new();
+        let handle = MAILBOX.handle();
+        let mut mailbox = handle.header().lock();
+        mailbox.book_calls(Count::MAX);
+        mailbox.book_calls(3);
+        assert_eq!(crate::Figures::from(mailbox.load()).handled, u64::from(Count::MAX) + 3);
+    }
+}

@@ -35,6 +35,8 @@ pub struct World {
     pub runner: Runner<Local>,
     pub clock: Clock,
     pub addresses: [Address<Message>; MAILBOXES],
+    /// Each address by its index. A host has a short way through it, but only without `trace`.
+    router: Router<Message, 8>,
     /// Whether handlers take time. Only `High` ones then have timers, and only others are slow: the
     /// builds may differ in when they notice a timer that does not outrank the running handler.
     pub has_slow_calls: bool,
@@ -78,12 +80,17 @@ impl World {
         let clock = Clock::default();
         let wired = keep(Mailbox::<_, 8>::new());
         let address = |at| if at == 0 { wired.address() } else { rng.choice(make).unwrap()() };
-        let (addresses, runner) = (std::array::from_fn(address), dispatcher::<12>(clock.clone()));
+        let addresses: [_; MAILBOXES] = std::array::from_fn(address);
+        let (runner, router) = (dispatcher::<12>(clock.clone()), Router::new());
+        for (id, address) in (0..).zip(&addresses) {
+            router.bind(id, address.clone()).unwrap();
+        }
         Self {
             patterns: Patterns::new(&runner, any_priority(rng)),
             runner,
             clock,
             addresses,
+            router,
             has_slow_calls: rng.u8(..3) == 0,
             has_limit: Cell::default(),
             timers: RefCell::default(),
@@ -113,8 +120,11 @@ impl World {
 
     pub fn post(&self, at: usize) {
         let key = self.key();
-        let posted = self.addresses[at].post(Message::Posted(key)).map_err(|it| it.reason);
-        self.note(format_args!("post {key} to {at}: {posted:?}"));
+        let posted = match key % 2 {
+            0 => self.addresses[at].post(Message::Posted(key)),
+            _ => self.router.post(at as u32, Message::Posted(key)),
+        };
+        self.note(format_args!("post {key} to {at}: {:?}", posted.map_err(|it| it.reason)));
     }
 
     pub fn reserve(&self, at: usize) {

@@ -1,5 +1,6 @@
 //! What the core promises to a backend: when it wakes it, and how long a pass can be.
 
+mod events;
 mod passes;
 mod sleepers;
 mod waiters;
@@ -22,6 +23,10 @@ struct Dials {
     nanos: AtomicU64,
     readings: AtomicUsize,
     wakes: AtomicUsize,
+    /// How long a look for events takes.
+    look_nanos: AtomicU64,
+    /// What a device does each time that it is asked. It owes nothing once these have run out.
+    device: Mutex<Vec<Job>>,
     /// What is to happen during a reading of the clock, and which.
     interruption: Mutex<Option<(usize, Job)>>,
 }
@@ -56,6 +61,17 @@ impl Platform for Board {
 
     fn wake(&self) {
         self.0.wake_by_ref();
+    }
+
+    fn poll_events(&self) {
+        self.0.nanos.fetch_add(self.0.look_nanos.load(SeqCst), SeqCst);
+    }
+
+    fn poll_devices(&self, may_block: &mut dyn FnMut()) -> bool {
+        let Some(job) = self.0.device.lock().unwrap().pop() else { return false };
+        may_block();
+        job();
+        true
     }
 }
 

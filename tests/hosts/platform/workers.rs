@@ -178,3 +178,34 @@ fn a_worker_that_is_never_idle_takes_all_that_waits_behind_anothers_long_call() 
         assert!(first <= 16 && calls[first..][..8] == ["waiting"; 8], "{calls:?}");
     }
 }
+
+#[test]
+fn an_idle_worker_asks_a_device_for_as_long_as_it_owes_and_handles_each_answer_at_once() {
+    let (rig, [mut worker]) = Manual::pool(1);
+    let inbox = rig.runtime.register(1, |()| {}).unwrap();
+    for asking in 0..100 {
+        let inbox = inbox.address();
+        let answer = move || _ = (asking % 25 < 2).then(|| inbox.post(()));
+        rig.dials.device.lock().unwrap().push(Box::new(answer));
+    }
+    assert_eq!(work(&mut worker), Status::Idle);
+    assert_eq!((rig.dials.device.lock().unwrap().len(), inbox.figures().handled), (0, 8));
+}
+
+#[test]
+fn an_idle_worker_takes_at_its_first_look_what_a_higher_priority_keeps_waiting() {
+    for (priority, expected) in [(Priority::Low, 1), (Priority::Normal, 0)] {
+        let (rig, [mut busy, mut idle]) = Manual::pool(1);
+        let waiting = rig.runtime.register_with(1, priority, |()| {}).unwrap();
+        let handled = rig.on(&mut busy, move || {
+            waiting.post(()).unwrap();
+            let mut handled = None;
+            idle.work(|_| {
+                handled.get_or_insert(waiting.figures().handled);
+                true
+            });
+            handled
+        });
+        assert_eq!(handled, Some(expected), "at {priority:?}");
+    }
+}
