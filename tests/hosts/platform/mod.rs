@@ -1,6 +1,7 @@
 //! What the core promises to a backend: when it wakes it, and how long a pass can be.
 
 mod events;
+mod interruptions;
 mod passes;
 mod sleepers;
 mod waiters;
@@ -23,6 +24,7 @@ struct Dials {
     nanos: AtomicU64,
     readings: AtomicUsize,
     wakes: AtomicUsize,
+    overdue: AtomicUsize,
     /// How long a look for events takes.
     look_nanos: AtomicU64,
     /// What a device does each time that it is asked. It owes nothing once these have run out.
@@ -61,6 +63,10 @@ impl Platform for Board {
 
     fn wake(&self) {
         self.0.wake_by_ref();
+    }
+
+    fn note_overdue(&self, _: &'static str) {
+        self.0.overdue.fetch_add(1, SeqCst);
     }
 
     fn poll_events(&self) {

@@ -171,3 +171,44 @@ fn runtimes_that_have_stopped_and_been_dropped_free_their_platforms() {
         assert!(dials.iter().all(|dials| dials.strong_count() == 0), "as a group: {is_group}");
     }
 }
+
+#[test]
+fn a_turn_of_short_calls_is_not_renewed_past_a_rivals_timer() {
+    for due_in_call in 1..=32 {
+        let mut settings = Settings::default();
+        settings.linger = 1;
+        let rig = Manual::with(settings);
+        let (dials, (times, time)) = (rig.dials.clone(), mpsc::channel());
+        let busy = rig.runtime.register(99, move |()| _ = dials.nanos.fetch_add(1, SeqCst));
+        let rival = with_context(move |(), cx| times.send(cx.scheduler().now()).unwrap());
+        rig.runtime.register(1, rival).unwrap().after(ns(due_in_call), 0, |_| ()).unwrap();
+        (0..99).for_each(|_| busy.as_ref().unwrap().post(()).unwrap());
+        rig.drain();
+        assert_eq!(time.try_recv(), Ok(Instant::from_nanos(32)), "due in call {due_in_call}");
+    }
+}
+
+#[test]
+fn a_discarded_handler_is_overdue_if_it_had_a_guard_and_not_for_a_stop_that_it_was_owed() {
+    struct Guarded(Option<KeepAlive>);
+
+    impl Handler<bool> for Guarded {
+        fn life_events(&self) -> Option<fn(LifeEvent) -> bool> {
+            Some(|_| false)
+        }
+
+        fn handle(&mut self, takes_guard: bool, cx: &Context<'_, bool>) {
+            self.0 = takes_guard.then(|| cx.keep_alive());
+        }
+    }
+
+    for has_guard in [false, true] {
+        let rig = Manual::new(1);
+        let inbox = rig.runtime.register(1, Guarded(None)).unwrap();
+        inbox.post(has_guard).unwrap();
+        rig.drain();
+        inbox.remove(Removal::Discard).unwrap();
+        rig.drain();
+        assert_eq!(rig.dials.overdue.load(SeqCst), usize::from(has_guard));
+    }
+}

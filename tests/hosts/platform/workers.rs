@@ -150,33 +150,47 @@ fn a_worker_that_is_dropped_in_its_nap_wakes_another_for_what_it_would_have_take
 
 #[test]
 fn a_worker_that_is_never_idle_takes_all_that_waits_behind_anothers_long_call() {
-    for linger in [0, 1] {
-        let (rig, [mut stuck, mut busy]) = Manual::pool(linger);
-        rig.runtime.set_turn(1.try_into().unwrap());
-        let (dials, calls) = (rig.dials.clone(), Arc::new(Mutex::new(Vec::new())));
-        let log = calls.clone();
-        let hog = with_context(move |left: u32, cx| {
-            log.lock().unwrap().push("hog");
-            dials.nanos.fetch_add(100_000, SeqCst);
-            left.checked_sub(1).map(|fewer| cx.post(fewer));
-        });
-        let hog = rig.runtime.register(1, hog).unwrap();
-        // From now on a post to it goes to that worker.
-        hog.post(0).unwrap();
+    let (rig, [mut stuck, mut busy]) = Manual::pool(1);
+    rig.runtime.set_turn(1.try_into().unwrap());
+    let (calls, called) = mpsc::channel();
+    let waiting = [(); 8].map(|()| {
+        let calls = calls.clone();
+        rig.runtime.register(1, move |()| calls.send("waiting").unwrap()).unwrap()
+    });
+    let dials = rig.dials.clone();
+    let hog = with_context(move |left: u32, cx| {
+        calls.send("hog").unwrap();
+        dials.nanos.fetch_add(100_000, SeqCst);
+        if left == 100 {
+            waiting.iter().for_each(|inbox| post_from_another_thread(inbox, ()));
+        }
+        left.checked_sub(1).map(|fewer| cx.post(fewer));
+    });
+    let hog = rig.runtime.register(1, hog).unwrap();
+    // A post from outside goes to the mailbox's last worker, or else to the first.
+    hog.post(0).unwrap();
+    work(&mut busy);
+    rig.on(&mut stuck, move || {
+        post_from_another_thread(&hog, 199);
         work(&mut busy);
-        let waiting = [(); 8].map(|()| {
-            let log = calls.clone();
-            rig.runtime.register(1, move |()| log.lock().unwrap().push("waiting")).unwrap()
+    });
+    let calls: Vec<_> = called.try_iter().skip(101).collect();
+    let first = calls.iter().position(|&call| call == "waiting").unwrap();
+    assert!(first <= 4 && calls[first..][..8] == ["waiting"; 8], "{calls:?}");
+}
+
+#[test]
+fn only_one_of_two_idle_workers_naps() {
+    let (rig, [mut busy, mut first, mut second]) = Manual::pool(1);
+    let statuses = rig.on(&mut busy, move || {
+        let mut of_second = None;
+        let of_first = first.work(|_| {
+            of_second = Some(work(&mut second));
+            false
         });
-        rig.on(&mut stuck, move || {
-            waiting.iter().for_each(|inbox| inbox.post(()).unwrap());
-            post_from_another_thread(&hog, 100);
-            work(&mut busy);
-        });
-        let calls = calls.lock().unwrap();
-        let first = calls.iter().position(|&call| call == "waiting").unwrap();
-        assert!(first <= 16 && calls[first..][..8] == ["waiting"; 8], "{calls:?}");
-    }
+        (of_first, of_second)
+    });
+    assert_eq!(statuses, (Status::Idle, Some(Status::IdleUntil(Instant::ZERO + NAP))));
 }
 
 #[test]
