@@ -57,7 +57,17 @@ pub trait Member {
 /// reaches all. Their handlers may post to each other until all are quiet, and the devices then
 /// finish what they were given. Dropping it shuts them down, with the longest of their own limits.
 ///
-/// The manual's page on starting and stopping has an example.
+/// ```
+/// # use {postlude_std::Group, postlude_threads::ThreadPool, std::time::Duration};
+/// let (front, back) = (ThreadPool::builder().build()?, ThreadPool::builder().build()?);
+/// let group = Group::new(&[&front, &back])?;
+/// let writer = back.register(1, |line: &str| println!("{line}"))?;
+/// let reader = front.register(1, move |line| writer.post(line).expect("it is still running"))?;
+///
+/// reader.post("the last words")?;
+/// assert_eq!(group.shutdown(Duration::from_secs(60)).totals.handled, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "dropping a group shuts its members down"]
 pub struct Group<'a> {
     members: Vec<&'a dyn Member>,
