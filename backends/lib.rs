@@ -37,8 +37,9 @@
 //! # Features
 //!
 //! Features only add. With none, the crate needs neither `std` nor an allocator. The default is
-//! `threads`, and the other backends are `sim`, `epoll`, `cuda` and `bare-metal`. Each item here is
-//! marked with the features that it needs, and this package's README.md has a table of them all.
+//! `threads`, and the other backends are `sim`, `epoll`, `cuda` and `bare-metal`. This package's
+//! README.md has a table of them all. Built by `.ci/doc`, these pages mark each item with the features
+//! that it needs.
 //!
 //! The manual is in the `docs` folder of this package. Begin with `tutorial.md`.
 #![no_std]
@@ -86,9 +87,9 @@ pub mod stream {
 
 /// What only the author of a backend needs.
 ///
-/// A backend decides who polls a dispatcher, and how it sleeps. An application needs nothing here,
-/// nor any method under the heading "For backends". `docs/own-backend.md` and `docs/streams.md`, in
-/// this package, each have a whole backend.
+/// A backend decides who polls a dispatcher, and how it sleeps. An application needs nothing here but
+/// `Settings`, inside an async executor, and `Local`, nor any method under the heading "For backends".
+/// `docs/own-backend.md` and `docs/streams.md`, in this package, each have a whole backend.
 ///
 /// | to | see |
 /// |---|---|

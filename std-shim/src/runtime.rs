@@ -221,7 +221,7 @@ impl Runtime {
     }
 }
 
-/// # For backends
+/// # For a backend, or inside an async executor
 impl<K> Runtime<K> {
     /// A runtime that takes its time and its wake-ups from `platform`. Nothing runs until its
     /// [`runner`](Self::runner) is polled.

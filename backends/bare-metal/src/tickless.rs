@@ -7,7 +7,8 @@ use crate::{Alarm, Clock, Idle};
 impl<A: Alarm> Clock<A> {
     /// The body of the alarm's interrupt handler. Name every dispatcher that uses this clock.
     ///
-    /// If the clock keeps static timers, call `on_alarm_with_timers` instead: this forgets their deadlines.
+    /// If the clock keeps static timers, call `on_alarm_with_timers` instead: this forgets their
+    /// deadlines.
     #[inline]
     pub fn on_alarm(&self, dispatchers: &[&Scheduler]) {
         self.keep_time();

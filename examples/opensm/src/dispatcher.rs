@@ -25,8 +25,11 @@ use crate::callback::{Callback, Pointer};
 
 /// OpenSM binds about 40.
 const MOST_IDS: usize = 256;
-/// Slots that only callbacks may fill, since they cannot wait for room.
+/// Slots for callbacks, since they cannot wait for room.
 const SPARE_SLOTS: usize = 1024;
+/// OpenSM's receiving thread posts with a mutex held, which a callback may be waiting for. So after
+/// this long it takes a spare slot too.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// What a C thread gets on Linux.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -126,10 +129,10 @@ impl Handle<'_> {
     pub fn post(&self, id: u32, data: Pointer, done: Option<Callback>) -> Result<(), Refusal> {
         let Dispatcher { queue, tickets, receivers, .. } = self.dispatcher;
         let posted = Instant::now();
+        let receiver = receivers.get(id).ok_or(Refusal::UnknownId)?;
         // A thread waits here while the queue is full. A callback is refused at once, and goes on
         // with no ticket to a spare slot.
-        let ticket = tickets.take_timeout((), Duration::MAX).ok();
-        let receiver = receivers.get(id).ok_or(Refusal::UnknownId)?;
+        let ticket = tickets.take_timeout((), LONGEST_WAIT).ok();
         let done = done.map(|done| (done, self.client().clone()));
         Ok(queue.post_timeout(Job { receiver, data, done, posted, ticket }, Duration::MAX)?)
     }

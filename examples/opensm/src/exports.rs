@@ -3,8 +3,8 @@
 //! # Safety
 //!
 //! Each asks what that header does. A dispatcher's storage is first constructed, initialised or
-//! zeroed, and stays until it is destroyed. A handle is used only until its unregistering returns or
-//! its dispatcher is destroyed. A callback may be called on any thread, for as long as it is
+//! zeroed, and stays until it is destroyed. A handle is used only until its dispatcher is
+//! destroyed. A callback may be called on any thread, for as long as it is
 //! registered.
 #![allow(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
 
@@ -118,14 +118,15 @@ pub unsafe extern "C" fn cl_disp_register(
     ptr::null_mut()
 }
 
-/// Waits for the client's callbacks, and frees its handle.
+/// Frees the client's id, and waits for its callbacks.
+///
+/// The handle is never freed, since OpenSM's performance manager can post through one that it has
+/// unregistered.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn cl_disp_unregister(handle: *mut Registered) {
-    // SAFETY: it is null or still registered.
+pub unsafe extern "C" fn cl_disp_unregister(handle: *const Registered) {
+    // SAFETY: it is null or from `cl_disp_register`, and its dispatcher has not been destroyed.
     if let Some(Registered(client)) = unsafe { handle.as_ref() } {
         client.unregister();
-        // SAFETY: `cl_disp_register` made this box, and no callback is left to post through it.
-        drop(unsafe { Box::from_raw(handle) });
     }
 }
 
@@ -138,7 +139,7 @@ pub unsafe extern "C" fn cl_disp_post(
     done: Option<Function>,
     context: Pointer,
 ) -> c_int {
-    // SAFETY: it is still registered, and unregistering outlasts the call of `done`.
+    // SAFETY: its dispatcher has not been destroyed, and unregistering outlasts the call of `done`.
     let (Registered(client), done) = unsafe { (&*handle, Callback::new(done, context)) };
     match client.post(id, data, done) {
         Ok(()) => CL_SUCCESS,
@@ -155,7 +156,7 @@ pub unsafe extern "C" fn cl_disp_get_queue_status(
     queued: *mut u32,
     last_wait_millis: *mut u64,
 ) {
-    // SAFETY: it is still registered.
+    // SAFETY: its dispatcher has not been destroyed.
     let (depth, wait) = unsafe { &*handle }.0.queue_status();
     // SAFETY: each is null, or may be written.
     unsafe {

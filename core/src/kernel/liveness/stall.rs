@@ -36,8 +36,8 @@ pub struct Stall {
 impl Scheduler {
     /// The handlers that have had work and made no progress for at least `limit`. Feed a
     /// watchdog only while there are none. They come in the order of registration, and those that
-    /// wait behind a stuck call are among them: the culprit is the one that is [`running`](Stall::running).
-    /// A dispatcher with no clock finds none that has lasted.
+    /// wait behind a stuck call are among them: the culprit is the one that is
+    /// [`running`](Stall::running). A dispatcher with no clock finds none that has lasted.
     ///
     /// Work is a message, a timer or flags that wait, or a call that has not returned. Progress
     /// is the start or the end of a call. On a host, one call of a concurrent handler's that is

@@ -29,7 +29,7 @@ functions! {
     cl_disp_shutdown: fn(*mut Storage);
     cl_disp_destroy: fn(*mut Storage);
     cl_disp_register: fn(*mut Storage, u32, Option<Function>, Pointer) -> *mut Registered;
-    cl_disp_unregister: fn(*mut Registered);
+    cl_disp_unregister: fn(*const Registered);
     cl_disp_post: fn(*const Registered, u32, Pointer, Option<Function>, Pointer) -> c_int;
     cl_disp_get_queue_status: fn(*const Registered, *mut u32, *mut u64);
 }

@@ -217,6 +217,19 @@ fn no_post_is_refused_behind_a_full_queue_whether_a_threads_or_a_callbacks() {
 }
 
 #[test]
+fn a_thread_may_post_to_a_full_queue_with_a_mutex_that_the_running_callback_wants() {
+    static MUTEX: Mutex<()> = Mutex::new(());
+    let (dispatcher, log) = (Dispatcher::new(1), Log::new());
+    let receiver = dispatcher.register(1, |_| log.add(MUTEX.lock().is_ok()));
+    thread::spawn(move || {
+        let _held = MUTEX.lock();
+        (0..QUEUE + 2).for_each(|number| receiver.post(1, number));
+    });
+    log.wait_for(QUEUE + 2);
+    dispatcher.shut_down();
+}
+
+#[test]
 fn a_callback_that_fills_the_spare_slots_too_is_told_so() {
     let (dispatcher, log) = (Dispatcher::new(1), Log::new());
     let sender = dispatcher.sender();
@@ -242,11 +255,13 @@ fn the_status_has_the_depth_and_the_wait_of_the_very_last_message() {
     dispatcher.register(1, move |number| {
         let (began, ended) = posted.wait()[number];
         let most = began.elapsed();
-        let mut last_call_ended = last_call_ended.lock().unwrap();
-        let least = last_call_ended.map_or(Duration::ZERO, |it| it.duration_since(ended));
-        log.add((sender.status(), least.as_millis() as u64..=most.as_millis() as u64));
+        let before = *last_call_ended.lock().unwrap();
+        let least = before.map_or(Duration::ZERO, |it| it.duration_since(ended));
+        let status = sender.status();
         thread::sleep(Duration::from_millis(2));
-        *last_call_ended = Some(Instant::now());
+        *last_call_ended.lock().unwrap() = Some(Instant::now());
+        // Last, since OpenSM's own shutdown cancels a thread that sleeps.
+        log.add((status, least.as_millis() as u64..=most.as_millis() as u64));
     });
     let post = |number| {
         let began = Instant::now();
@@ -257,9 +272,7 @@ fn the_status_has_the_depth_and_the_wait_of_the_very_last_message() {
     release();
     for (number, ((depth, wait), bounds)) in (0..).zip(log.wait_for(50)) {
         // OpenSM's clock counts whole microseconds.
-        let is_within = bounds.contains(&wait)
-            || bounds.start().abs_diff(wait) == 1
-            || wait == bounds.end() + 1;
+        let is_within = (bounds.start().saturating_sub(1)..=bounds.end() + 1).contains(&wait);
         assert!(depth == 49 - number && is_within, "{number}: {depth}, {wait}, {bounds:?}");
     }
     dispatcher.shut_down();
