@@ -388,3 +388,13 @@ fn a_build_that_panics_leaves_its_mailbox_free() {
     assert_eq!(inbox.figures().discarded, 1);
     sim.register(inbox, drop).unwrap();
 }
+
+#[test]
+fn a_handler_that_panics_as_it_starts_is_retired_in_that_very_step() {
+    let sim = Sim::new();
+    sim.allow_panics();
+    let handler = with_life(Some, |_: Option<LifeEvent>| panic_silently());
+    let inbox = sim.register(1, handler).unwrap();
+    assert!(sim.step());
+    assert_eq!(inbox.post(None).unwrap_err().reason, Refusal::Panicked);
+}

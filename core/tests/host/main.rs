@@ -11,6 +11,8 @@ mod by_ref;
 mod compile_fail;
 mod features;
 #[cfg(feature = "host")]
+mod listeners;
+#[cfg(feature = "host")]
 mod mailbox_layout;
 mod misuse;
 mod model;
