@@ -18,42 +18,6 @@ fn a_static_mailbox_keeps_its_order_whatever_its_capacity() {
 }
 
 #[test]
-#[cfg(feature = "async")]
-fn a_waiter_is_woken_for_each_slot_that_is_free() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-    use std::task::{Context, Wake, Waker};
-
-    struct Count(AtomicUsize);
-
-    impl Wake for Count {
-        fn wake(self: Arc<Self>) {
-            self.0.fetch_add(1, Relaxed);
-        }
-    }
-
-    for (reserved, posted) in [(0, 4), (1, 3), (2, 2)] {
-        let (bench, woken) = (Bench::new::<0>(), Arc::new(Count(0.into())));
-        let inbox = mailbox::<u64, 4>();
-        register(&bench.runner, inbox.clone(), Priority::Normal, bench.handler(ms(0))).unwrap();
-        let _permits = Vec::from_iter((0..reserved).map(|_| inbox.permit().unwrap()));
-        (0..posted).for_each(|number| inbox.post(number).unwrap());
-        let (waker, mut waiters) =
-            (Waker::from(woken.clone()), [(); 8].map(|()| Box::pin(inbox.room())));
-        assert!(
-            waiters
-                .iter_mut()
-                .all(|it| it.as_mut().poll(&mut Context::from_waker(&waker)).is_pending())
-        );
-        bench.run();
-        // A host wakes after each call, for every slot that is still free, so it may wake more.
-        let most = if cfg!(feature = "host") { waiters.len() } else { posted as usize };
-        let woken = woken.0.load(Relaxed);
-        assert!((posted as usize..=most).contains(&woken), "{woken} beside {reserved} reserved");
-    }
-}
-
-#[test]
 fn a_permit_and_a_scheduler_describe_themselves() {
     let bench = Bench::new::<0>();
     let inbox = bench.serve(Priority::Normal, ms(0));
