@@ -90,3 +90,15 @@ fn an_id_table_keeps_a_value_until_it_is_unbound_and_every_copy_has_gone() {
     assert_eq!(table.unbind(stale).err(), Some(RouteError::UnknownId));
     assert_eq!(table.get(5).map(|it| *it), Some(54));
 }
+
+#[test]
+fn an_id_that_is_freed_is_the_last_of_its_range_to_be_used_again() {
+    let (router, inbox) = (Router::<(), 2>::new(), mailbox::<_, 1>());
+    let use_one = |()| {
+        let route = router.bind_free(10..=12, inbox.clone()).unwrap();
+        assert_eq!(format!("{router:?}"), "Router { bound: 1, capacity: 2 }");
+        router.unbind(route).map(|_| route.id()).unwrap()
+    };
+    assert_eq!([(); 4].map(use_one), [10, 11, 12, 10]);
+    assert_eq!(format!("{:?}", IdTable::<u8, 4>::new()), "IdTable { bound: 0, capacity: 4 }");
+}
