@@ -11,7 +11,7 @@ use postlude_boards::Timer;
 use postlude_firmware_tests::{Total, println};
 
 use crate::timers::{CLOCK, assert_not_early, delay, wait_out};
-use crate::work::MAIN;
+use crate::work::{MAIN, URGENT};
 use crate::{Actor, paths};
 
 /// How many timers of each kind there are for each purpose.
@@ -66,7 +66,7 @@ pub fn set_up() {
 pub fn on_alarm() {
     let Timers { tickers, guarded, contested, .. } = &BY_ALARM;
     let all = [tickers, guarded, contested].map(|timers| timers.each_ref());
-    CLOCK.on_alarm_with_timers(all.as_flattened(), &[]);
+    CLOCK.on_alarm_with_timers(all.as_flattened(), &[&MAIN, &URGENT]);
 }
 
 pub fn act(actor: Actor) {

@@ -9,6 +9,7 @@ use postlude::{Instant, Mailbox, Platform, Race, Status, Tick, Timer};
 use postlude_boards::{self as board, Interrupt, enable, on_interrupt};
 use postlude_firmware_tests::{Total, println};
 
+use crate::standing::on_alarm;
 use crate::work::{MAIN, URGENT};
 use crate::{Actor, paths};
 
@@ -37,12 +38,6 @@ static CANCELLED: Total = Total::new();
 static FIRED: Total = Total::new();
 
 on_interrupt!(Alarm, || on_alarm());
-
-fn on_alarm() {
-    crate::standing::on_alarm();
-    MAIN.nudge();
-    URGENT.nudge();
-}
 
 fn period(index: usize) -> Duration {
     Duration::from_millis(20) + Duration::from_micros(1_500) * index as u32
